@@ -70,7 +70,7 @@ END
 }
 
 rig_build_test_image() {
-    rig_debian_root layer.tar --include=python3,python-is-python3
+    rig_debian_root layer.tar --include=python3,python-is-python3,ca-certificates,tzdata,netbase
     rig_pack_image "$ASB_TEST_IMAGE" python3
 }
 
