@@ -1,0 +1,38 @@
+/* libcurl, loaded on demand so that commands which speak no HTTP start without it. */
+#pragma once
+
+/* The type-checking macros would capture the member names below. */
+#define CURL_DISABLE_TYPECHECK 1
+#include <curl/curl.h>
+
+struct asb_error;
+
+#define ASB_LIBCURL_FUNCTIONS(X)                                                                   \
+    X(global_init)                                                                                 \
+    X(easy_init)                                                                                   \
+    X(easy_cleanup)                                                                                \
+    X(easy_setopt)                                                                                 \
+    X(easy_getinfo)                                                                                \
+    X(easy_perform)                                                                                \
+    X(easy_pause)                                                                                  \
+    X(easy_strerror)                                                                               \
+    X(multi_init)                                                                                  \
+    X(multi_cleanup)                                                                               \
+    X(multi_add_handle)                                                                            \
+    X(multi_remove_handle)                                                                         \
+    X(multi_perform)                                                                               \
+    X(multi_poll)                                                                                  \
+    X(multi_wakeup)                                                                                \
+    X(multi_info_read)                                                                             \
+    X(slist_append)                                                                                \
+    X(slist_free_all)
+
+/* `curl->easy_init()` is `curl_easy_init()`, and so on. */
+typedef struct {
+#define ASB_LIBCURL_MEMBER(name) __typeof__(curl_##name) *name; // NOLINT(bugprone-macro-*)
+    ASB_LIBCURL_FUNCTIONS(ASB_LIBCURL_MEMBER)
+#undef ASB_LIBCURL_MEMBER
+} asb_libcurl;
+
+/* Fills `ret`. The library stays loaded: its TLS libraries leave handlers that run at exit. */
+int asb_libcurl_load(asb_libcurl *ret, struct asb_error *err);
