@@ -1,0 +1,100 @@
+"""However a run ends, nothing of it stays on the host."""
+
+import secrets
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.needs("host_sees_processes")
+
+
+def processes_with(token):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if token.encode() in path.read_bytes():
+                found.append(path.parent)
+        except OSError:
+            continue
+    return found
+
+
+def own_cgroups(process):
+    """The cgroup folders that hold the process and not this test."""
+    ours = Path("/proc/self/cgroup").read_text().splitlines()
+    folders = []
+    for line in set((process / "cgroup").read_text().splitlines()) - set(ours):
+        _, controllers, path = line.split(":", 2)
+        folders.append(Path("/sys/fs/cgroup", controllers, path.lstrip("/")))
+    return [folder for folder in folders if folder.exists()]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+class Running:
+    """A run with a detached child that ignores every polite signal."""
+
+    def __init__(self, box, tmp_path):
+        self.token = f"600.{secrets.randbelow(10**12)}"
+        self.tmp = tmp_path / "tmp"
+        self.tmp.mkdir()
+        script = f"trap '' TERM HUP INT; setsid sleep {self.token} & echo up; read x"
+        (tmp_path / "job.sh").write_text(script)
+        self.cli = box.start(
+            "-i", "--timeout", "600", "--grace", "0.1", "--file", "job.sh",
+            stdin=subprocess.PIPE, env={"TMPDIR": str(self.tmp)},
+        )  # fmt: skip
+        assert self.cli.stdout.readline() == b"up\n"
+        assert eventually(lambda: processes_with(self.token)), "the search finds a live child"
+        self.cgroups = own_cgroups(processes_with(self.token)[0])
+
+    def leftovers(self):
+        mounts = [m for m in Path("/proc/self/mounts").read_text().split() if str(self.tmp) in m]
+        cgroups = [folder for folder in self.cgroups if folder.exists()]
+        return processes_with(self.token) + cgroups + mounts + list(self.tmp.iterdir())
+
+
+@pytest.mark.core
+def test_nothing_is_left_after_a_run(box, tmp_path):
+    run = Running(box, tmp_path)
+    run.cli.communicate(b"\n")
+    assert run.cli.returncode == 0
+    assert eventually(lambda: not run.leftovers()), run.leftovers()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_nothing_is_left_after_an_interruption(box, tmp_path, number):
+    run = Running(box, tmp_path)
+    run.cli.send_signal(number)
+    assert run.cli.wait(timeout=60) in (128 + number, -number)
+    assert eventually(lambda: not run.leftovers()), run.leftovers()
+
+
+@pytest.mark.core
+def test_no_process_survives_sigkill_and_cleanup_removes_the_rest(box, tmp_path):
+    run = Running(box, tmp_path)
+    run.cli.kill()
+    run.cli.wait()
+    assert eventually(lambda: not processes_with(run.token))
+
+    def cleaned():
+        box.command("cleanup", env={"TMPDIR": str(run.tmp)})
+        return not run.leftovers()
+
+    assert eventually(cleaned), run.leftovers()
+
+
+def test_cleanup_spares_a_live_run(box, tmp_path):
+    run = Running(box, tmp_path)
+    assert box.command("cleanup", env={"TMPDIR": str(run.tmp)}).returncode == 0
+    assert processes_with(run.token)
+    run.cli.communicate(b"\n")
+    assert run.cli.returncode == 0
