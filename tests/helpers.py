@@ -55,7 +55,7 @@ class Backend(str):
     def keywords(self):
         """For the Python API."""
         chosen = {"backend": str(self)}
-        if self in ("docker", "podman", "gvisor", "kubernetes") and "ASB_TEST_IMAGE" in os.environ:
+        if self in ("docker", "podman", "kubernetes") and "ASB_TEST_IMAGE" in os.environ:
             chosen["image"] = os.environ["ASB_TEST_IMAGE"]
         return chosen
 
