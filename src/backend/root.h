@@ -1,0 +1,25 @@
+/* The root file system that native, gvisor and microvm share, planned as a list of nodes. */
+#pragma once
+
+#include "backend/backend.h"
+
+/*
+ * Plans the system folders (or --rootfs), /etc, /dev, /proc, /sys, /tmp, the working directory,
+ * --python and --mount, and puts the interpreter's folder on the PATH in link->setup.env.
+ */
+int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err);
+
+/* Refuses a host tree that holds a socket or FIFO or, if it will be writable, a setuid file. */
+int asb_mount_inspect(const char *source, bool writable, asb_error *err);
+
+/* A Python installation outside the system folders. */
+typedef struct {
+    char *executable; /* what to run; in a venv, the link and not its target */
+    asb_strv paths;   /* the files and folders that it needs, each at its own path */
+} asb_python;
+
+int asb_python_locate(const char *path, asb_python *ret, asb_error *err);
+void asb_python_free(asb_python *python);
+
+/* Puts `folder` at the front of the PATH in link->setup.env. */
+void asb_link_prepend_path(asb_link *link, const char *folder);

@@ -1,0 +1,59 @@
+/* A result as plain data. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buf.h"
+#include "policy/policy.h"
+#include "wire/message.h"
+
+typedef struct {
+    char *name;
+    asb_buf data;
+    unsigned mode;
+    const char *missing; /* NULL, or in a static string why it was not returned */
+} asb_result_entry;
+
+struct asb_result {
+    const char *backend; /* static; NULL when none was chosen */
+    char *profile;
+    asb_status status;
+    int exit_code;
+    int signal; /* 0: none */
+    bool timed_out, out_of_memory, output_truncated;
+    char *error;
+    asb_buf out, errors; /* stdout and stderr */
+    asb_result_entry *files;
+    size_t file_count;
+    uint64_t duration_ns, program_ns, cpu_ns, peak_memory_bytes;
+    uint32_t hits; /* ASB_HIT_* */
+    asb_strv hints;
+    asb_enforced enforced;
+
+    char *id_json, *meta_json; /* JSON text, or NULL */
+    bool has_cases;
+    asb_result **cases; /* each with `matched` set */
+    size_t case_count, passed;
+    bool is_case, matched;
+};
+
+ASB_DEFINE_AUTO(asb_result, asb_result_free)
+#define ASB_AUTO_RESULT ASB_AUTO(asb_result_freep)
+
+/* An empty result that names the policy's profile (`policy` may be NULL). NULL without memory. */
+asb_result *asb_result_new(const asb_policy *policy);
+
+/* Makes it an `error` with exit code 125; the error's hint joins `hints`. */
+void asb_result_set_error(asb_result *result, const asb_error *error);
+
+/* A new, zeroed entry with this name, valid until the next is added. NULL without memory. */
+asb_result_entry *asb_result_add_file(asb_result *result, const char *name);
+
+/*
+ * Adds a hint for each bit of `hits` but ASB_HIT_NETWORK, whose hint comes from the proxy, and
+ * one that names --with after a Python ModuleNotFoundError. `timeout_ms` is what applied.
+ */
+void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t timeout_ms);
+
+/* The result as a new JSON object, or NULL. */
+json_t *asb_result_json(const asb_result *result);
