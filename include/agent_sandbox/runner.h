@@ -1,0 +1,56 @@
+/*
+ * Many jobs under one policy, each in a fresh sandbox: warm starts for Python, and jobs with
+ * `cases`. The conventions of <agent_sandbox.h> apply.
+ */
+#ifndef AGENT_SANDBOX_RUNNER_H
+#define AGENT_SANDBOX_RUNNER_H
+
+#include "agent_sandbox.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** Any number of threads may run jobs on one runner, and it outlives the thread that made it. */
+typedef struct asb_runner asb_runner;
+
+enum {
+    ASB_RUNNER_COLD = 1 << 0, /**< Start no template, so that every job starts cold. */
+};
+
+/**
+ * Make a runner, blocking until its template, a started Python interpreter, is ready to be forked.
+ * Where the back end or the interpreter allows no template, every job starts cold.
+ * @param policy   Copied.
+ * @param preload  NULL, or modules for the template to import, such as "numpy,pandas". They are
+ *                 imported before the system-call filter and the limits apply, so this is the
+ *                 operator's choice and never a client's. One that fails is ASB_ERROR_USAGE.
+ * @param flags    0 or ASB_RUNNER_COLD.
+ */
+ASB_PUBLIC int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags,
+                              asb_runner **ret, asb_error *err);
+
+/** End the template and release the runner. No call on it may be in progress. */
+ASB_PUBLIC void asb_runner_free(asb_runner *runner);
+
+/** Whether Python code starts warm. If not, `*ret_reason` (may be NULL) lives as the runner does. */
+ASB_PUBLIC bool asb_runner_is_warm(const asb_runner *runner, const char **ret_reason);
+
+/**
+ * Like asb_run(), but warm where the job could not tell, and with the job's `limits` (one above
+ * the policy's is ASB_ERROR_USAGE) and `cases` honoured. The job's `profile` is the caller's to
+ * check. Cancel it with asb_job_set_cancel_fd().
+ * @param policy  NULL for the runner's, or one for this job alone. The job still starts warm if
+ *                it differs from the runner's only in its limits.
+ */
+ASB_PUBLIC int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *job,
+                              asb_result **ret, asb_error *err);
+
+/** Whether the program was forked from a template. */
+ASB_PUBLIC bool asb_result_is_warm(const asb_result *result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
