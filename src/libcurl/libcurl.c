@@ -12,7 +12,7 @@ int asb_libcurl_load(asb_libcurl *ret, asb_error *err)
 {
     void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
-        return asb_fail(err, -ELIBACC, "cannot load", "libcurl.so.4", INSTALL_HINT);
+        return asb_fail(err, -ELIBACC, INSTALL_HINT, "cannot load libcurl: %s", dlerror());
 
     asb_libcurl curl;
     const char *missing = NULL;
@@ -24,9 +24,9 @@ int asb_libcurl_load(asb_libcurl *ret, asb_error *err)
     dlclose(library);
 
     if (missing)
-        return asb_fail(err, -ELIBBAD, "libcurl lacks", missing, INSTALL_HINT);
+        return asb_fail(err, -ELIBBAD, INSTALL_HINT, "libcurl lacks %s", missing);
     if (curl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        return asb_fail(err, -ELIBBAD, "cannot initialise", "libcurl", "");
+        return asb_fail(err, -ELIBBAD, NULL, "cannot initialise libcurl");
     *ret = curl;
     return 0;
 }

@@ -1,0 +1,1 @@
+lib_sources += files('../libcurl/libcurl.c', 'connection.c', 'remote.c')
