@@ -1,6 +1,8 @@
 /* A job as plain data. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/buf.h"
 #include "base/error.h"
 #include "base/strv.h"
@@ -65,3 +67,6 @@ ASB_DEFINE_AUTO(asb_job, asb_job_free)
 /* A copy of `policy` with the job's limits and timeout. One above the policy's is refused. */
 int asb_job_narrow_policy(const asb_job *job, const asb_policy *policy, asb_policy **ret,
                           asb_error *err);
+
+/* asb_job_from_json() for a value that is already parsed, with JSON_ALLOW_NUL. */
+int asb_job_from_value(const json_t *object, asb_job **ret, asb_error *err);

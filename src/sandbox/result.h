@@ -35,6 +35,7 @@ struct asb_result {
     asb_result **cases; /* each with `matched` set */
     size_t case_count, passed;
     bool is_case, matched;
+    bool warm; /* forked from a started interpreter */
 };
 
 ASB_DEFINE_AUTO(asb_result, asb_result_free)

@@ -1,0 +1,62 @@
+/* One sentence for each limit that was hit, for a person or a model to act on. */
+#include "policy/value.h"
+#include "sandbox/result.h"
+
+/* The top-level module that Python's last line of stderr could not find. */
+static bool missing_module(const asb_buf *errors, const char **ret_name, size_t *ret_length)
+{
+    if (errors->size == 0)
+        return false;
+    const char *newline = memrchr(errors->data, '\n', errors->size - 1);
+    const char *name = asb_skip_prefix(newline ? newline + 1 : errors->data,
+                                       "ModuleNotFoundError: No module named '");
+    if (!name)
+        return false;
+    /* The program wrote this line, so only a short identifier gets into a hint. */
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    *ret_name = name;
+    *ret_length = length;
+    return length > 0 && length <= 40 && (name[length] == '\'' || name[length] == '.');
+}
+
+void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t timeout_ms)
+{
+    const struct {
+        uint32_t bit;
+        asb_unit unit;
+        uint64_t limit;
+        const char *before, *after;
+    } hints[] = {
+        { ASB_HIT_WALL, ASB_UNIT_MS, timeout_ms, "The program was stopped at its time limit of ",
+          "; look for an endless loop or a wait, do less in one run, or raise --timeout." },
+        { ASB_HIT_CPU_TIME, ASB_UNIT_MS, policy->cpu_time_ms, "The program used up its ",
+          " of CPU time; use a faster algorithm, or raise --cpu-time." },
+        { ASB_HIT_MEMORY, ASB_UNIT_BYTES, policy->memory_bytes,
+          "A process was killed at the memory limit of ",
+          ", which counts files written too; work in smaller pieces, or raise --memory." },
+        { ASB_HIT_PIDS, ASB_UNIT_COUNT, policy->pids, "The program reached its limit of ",
+          " processes and threads; use a smaller pool, or raise --pids." },
+        { ASB_HIT_WORKSPACE, ASB_UNIT_BYTES, policy->workspace_bytes,
+          "The working directory is full at ",
+          "; write less, delete files as you go, or raise --workspace." },
+        { ASB_HIT_TMP, ASB_UNIT_BYTES, policy->tmp_bytes, "/tmp or /dev/shm is full at ",
+          "; write to the working directory instead, or raise --tmp." },
+        { ASB_HIT_FSIZE, ASB_UNIT_BYTES, policy->fsize_bytes, "A file reached the size limit of ",
+          "; split or compress it, or raise --fsize." },
+        { ASB_HIT_OUTPUT, ASB_UNIT_BYTES, policy->output_bytes, "Output was cut at ",
+          "; print less, write it to a file, or raise --output-limit." },
+    };
+    for (size_t i = 0; i < ASB_COUNT(hints); i++)
+        if (result->hits & hints[i].bit)
+            asb_strv_printf(&result->hints, "%s%s%s", hints[i].before,
+                            asb_format_quantity(hints[i].unit, hints[i].limit).text,
+                            hints[i].after);
+
+    const char *module;
+    size_t length;
+    if (result->exit_code != 0 && missing_module(&result->errors, &module, &length))
+        asb_strv_printf(&result->hints,
+                        "The module '%.*s' is not in the sandbox; name its package in --with, or "
+                        "use --python with an interpreter that has it.",
+                        (int)length, module);
+}

@@ -1,0 +1,320 @@
+/* Reading a job from JSON, which may come from a client that nobody trusts. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "policy/json.h"
+#include "policy/settings.h"
+#include "sandbox/job.h"
+
+/* A string that is to become a C string, so that a NUL would cut it short. */
+static int text_of(const json_t *value, const char *what, const char **ret, asb_error *err)
+{
+    if (!json_is_string(value))
+        return asb_usage(err, NULL, "%s must be a string", what);
+    if (strlen(json_string_value(value)) != json_string_length(value))
+        return asb_usage(err, NULL, "%s must not hold a NUL character", what);
+    *ret = json_string_value(value);
+    return 0;
+}
+
+static int bytes_of(const json_t *value, const char *what, asb_buf *out, asb_error *err)
+{
+    if (!json_is_string(value))
+        return asb_usage(err, NULL, "%s must be a string", what);
+    asb_buf_add(out, json_string_value(value), json_string_length(value));
+    return out->failed ? asb_no_memory(err) : 0;
+}
+
+static int list_of(const json_t *value, const char *what, asb_strv *out, asb_error *err)
+{
+    if (!json_is_array(value))
+        return asb_usage(err, NULL, "%s must be a list of strings", what);
+    char label[64];
+    snprintf(label, sizeof label, "each entry of %s", what);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const char *text;
+        int r = text_of(json_array_get(value, i), label, &text, err);
+        if (r < 0)
+            return r;
+        asb_strv_add(out, text);
+    }
+    return out->failed ? asb_no_memory(err) : 0;
+}
+
+/* The member, or NULL when it is absent or null. */
+static json_t *member(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static int read_program(asb_job *job, const json_t *object, asb_error *err)
+{
+    const json_t *code = member(object, "code");
+    const json_t *argv = member(object, "argv");
+    if (!code == !argv)
+        return asb_usage(err, NULL,
+                         code ? "a job takes \"code\" or \"argv\", not both"
+                              : "a job needs \"code\" or \"argv\"");
+    if (argv) {
+        ASB_AUTO_STRV asb_strv words = { 0 };
+        int r = list_of(argv, "\"argv\"", &words, err);
+        return r < 0 ? r : asb_job_set_argv(job, asb_strv_items(&words), err);
+    }
+    const char *language = NULL;
+    const json_t *named = member(object, "language");
+    int r = named ? text_of(named, "\"language\"", &language, err) : 0;
+    if (r < 0)
+        return r;
+    if (!json_is_string(code))
+        return asb_usage(err, NULL, "\"code\" must be a string");
+    return asb_job_set_code(job, language, json_string_value(code), json_string_length(code), err);
+}
+
+static int read_id(asb_job *job, const json_t *value, asb_error *err)
+{
+    job->id_json = asb_json_dump(value);
+    return job->id_json ? 0 : asb_no_memory(err);
+}
+
+static int read_meta(asb_job *job, const json_t *value, asb_error *err)
+{
+    job->meta_json = asb_json_dump(value);
+    return job->meta_json ? 0 : asb_no_memory(err);
+}
+
+static int read_profile(asb_job *job, const json_t *value, asb_error *err)
+{
+    const char *name;
+    int r = text_of(value, "\"profile\"", &name, err);
+    if (r == 0 && !(job->profile = strdup(name)))
+        return asb_no_memory(err);
+    return r;
+}
+
+static int read_stdin(asb_job *job, const json_t *value, asb_error *err)
+{
+    return bytes_of(value, "\"stdin\"", &job->input, err);
+}
+
+static int read_cwd(asb_job *job, const json_t *value, asb_error *err)
+{
+    const char *path;
+    int r = text_of(value, "\"cwd\"", &path, err);
+    return r < 0 ? r : asb_job_set_cwd(job, path, err);
+}
+
+static int read_variable(asb_job *job, const char *name, const json_t *value, asb_error *err)
+{
+    const char *text;
+    int r = text_of(value, "each value of \"env\"", &text, err);
+    return r < 0 ? r : asb_job_set_env(job, name, text, err);
+}
+
+/* JSON carries no mode, so a file that names its interpreter, or is a program, may be run. */
+static int add_file(asb_job *job, const char *name, const char *data, size_t size, asb_error *err)
+{
+    bool runnable = asb_skip_prefix(data, "#!") || asb_skip_prefix(data, "\177ELF");
+    return asb_job_add_file(job, name, data, size, runnable ? 0755 : 0644, err);
+}
+
+static int read_file(asb_job *job, const char *name, const json_t *value, asb_error *err)
+{
+    if (!json_is_string(value))
+        return asb_usage(err, NULL, "'%s' in \"files_in\" must be a string", name);
+    return add_file(job, name, json_string_value(value), json_string_length(value), err);
+}
+
+static int read_file_base64(asb_job *job, const char *name, const json_t *value, asb_error *err)
+{
+    ASB_AUTO_BUF asb_buf data = { 0 };
+    if (!json_is_string(value) || asb_buf_decode_base64(&data, json_string_value(value),
+                                                        json_string_length(value)) == -EINVAL)
+        return asb_usage(err, NULL, "'%s' in \"files_in_base64\" is not base64", name);
+    return data.failed ? asb_no_memory(err)
+                       : add_file(job, name, asb_buf_str(&data), data.size, err);
+}
+
+static int read_files_out(asb_job *job, const json_t *value, asb_error *err)
+{
+    ASB_AUTO_STRV asb_strv names = { 0 };
+    int r = list_of(value, "\"files_out\"", &names, err);
+    if (r == 0 && names.count > 4096)
+        return asb_usage(err, "name a folder or a glob", "\"files_out\" has over 4096 entries");
+    for (size_t i = 0; i < names.count && r == 0; i++)
+        r = asb_job_add_file_out(job, names.items[i], err);
+    return r;
+}
+
+/* A number, or a string as on the command line. A timeout that is given twice is the lesser. */
+static int add_limit(asb_job *job, const char *key, const asb_setting *setting, const json_t *value,
+                     asb_error *err)
+{
+    if (!json_is_number(value) && !json_is_string(value))
+        return asb_usage(err, NULL, "\"%s\" must be a number", key);
+    ASB_AUTO_FREE char *number = json_is_number(value) ? asb_json_dump(value) : NULL;
+    const char *text = number ? number : json_string_value(value);
+    if (!text)
+        return asb_no_memory(err);
+    uint64_t amount;
+    int r = asb_parse_quantity(key, text, setting->range, &amount, err);
+    if (r < 0)
+        return r;
+    if (!asb_streq(setting->name, "timeout"))
+        asb_strv_printf(&job->limits, "%s=%s", setting->name, text);
+    else if (job->timeout_ms == 0 || amount < (uint64_t)job->timeout_ms)
+        job->timeout_ms = (int64_t)amount;
+    return job->limits.failed ? asb_no_memory(err) : 0;
+}
+
+static int read_timeout(asb_job *job, const json_t *value, asb_error *err)
+{
+    return add_limit(job, "timeout", asb_setting_find("timeout"), value, err);
+}
+
+/* An unknown limit is an error, not a warning: the job would run with more than it asked for. */
+static int read_limit(asb_job *job, const char *name, const json_t *value, asb_error *err)
+{
+    static const char *const limits[][2] = {
+        { "wall_seconds", "timeout" },
+        { "memory_bytes", "memory" },
+        { "cpus", "cpus" },
+        { "pids", "pids" },
+        { "nofile", "nofile" },
+        { "fsize_bytes", "fsize" },
+        { "workspace_bytes", "workspace" },
+        { "output_bytes", "output-limit" },
+        { "cpu_seconds", "cpu-time" },
+    };
+    asb_nearest search = { name };
+    for (size_t i = 0; i < ASB_COUNT(limits); i++) {
+        if (!asb_streq(limits[i][0], name))
+            asb_nearest_offer(&search, limits[i][0]);
+        else if (json_is_null(value))
+            return 0;
+        else
+            return add_limit(job, name, asb_setting_find(limits[i][1]), value, err);
+    }
+    return asb_usage(err, NULL, "unknown limit '%s'; the nearest is '%s'", name, search.best);
+}
+
+static int read_cases(asb_job *job, const json_t *value, asb_error *err)
+{
+    size_t count = json_array_size(value);
+    if (count == 0)
+        return asb_usage(err, NULL, "\"cases\" must be a list of at least one case");
+    job->cases = calloc(count, sizeof *job->cases);
+    if (!job->cases)
+        return asb_no_memory(err);
+    job->case_count = count;
+
+    int r = 0;
+    for (size_t i = 0; i < count && r == 0; i++) {
+        const json_t *input = member(json_array_get(value, i), "stdin");
+        const json_t *expected = member(json_array_get(value, i), "expected_stdout");
+        if (!expected)
+            return asb_usage(err, NULL, "case %zu has no \"expected_stdout\"", i + 1);
+        r = bytes_of(expected, "a case's \"expected_stdout\"", &job->cases[i].expected, err);
+        if (r == 0 && input)
+            r = bytes_of(input, "a case's \"stdin\"", &job->cases[i].input, err);
+    }
+    return r;
+}
+
+static int read_compare(asb_job *job, const json_t *value, asb_error *err)
+{
+    static const char *const names[] = {
+        [ASB_COMPARE_EXACT] = "exact",
+        [ASB_COMPARE_TRIM] = "trim",
+        [ASB_COMPARE_TOKENS] = "tokens",
+    };
+    for (asb_compare i = 0; i < ASB_COUNT(names) && json_is_string(value); i++) {
+        if (asb_streq(names[i], json_string_value(value))) {
+            job->compare = i;
+            return 0;
+        }
+    }
+    return asb_usage(err, NULL, "\"compare\" must be \"exact\", \"trim\" or \"tokens\"");
+}
+
+static int read_stop_on_fail(asb_job *job, const json_t *value, asb_error *err)
+{
+    job->stop_on_fail = json_is_true(value);
+    return json_is_boolean(value) ? 0
+                                  : asb_usage(err, NULL, "\"stop_on_fail\" must be true or false");
+}
+
+/* A key is read whole, or member by member, or by read_program(). */
+static const struct {
+    const char *key;
+    int (*whole)(asb_job *job, const json_t *value, asb_error *err);
+    int (*each)(asb_job *job, const char *name, const json_t *value, asb_error *err);
+} readers[] = {
+    { "code" },
+    { "argv" },
+    { "language" },
+    { "id", read_id },
+    { "meta", read_meta },
+    { "profile", read_profile },
+    { "stdin", read_stdin },
+    { "cwd", read_cwd },
+    { "env", .each = read_variable },
+    { "files_in", .each = read_file },
+    { "files_in_base64", .each = read_file_base64 },
+    { "files_out", read_files_out },
+    { "timeout", read_timeout },
+    { "limits", .each = read_limit },
+    { "cases", read_cases },
+    { "compare", read_compare },
+    { "stop_on_fail", read_stop_on_fail },
+};
+
+static int read_key(asb_job *job, const char *key, json_t *value, asb_error *err)
+{
+    size_t i = 0;
+    while (i < ASB_COUNT(readers) && !asb_streq(readers[i].key, key))
+        i++;
+    if (i == ASB_COUNT(readers)) {
+        asb_strv_add(&job->unknown_keys, key);
+        return job->unknown_keys.failed ? asb_no_memory(err) : 0;
+    }
+    if (json_is_null(value))
+        return 0;
+    if (!readers[i].each)
+        return readers[i].whole ? readers[i].whole(job, value, err) : 0;
+
+    if (!json_is_object(value))
+        return asb_usage(err, NULL, "\"%s\" must be an object", key);
+    int r = 0;
+    for (void *at = json_object_iter(value); at && r == 0; at = json_object_iter_next(value, at))
+        r = readers[i].each(job, json_object_iter_key(at), json_object_iter_value(at), err);
+    return r;
+}
+
+int asb_job_from_value(const json_t *object, asb_job **ret, asb_error *err)
+{
+    if (!json_is_object(object))
+        return asb_usage(err, NULL, "a job must be a JSON object");
+    ASB_AUTO_JOB asb_job *job = NULL;
+    int r = asb_job_new(&job, err);
+    if (r == 0)
+        r = read_program(job, object, err);
+    json_t *keys = (json_t *)object; /* jansson's iterators change nothing, but lack the const */
+    for (void *at = json_object_iter(keys); at && r == 0; at = json_object_iter_next(keys, at))
+        r = read_key(job, json_object_iter_key(at), json_object_iter_value(at), err);
+    if (r == 0)
+        *ret = ASB_TAKE(job, NULL);
+    return r;
+}
+
+int asb_job_from_json(const char *text, size_t size, asb_job **ret, asb_error *err)
+{
+    size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_error_t problem;
+    json_auto_t *object =
+        json_loadb(text + mark, size - mark, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+    if (!object)
+        return asb_usage(err, NULL, "the job is not valid JSON at byte %d: %s", problem.position,
+                         problem.text);
+    return asb_job_from_value(object, ret, err);
+}
