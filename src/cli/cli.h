@@ -98,7 +98,7 @@ int asb_cli_write_out(const char *path, const void *data, size_t size, asb_error
 /*
  * Catches SIGINT, SIGTERM and SIGHUP, without restarting system calls, and ignores SIGPIPE.
  * Returns a descriptor for asb_job_set_cancel_fd() that becomes readable on the first of them, or
- * a negative errno. A second signal ends the process.
+ * a negative errno. A second SIGINT ends the process.
  */
 int asb_cli_catch_signals(void);
 

@@ -97,8 +97,9 @@ void asb_policy_on_notice(asb_policy *policy, asb_notice_fn *fn, void *userdata)
     policy->notice_userdata = userdata;
     /* Now, and not at every open: it is about how the profile was named. */
     if (fn && ASB_TAKE(policy->named_default, false))
-        asb_policy_notify(policy, "the profile 'default' means Docker's defaults and is not "
-                                  "hardened; for untrusted code use 'hardened'");
+        asb_policy_notify(policy,
+                          "warning: the profile 'default' means Docker's defaults and is not "
+                          "hardened; for untrusted code use 'hardened'");
 }
 
 void asb_policy_notify(const asb_policy *policy, const char *format, ...)
