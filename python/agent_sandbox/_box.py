@@ -1,0 +1,184 @@
+"""A sandbox that stays open."""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import errno
+import os
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from ctypes import byref, c_size_t, c_void_p
+from typing import Any, Literal, TypeVar, overload
+
+from ._call import blocking
+from ._errors import SandboxClosedError
+from ._handle import Handle
+from ._job import FilesIn, Job, OnOutput
+from ._library import Data, RawEntry, Text, c_bytes, c_string, check, create, lib, owned
+from ._process import Process
+from ._results import Cell, Entry, Result, take_cell, take_result
+
+T = TypeVar("T")
+
+
+def _entry(raw: RawEntry) -> Entry:
+    entry = Entry(os.fsdecode(raw.name))
+    entry.mode, entry.size, entry.modified = raw.mode, raw.size, raw.modified_ns / 1e9
+    return entry
+
+
+class Box:
+    """What `Sandbox.open` returns. Files and processes last until it closes.
+
+    Any number of threads may use it at once. Paths are relative to `workdir`,
+    and a file operation that fails raises OSError, as it would on the host.
+    """
+
+    def __init__(self, policy: c_void_p) -> None:
+        sandbox = create(lib.asb_sandbox_open, policy)
+        interpreter = self._interpreter = c_void_p()
+
+        def release(pointer: c_void_p) -> None:
+            lib.asb_interpreter_free(interpreter)
+            lib.asb_sandbox_close(pointer)
+
+        self._handle = Handle(sandbox, release, lib.asb_sandbox_kill)
+        self._finalizer = weakref.finalize(self, self._handle.close)
+        check(lib.asb_interpreter_new, sandbox, None, byref(interpreter))
+        self.workdir: str = os.fsdecode(lib.asb_sandbox_workdir(sandbox))
+
+    def __enter__(self) -> Box:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End everything inside and wait until nothing is left. Calls in progress end too."""
+        self._finalizer.detach()
+        self._handle.close()
+
+    @property
+    def alive(self) -> bool:
+        try:
+            with self._handle.use() as sandbox:
+                return bool(lib.asb_sandbox_alive(sandbox))
+        except SandboxClosedError:
+            return False
+
+    def _call(self, work: Callable[[c_void_p], T]) -> T:
+        def with_sandbox() -> T:
+            with self._handle.use() as sandbox:
+                return work(sandbox)
+
+        return blocking(with_sandbox)
+
+    def _on_file(self, function: Any, path: Text, *arguments: object) -> None:
+        self._call(lambda sandbox: check(function, sandbox, c_string(path), *arguments, path=path))
+
+    def set_lifetime(self, seconds: float) -> None:
+        """End the sandbox this long from now."""
+        self._call(lambda sandbox: check(lib.asb_sandbox_set_lifetime, sandbox, float(seconds)))
+
+    @overload
+    def exec(
+        self, command: str | Sequence[Text], *, background: Literal[False] = False, **options: Any
+    ) -> Result: ...
+
+    @overload
+    def exec(
+        self, command: str | Sequence[Text], *, background: Literal[True], **options: Any
+    ) -> Process: ...
+
+    def exec(  # type: ignore[misc]
+        self,
+        command: str | Sequence[Text],
+        *,
+        cwd: Text | None = None,
+        env: Mapping[str, Text] | None = None,
+        stdin: Data | None = None,
+        timeout: float | None = None,
+        background: bool = False,
+        tty: bool = False,
+        files_in: FilesIn | None = None,
+        files_out: Iterable[Text] | None = None,
+        on_stdout: OnOutput | None = None,
+        on_stderr: OnOutput | None = None,
+    ) -> Result | Process:
+        """Run a line for `sh`, or a list of words.
+
+        A timeout or a cancellation ends all that the command started, and nothing
+        else. In the background there is no timeout unless one is given.
+        """
+        argv = ["sh", "-c", command] if isinstance(command, str) else command
+        job = Job(None, argv, None, stdin, env, cwd, timeout, tty, files_in, files_out)
+
+        def work(sandbox: c_void_p) -> Result | Process:
+            if background:
+                return Process(self, sandbox, job, on_stdout, on_stderr)
+            with job.attended(on_stdout, on_stderr) as built:
+                return take_result(create(lib.asb_sandbox_exec, sandbox, built))
+
+        return self._call(work)
+
+    def run_code(
+        self,
+        code: str,
+        *,
+        env: Mapping[str, Text] | None = None,
+        timeout: float | None = None,
+        on_stdout: OnOutput | None = None,
+        on_stderr: OnOutput | None = None,
+    ) -> Cell:
+        """Run Python as a notebook cell, with the variables that earlier cells left."""
+
+        def work(_sandbox: c_void_p) -> Cell:
+            with Job(code, env=env, timeout=timeout).attended(on_stdout, on_stderr) as built:
+                return take_cell(create(lib.asb_interpreter_run, self._interpreter, built))
+
+        return self._call(work)
+
+    def write(self, path: Text, data: Data, mode: int = 0o644) -> None:
+        """Create or replace a file, and the folders above it. Text is written as UTF-8."""
+        self._on_file(lib.asb_sandbox_put, path, *c_bytes(data), mode)
+
+    def read(self, path: Text) -> bytes:
+        data, size = c_void_p(), c_size_t()
+        with owned(data):
+            self._on_file(lib.asb_sandbox_get, path, byref(data), byref(size))
+            return ctypes.string_at(data, size.value)
+
+    def read_text(self, path: Text, encoding: str = "utf-8") -> str:
+        return self.read(path).decode(encoding)
+
+    def list(self, path: Text = ".") -> builtins.list[Entry]:
+        """The names in a folder, sorted."""
+        entries, count = c_void_p(), c_size_t()
+        with owned(entries):
+            self._on_file(lib.asb_sandbox_list, path, byref(entries), byref(count))
+            raw = ctypes.cast(entries, ctypes.POINTER(RawEntry))
+            return [_entry(raw[i]) for i in range(count.value)]
+
+    def upload(self, local: Text, path: Text | None = None) -> None:
+        """Copy in the host's file or folder, as `path` or under its own name."""
+        self._on_file(lib.asb_sandbox_upload, local, None if path is None else c_string(path))
+
+    def download(self, pattern: Text, folder: Text = "sandbox-out") -> None:
+        """Copy the regular files that match a name, folder or glob to beneath the host's folder."""
+        self._on_file(lib.asb_sandbox_download, pattern, c_string(folder))
+
+    def mkdir(self, path: Text, exist_ok: bool = True) -> None:
+        """Create a folder and those above it."""
+        try:
+            self._on_file(lib.asb_sandbox_mkdir, path)
+        except OSError as error:
+            if error.errno != errno.EEXIST or not exist_ok:
+                raise
+
+    def remove(self, path: Text) -> None:
+        """Remove a file, or a folder with all that it holds."""
+        self._on_file(lib.asb_sandbox_remove, path)
+
+    def rename(self, path: Text, new_path: Text) -> None:
+        self._on_file(lib.asb_sandbox_rename, path, c_string(new_path))

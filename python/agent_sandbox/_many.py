@@ -1,0 +1,164 @@
+"""Runs an iterable of jobs on the library's runner, several at once, in bounded memory."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+import warnings
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Union
+
+from ._call import Call, blocking
+from ._errors import RefusedError, SandboxError, SandboxWarning, UsageError
+from ._handle import Handle
+from ._job import Job
+from ._library import RUNNER_COLD, c_string, create, lib
+from ._policy import Policy, limits_as_dict
+from ._results import Result, take_result
+
+JobSpec = Union[str, Mapping[str, Any]]
+
+_DIRECT_KEYS = {"code", "argv", "language", "stdin", "env", "cwd", "files_in", "files_out"}
+_JSON_KEYS = {"timeout", "limits", "files_in_base64", "cases", "compare", "stop_on_fail"}
+_KEYS = _DIRECT_KEYS | _JSON_KEYS | {"id", "meta", "profile"}
+# How many results may wait behind a slow job before the others pause.
+_HELD_MAX = 4096
+
+
+class Pool:
+    """A runner and the threads that feed it. Closing it cancels the jobs in progress."""
+
+    def __init__(
+        self, policy: Policy, concurrency: int | None, preload: Iterable[str], cold: bool
+    ) -> None:
+        self.size = len(os.sched_getaffinity(0)) if concurrency is None else concurrency
+        if self.size < 1:
+            raise UsageError(f"concurrency must be at least 1, not {concurrency}")
+        modules = c_string(preload if isinstance(preload, str) else ",".join(preload)) or None
+        self._profile = policy.profile
+        self._call = Call()
+        self._waiting: queue.SimpleQueue[tuple[int, JobSpec] | None] = queue.SimpleQueue()
+        self._finished: queue.SimpleQueue[tuple[int, Result | Exception]] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._unknown_keys: set[str] = set()
+        with policy.built() as built:
+            runner = create(lib.asb_runner_new, built, modules, RUNNER_COLD if cold else 0)
+        self._runner = Handle(runner, lib.asb_runner_free, lambda _: None)
+        weakref.finalize(self, self._runner.close).atexit = False  # for a start that was cancelled
+
+    def cancel(self) -> None:
+        self._call.cancel()
+
+    def close(self) -> None:
+        self.cancel()
+        for _ in self._threads:
+            self._waiting.put(None)
+        self._runner.close()
+        self._call.close()
+
+    def submit(self, index: int, spec: JobSpec) -> None:
+        if isinstance(spec, Mapping):
+            for key in spec.keys() - _KEYS - self._unknown_keys:
+                self._unknown_keys.add(key)
+                warnings.warn(f"unknown job key {key!r} is ignored", SandboxWarning, stacklevel=3)
+            spec = dict(spec)  # a generator may fill the same dict again
+        if len(self._threads) < self.size:
+            self._threads.append(threading.Thread(target=self._serve, daemon=True))
+            self._threads[-1].start()
+        self._waiting.put((index, spec))
+
+    def collect(self) -> tuple[int, Result]:
+        index, outcome = self._finished.get()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return index, outcome
+
+    def _serve(self) -> None:
+        while item := self._waiting.get():
+            index, spec = item
+            try:
+                self._finished.put((index, self._result_of(index, spec)))
+            except Exception as error:
+                self._finished.put((index, error))
+
+    def _result_of(self, index: int, spec: JobSpec) -> Result:
+        """One wrong job is an `error` result, so that the rest go on. A refusal stops them all."""
+        members = spec if isinstance(spec, Mapping) else {"code": spec}
+        labels = {"id": members.get("id", index), "meta": members.get("meta")}
+        try:
+            with self._runner.use() as runner, self._job(members).built() as job:
+                lib.asb_job_set_cancel_fd(job, self._call.cancel_fd())
+                return take_result(create(lib.asb_runner_run, runner, None, job), **labels)
+        except RefusedError:
+            raise
+        except (SandboxError, TypeError, ValueError, AttributeError) as error:
+            return Result("error", 125, error=str(error), profile=self._profile, **labels)
+
+    def _job(self, members: Mapping[str, Any]) -> Job:
+        if members.get("profile") not in (None, self._profile):
+            raise UsageError(
+                f"the job names profile {members['profile']!r}, but these run as {self._profile!r}",
+                "give profile to run_many",
+            )
+        rest = {key: members[key] for key in members.keys() & _JSON_KEYS}
+        if rest.get("limits"):
+            rest["limits"] = limits_as_dict(rest["limits"])
+        return Job(
+            **{key: members[key] for key in members.keys() & _DIRECT_KEYS}, json_members=rest
+        )
+
+
+class Schedule:
+    """Decides when to take another job and which results may be given."""
+
+    def __init__(self, pool: Pool, ordered: bool) -> None:
+        self._pool = pool
+        self._ordered = ordered
+        self._held: dict[int, Result] = {}
+        self._submitted = self._given = 0
+
+    @property
+    def running(self) -> int:
+        return self._submitted - self._given - len(self._held)
+
+    @property
+    def full(self) -> bool:
+        return self.running >= 2 * self._pool.size or len(self._held) >= _HELD_MAX
+
+    def submit(self, spec: JobSpec) -> None:
+        self._pool.submit(self._submitted, spec)
+        self._submitted += 1
+
+    def release(self, index: int, result: Result) -> Iterator[Result]:
+        self._held[index if self._ordered else self._given] = result
+        while self._given in self._held:
+            self._given += 1
+            yield self._held.pop(self._given - 1)
+
+
+def refuse_single_job(jobs: object) -> None:
+    if isinstance(jobs, (str, bytes, Mapping)):
+        raise UsageError("run_many takes an iterable of jobs", "put the job in a list")
+
+
+def run_many(
+    jobs: Iterable[JobSpec],
+    policy: Policy,
+    concurrency: int | None,
+    ordered: bool,
+    preload: Iterable[str],
+    cold: bool,
+) -> Iterator[Result]:
+    pool = blocking(lambda: Pool(policy, concurrency, preload, cold))
+    schedule = Schedule(pool, ordered)
+    try:
+        for spec in jobs:
+            schedule.submit(spec)
+            while schedule.full:
+                yield from schedule.release(*pool.collect())
+        while schedule.running:
+            yield from schedule.release(*pool.collect())
+    finally:
+        pool.close()
