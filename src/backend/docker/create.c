@@ -1,0 +1,139 @@
+/* Composes and runs `docker create`. */
+#include "backend/docker/create.h"
+
+#include "backend/docker/deliver.h"
+#include "backend/docker/label.h"
+#include "backend/docker/mounts.h"
+#include "backend/root.h"
+#include "base/path.h"
+#include "policy/export/export.h"
+
+static int add_mount(const asb_engine *engine, const asb_link *link, const char *image,
+                     const asb_mount *mount, asb_strv *argv, asb_error *err)
+{
+    if (asb_path_within(mount->target, ASB_GUEST_FOLDER) ||
+        (mount->volume && asb_skip_prefix(mount->source, ASB_GUEST_VOLUME_PREFIX)))
+        return asb_usage(err, "choose another name", "the mount '%s:%s' is the supervisor's own",
+                         mount->source, mount->target);
+    int r = 0;
+    if (mount->volume) {
+        r = asb_deliver_volume(engine, link, image, mount->source, err);
+    } else if (engine->remote) {
+        /* The engine would mount whatever has that path on its own host. */
+        r = asb_refuse(err, -EREMOTE, "use --file-in, or --mount volume:NAME:INSIDE",
+                       "a remote engine cannot mount '%s' from this machine", mount->source);
+    } else {
+        r = asb_mount_refuse_nested(mount, err);
+        if (r >= 0 && asb_policy_wants(link->policy, ASB_P_FILESYSTEM))
+            r = asb_mount_inspect(mount->source, mount->writable, err);
+        asb_mount_warn_of_access(link->policy, mount);
+    }
+    asb_container_mount(mount, engine->podman, argv);
+    return r;
+}
+
+static bool same_folder(const char *a, const char *b)
+{
+    const char *rest = asb_path_within(a, b);
+    return rest && !rest[strspn(rest, "/")];
+}
+
+/* An image's VOLUME would be writable and unbounded, whatever the root is. */
+static int cover_volumes(const asb_policy *policy, const asb_image *image, asb_strv *argv,
+                         asb_error *err)
+{
+    for (size_t i = 0; i < image->volumes.count; i++) {
+        const char *path = image->volumes.items[i];
+        bool taken = same_folder(path, policy->workdir) || same_folder(path, "/tmp");
+        for (size_t j = 0; j < policy->mount_count; j++)
+            taken |= same_folder(path, policy->mounts[j].target);
+        if (path[0] != '/' || strchr(path, ':'))
+            return asb_refuse(err, -EINVAL, "use an image without it",
+                              "cannot make the image's volume '%s' read-only", path);
+        if (!taken)
+            asb_strv_printf(argv, "--tmpfs=%s:ro,size=4k", path);
+    }
+    return 0;
+}
+
+/* Podman starts a container's hosts file from the host's, with every name in it. */
+static int replace_hosts(const asb_engine *engine, asb_strv *argv, asb_error *err)
+{
+    static const char hosts[] = "127.0.0.1 localhost " ASB_HOSTNAME "\n::1 localhost\n";
+    char path[PATH_MAX];
+    asb_strv_add(argv, "--no-hosts");
+    if (engine->remote)
+        return 0;
+    int r = asb_deliver_file("hosts", hosts, strlen(hosts), path, err);
+    if (r >= 0)
+        asb_strv_printf(argv, "--volume=%s:/etc/hosts:ro,z", path);
+    return r;
+}
+
+static int add_policy(const asb_engine *engine, const asb_link *link, const asb_image *image,
+                      asb_container container, asb_strv *argv, asb_error *err)
+{
+    const asb_policy *policy = link->policy;
+    char seccomp_path[PATH_MAX] = "";
+    int r = 0;
+    if (asb_policy_wants(policy, ASB_P_SECCOMP)) {
+        ASB_AUTO_BUF asb_buf profile = { 0 };
+        if ((r = asb_export_seccomp(policy, NULL, &profile, err)) < 0 ||
+            (r = asb_deliver_file("seccomp", profile.data, profile.size, seccomp_path, err)) < 0)
+            return r;
+    }
+    container.seccomp_path = seccomp_path;
+    asb_container_flags(policy, &container, argv);
+
+    if (asb_policy_wants(policy, ASB_P_READONLY) && !engine->podman)
+        r = cover_volumes(policy, image, argv, err);
+    if (r >= 0 && policy->level == ASB_LEVEL_HARDENED && engine->podman)
+        r = replace_hosts(engine, argv, err);
+    for (size_t i = 0; i < policy->mount_count && r >= 0; i++)
+        r = add_mount(engine, link, image->name, &policy->mounts[i], argv, err);
+    return r;
+}
+
+/* -ESTALE when the engine turns out not to see the caller's cache. */
+static int create_with(const asb_engine *engine, const asb_link *link, const asb_strv *common,
+                       const char *image, bool by_volume, asb_error *err)
+{
+    ASB_AUTO_STRV asb_strv argv = { 0 };
+    asb_strv_extend(&argv, asb_strv_items(common));
+    if (!by_volume && asb_deliver_guest_by_bind(engine, &argv, err) < 0)
+        return -ESTALE;
+    int r = by_volume ? asb_deliver_guest_by_volume(engine, link, image, &argv, err) : 0;
+    if (r < 0)
+        return r;
+    /* With an entry point of ours, the image's own and its command are both dropped. */
+    asb_strv_add_all(&argv, "--entrypoint", ASB_GUEST_PATH, "--", image);
+    if (argv.failed || common->failed)
+        return asb_no_memory(err);
+
+    ASB_AUTO_CALL asb_call call = asb_call_start(asb_strv_items(&argv), NULL);
+    r = asb_call_finish(&call, err);
+    return r < 0 && !by_volume && strstr(asb_buf_str(&call.errors), "/containers/guest-") ? -ESTALE
+                                                                                          : r;
+}
+
+int asb_container_create(const asb_engine *engine, const asb_link *link, const asb_image *image,
+                         asb_container limits, const char *name, asb_error *err)
+{
+    /* No --rm: a lost guest's container must stay until we have read why it ended. */
+    ASB_AUTO_STRV asb_strv argv = { 0 };
+    asb_strv_add_all(&argv, engine->program, "create", "--interactive", "--pull=never",
+                     "--init=false", "--name", name);
+    if (engine->podman)
+        asb_strv_add_all(&argv, "--image-volume=ignore", "--systemd=false");
+    if (link->policy->cgroup_parent)
+        asb_strv_printf(&argv, "--cgroup-parent=%s", link->policy->cgroup_parent);
+    asb_label_flags(link, &argv);
+    int r = add_policy(engine, link, image, limits, &argv, err);
+    if (r < 0)
+        return r;
+
+    /* SELinux and remapped ids keep a container from the caller's files. */
+    bool by_volume = engine->remote || engine->selinux || engine->remapped;
+    r = create_with(engine, link, &argv, image->name, by_volume, err);
+    return r == -ESTALE ? create_with(engine, link, &argv, image->name, true, err) : r;
+}

@@ -1,0 +1,10 @@
+/* Creating a sandbox's container. */
+#pragma once
+
+#include "backend/docker/engine.h"
+#include "backend/docker/image.h"
+#include "policy/export/container.h"
+
+/* Creates the container `name`, with the guest as its PID 1, and does not start it. */
+int asb_container_create(const asb_engine *engine, const asb_link *link, const asb_image *image,
+                         asb_container limits, const char *name, asb_error *err);

@@ -1,0 +1,225 @@
+/*
+ * The docker and podman back ends. The guest is a container's PID 1, and the stream is that of
+ * `docker start --attach`. If we die the client's input closes, and with it the guest.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "backend/docker/create.h"
+#include "backend/docker/label.h"
+#include "backend/gvisor/limits.h"
+
+enum { START_MS = 120000, CLIENT_EXIT_MS = 5000 };
+
+typedef struct {
+    asb_engine engine;
+    char name[48]; /* empty until the container may exist */
+    int errors_fd;
+} container;
+
+static int probe_engine(const char *program, asb_error *err)
+{
+    asb_engine engine;
+    ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
+    return asb_engine_learn(&asked, &engine, err);
+}
+
+/* Asks for the engine's features and the image at once, since each call takes tens of ms. */
+static int survey(const asb_link *link, asb_engine *engine, asb_image *image, asb_error *err)
+{
+    const char *program = link->backend->name;
+    ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
+    int found = asb_image_find(program, link->policy, image, err);
+    int r = asb_engine_learn(&asked, engine, err);
+    if (r < 0)
+        return r;
+    return found == -ENOENT ? asb_image_pull(program, link, image, err) : found;
+}
+
+/* "gvisor" or "kata" for a runtime that brings a kernel of its own, going by its name. */
+static const char *own_kernel(const asb_engine *engine, const asb_policy *policy)
+{
+    const char *runtime = policy->runtime ?: engine->default_runtime;
+    if (strstr(runtime, "runsc") || strstr(runtime, "gvisor"))
+        return "gvisor";
+    return strstr(runtime, "kata") ? "kata" : NULL;
+}
+
+/* A limit that the engine lacks gets no mechanism, which makes the caller refuse. */
+static asb_container plan_limits(const asb_engine *engine, asb_link *link)
+{
+    const char *cgroup = engine->cgroup_v2 ? "cgroup-v2" : "cgroup-v1";
+    const char **by = link->enforced.by;
+    asb_container limits = asb_container_of(link->policy);
+    limits.podman = engine->podman;
+    limits.memory_bytes = engine->limits_memory ? limits.memory_bytes : 0;
+    /* The guest is one of the container's processes, and none of the program's. */
+    limits.pids = engine->limits_pids && limits.pids ? limits.pids + 1 : 0;
+    /* Docker refuses more CPUs than it has. */
+    limits.millicpus =
+        engine->limits_cpus ? ASB_MIN(limits.millicpus, engine->cpu_count * (uint64_t)1000) : 0;
+    by[ASB_P_MEMORY] = limits.memory_bytes ? cgroup : NULL;
+    by[ASB_P_PIDS] = limits.pids ? cgroup : NULL;
+    by[ASB_P_CPUS] = limits.millicpus ? cgroup : NULL;
+
+    by[ASB_P_KERNEL] = own_kernel(engine, link->policy);
+    if (by[ASB_P_KERNEL] && asb_streq(by[ASB_P_KERNEL], "gvisor"))
+        asb_gvisor_limit_inside(link, &limits.memory_bytes, &limits.pids);
+    else
+        link->setup.flags |= ASB_SETUP_OWN_CGROUP;
+    return limits;
+}
+
+static void record_walls(const asb_engine *engine, asb_link *link)
+{
+    static const char *const mechanisms[ASB_P_COUNT] = {
+        [ASB_P_CAPABILITIES] = "cap-drop", [ASB_P_READONLY] = "read-only", [ASB_P_PROC] = "masked",
+        [ASB_P_CGROUP_NS] = "namespace",   [ASB_P_WORKSPACE] = "tmpfs",    [ASB_P_TMP] = "tmpfs",
+    };
+    const asb_policy *policy = link->policy;
+    const char **by = link->enforced.by;
+    for (asb_protection i = 0; i < ASB_P_COUNT; i++)
+        if (mechanisms[i] && asb_policy_wants(policy, i))
+            by[i] = mechanisms[i];
+
+    /* Every container has these, even when they are switched off. */
+    by[ASB_P_FILESYSTEM] = "image";
+    by[ASB_P_DEV] = "minimal";
+    by[ASB_P_PID_NS] = by[ASB_P_IPC_NS] = by[ASB_P_UTS_NS] = "namespace";
+
+    bool mapped = engine->rootless || engine->remapped;
+    if (mapped)
+        by[ASB_P_USER_NS] = "namespace";
+    if (asb_policy_wants(policy, ASB_P_USER) && (policy->uid != 0 || mapped))
+        by[ASB_P_USER] = "uid";
+    if (asb_policy_wants(policy, ASB_P_NETWORK))
+        by[ASB_P_NETWORK] = "namespace";
+    if (!(policy->off & ASB_BIT(ASB_P_LSM)))
+        by[ASB_P_LSM] = engine->selinux ? "selinux" : engine->apparmor ? "apparmor" : NULL;
+}
+
+/* The image's variables come from its description, so those that a client adds never arrive. */
+static void adopt_environment(const asb_image *image, asb_link *link)
+{
+    asb_strv *env = &link->setup.env;
+    for (size_t i = 0; i < image->env.count; i++) {
+        const char *entry = image->env.items[i];
+        if (!asb_skip_prefix(entry, "HOME=") && !asb_skip_prefix(entry, "PATH="))
+            asb_strv_put_env(env, entry);
+    }
+    const char *theirs = asb_strv_get_env(&image->env, "PATH");
+    const char *ours = asb_strv_get_env(env, "PATH") ?: "", *system = strstr(ours, ASB_SYSTEM_PATH);
+    if (theirs && system) {
+        ASB_AUTO_BUF asb_buf path = { 0 };
+        asb_buf_printf(&path, "%.*s%s", (int)(system - ours), ours, theirs);
+        asb_strv_set_env(env, "PATH", asb_buf_str(&path));
+        env->failed |= path.failed;
+    }
+    for (size_t i = 0; i < link->policy->env.count; i++)
+        asb_strv_put_env(env, link->policy->env.items[i]);
+}
+
+static int attach(asb_link *link, container *self, asb_error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return asb_fail_errno(err, -errno, "cannot attach to the container");
+    self->errors_fd = ends[0];
+    /* Podman looks for its detach keys in the stream, terminal or not. */
+    const char *const argv[] = { self->engine.program,
+                                 "start",
+                                 "--attach",
+                                 "--interactive",
+                                 self->engine.podman ? "--detach-keys=" : "--",
+                                 self->name,
+                                 NULL };
+    int r = asb_link_spawn(link, NULL, argv, NULL, ends[1], err);
+    close(ends[1]);
+    return r;
+}
+
+static int container_open(asb_link *link, asb_error *err)
+{
+    int r;
+    if ((r = asb_link_check_settings(link, ASB_TAKES_IMAGE | ASB_TAKES_MOUNTS, err)) < 0 ||
+        (r = asb_container_check(link->policy, err)) < 0)
+        return r;
+    container *self = link->state = malloc(sizeof *self);
+    if (!self)
+        return asb_no_memory(err);
+    *self = (container){ .errors_fd = -1 };
+
+    ASB_AUTO(asb_image_free) asb_image image = { 0 };
+    if ((r = survey(link, &self->engine, &image, err)) < 0)
+        return r;
+    asb_container limits = plan_limits(&self->engine, link);
+    record_walls(&self->engine, link);
+    adopt_environment(&image, link);
+    if (link->setup.env.failed)
+        return asb_no_memory(err);
+    /* An engine hands the guest pipes, which some runtimes let the program open through /proc. */
+    if (!(link->policy->off & ASB_BIT(ASB_P_SUPERVISOR)))
+        link->setup.flags |= ASB_SETUP_SEAL;
+    link->start_ms = START_MS;
+
+    snprintf(self->name, sizeof self->name, ASB_CONTAINER_PREFIX "%s", link->id);
+    r = asb_container_create(&self->engine, link, &image, limits, self->name, err);
+    return r < 0 ? r : attach(link, self, err);
+}
+
+static void container_autopsy(asb_link *link, asb_autopsy *report)
+{
+    const container *self = link->state;
+    /* The client ends once the engine has recorded the exit. */
+    asb_child_wait(&link->child, CLIENT_EXIT_MS);
+    ASB_AUTO_CALL asb_call call = asb_call_of(self->engine.program, "container", "inspect",
+                                              "--format", "{{.State.OOMKilled}}", self->name);
+    report->out_of_memory =
+        asb_call_finish(&call, NULL) == 0 && asb_skip_prefix(asb_buf_str(&call.out), "true");
+
+    asb_complaint complaint = asb_complaint_from(self->errors_fd);
+    if (complaint.text[0])
+        asb_fail(&report->error, -EIO, NULL, "%s could not run the container: %s",
+                 self->engine.program, complaint.text);
+}
+
+static void container_close(asb_link *link, bool orderly)
+{
+    ASB_AUTO_FREE container *self = ASB_TAKE(link->state, NULL);
+    if (!self)
+        return;
+    if (orderly)
+        asb_child_wait(&link->child, CLIENT_EXIT_MS);
+    /* Through the engine, because the container would outlive a killed client. */
+    asb_error failure;
+    if (self->name[0] && asb_container_remove(&self->engine, self->name, &failure) < 0)
+        asb_policy_notify(link->policy,
+                          "the container %s may remain (%s): run `agent-sandbox cleanup`",
+                          self->name, failure.message);
+    asb_child_finish(&link->child, 0);
+    asb_closep(&self->errors_fd);
+}
+
+#define DEFINE_BACKEND(program)                                                                    \
+    static int program##_probe(const asb_policy *policy, asb_error *err)                           \
+    {                                                                                              \
+        (void)policy;                                                                              \
+        return probe_engine(#program, err);                                                        \
+    }                                                                                              \
+    static int program##_cleanup(const asb_sweep *sweep, asb_error *err)                           \
+    {                                                                                              \
+        return asb_label_sweep(#program, sweep, err);                                              \
+    }                                                                                              \
+    const asb_backend asb_backend_##program = {                                                    \
+        .name = #program,                                                                          \
+        .never = ASB_BIT(ASB_P_USER_NS),                                                           \
+        .remote = true,                                                                            \
+        .probe = program##_probe,                                                                  \
+        .open = container_open,                                                                    \
+        .autopsy = container_autopsy,                                                              \
+        .close = container_close,                                                                  \
+        .cleanup = program##_cleanup,                                                              \
+    }
+
+DEFINE_BACKEND(docker);
+DEFINE_BACKEND(podman);

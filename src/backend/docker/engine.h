@@ -1,0 +1,23 @@
+/* What an engine can do, by its own account. */
+#pragma once
+
+#include "backend/docker/cli.h"
+
+typedef struct {
+    const char *program; /* "docker" or "podman" */
+    bool podman;         /* also where `docker` is Podman under that name */
+    bool remote, rootless, remapped, apparmor, selinux;
+    bool limits_memory, limits_pids, limits_cpus;
+    bool cgroup_v2;
+    unsigned cpu_count;
+    char default_runtime[64];
+} asb_engine;
+
+/* Asks the engine about itself. It takes a while, so other calls can be made before the answer. */
+asb_call asb_engine_ask(const char *program);
+
+/* Refuses, each in its own words, an engine that is not installed, not running or not ours. */
+int asb_engine_learn(asb_call *asked, asb_engine *ret, asb_error *err);
+
+/* Kills a container and removes it with its anonymous volumes. One that is gone is no failure. */
+int asb_container_remove(const asb_engine *engine, const char *name, asb_error *err);

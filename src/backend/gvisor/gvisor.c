@@ -1,0 +1,166 @@
+/*
+ * The gvisor back end: `runsc run` on native's root, with no engine. The stream is a socket all the
+ * way to the guest, and when it closes the guest ends, and with it runsc.
+ */
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "backend/docker/cli.h"
+#include "backend/docker/mounts.h"
+#include "backend/gvisor/limits.h"
+#include "backend/gvisor/spec.h"
+#include "backend/root.h"
+
+enum { EXIT_MS = 5000, LOST_EXIT_MS = 500 };
+
+typedef struct {
+    asb_bundle bundle;
+    asb_fence fence;
+    int errors_fd;
+} gvisor;
+
+static int find_runsc(char ret_path[PATH_MAX], asb_error *err)
+{
+    if (asb_find_program("runsc", NULL, ret_path) < 0)
+        return asb_refuse(err, -ENOENT, "install gVisor (on Debian and Ubuntu: apt install runsc)",
+                          "runsc is not installed: it is not on PATH");
+    return 0;
+}
+
+static int gvisor_probe(const asb_policy *policy, asb_error *err)
+{
+    (void)policy;
+    char runsc[PATH_MAX];
+    int r = find_runsc(runsc, err);
+    return r < 0 ? r : asb_call_quietly(err, runsc, "--version");
+}
+
+static int check_settings(const asb_link *link, asb_error *err)
+{
+    const asb_policy *policy = link->policy;
+    if (policy->image)
+        return asb_usage(err, "for an image under gVisor, use --backend docker --runtime runsc",
+                         "the gvisor back end runs on the host's system folders, not on --image");
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        /* Without root, runsc has one host id, and new files can belong to no other. */
+        if (policy->mounts[i].writable && geteuid() != 0 && policy->uid != 0)
+            return asb_refuse(err, -EPERM, "use --file-out, or run as root",
+                              "runsc needs root to let the sandbox's user write to '%s'",
+                              policy->mounts[i].source);
+        if (!policy->mounts[i].volume)
+            asb_mount_warn_of_access(policy, &policy->mounts[i]);
+    }
+    return asb_link_check_settings(link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
+}
+
+static void record_walls(asb_link *link)
+{
+    static const asb_protection inherent[] = { ASB_P_KERNEL, ASB_P_USER_NS,  ASB_P_DEV,
+                                               ASB_P_PROC,   ASB_P_PID_NS,   ASB_P_IPC_NS,
+                                               ASB_P_UTS_NS, ASB_P_CGROUP_NS };
+    static const char *const chosen[ASB_P_COUNT] = {
+        [ASB_P_USER] = "gvisor",       [ASB_P_CAPABILITIES] = "gvisor",
+        [ASB_P_FILESYSTEM] = "gvisor", [ASB_P_READONLY] = "read-only",
+        [ASB_P_WORKSPACE] = "tmpfs",   [ASB_P_TMP] = "tmpfs",
+    };
+    const char **by = link->enforced.by;
+    for (size_t i = 0; i < ASB_COUNT(inherent); i++)
+        by[inherent[i]] = "gvisor";
+    for (asb_protection i = 0; i < ASB_P_COUNT; i++)
+        if (chosen[i] && asb_policy_wants(link->policy, i))
+            by[i] = chosen[i];
+    if (!asb_spec_shares_network(link->policy))
+        by[ASB_P_NETWORK] = "gvisor";
+}
+
+/* A shell waits for one line before it becomes runsc, so that it can be put in its cgroups first.
+ */
+static int spawn_held(asb_link *link, gvisor *self, const char *runsc, asb_error *err)
+{
+    const asb_policy *policy = link->policy;
+    ASB_AUTO_STRV asb_strv argv = { 0 };
+    asb_strv_add_all(&argv, "/bin/sh", "-c", "read -r go && exec \"$@\"", "sh", runsc,
+                     "--ignore-cgroups",
+                     asb_spec_shares_network(policy) ? "--network=host" : "--network=none");
+    if (geteuid() != 0)
+        asb_strv_add(&argv, "--rootless");
+    /* Keeps writes to the root in the sandbox's memory, and off the host's disk. */
+    if (!asb_policy_wants(policy, ASB_P_READONLY))
+        asb_strv_add(&argv, "--overlay2=root:memory");
+    if (!asb_policy_wants(policy, ASB_P_CAPABILITIES))
+        asb_strv_add(&argv, "--net-raw");
+    asb_strv_printf(&argv, "--root=%s/state", self->bundle.path);
+    asb_strv_add_all(&argv, "run", "--bundle", self->bundle.path, link->id);
+    if (argv.failed)
+        return asb_no_memory(err);
+
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return asb_fail_errno(err, -errno, "cannot start runsc");
+    self->errors_fd = ends[0];
+    const char *const envp[] = { "PATH=" ASB_SYSTEM_PATH, NULL };
+    int r = asb_link_spawn(link, NULL, asb_strv_items(&argv), envp, ends[1], err);
+    close(ends[1]);
+    return r;
+}
+
+static int gvisor_open(asb_link *link, asb_error *err)
+{
+    char runsc[PATH_MAX];
+    int r;
+    if ((r = check_settings(link, err)) < 0 || (r = find_runsc(runsc, err)) < 0)
+        return r;
+    gvisor *self = link->state = malloc(sizeof *self);
+    if (!self)
+        return asb_no_memory(err);
+    *self = (gvisor){ .bundle.dir_fd = -1, .errors_fd = -1 };
+
+    record_walls(link);
+    /* gVisor lets any process open another's descriptors, so we do not rest on the socket alone. */
+    if (!(link->policy->off & ASB_BIT(ASB_P_SUPERVISOR)))
+        link->setup.flags |= ASB_SETUP_SEAL;
+
+    ASB_AUTO(asb_root_free) asb_root root = { 0 };
+    if ((r = asb_root_plan(link, &root, err)) < 0 ||
+        (r = asb_fence_plan(link, &self->fence, err)) < 0 ||
+        (r = asb_bundle_create(link, &self->bundle, err)) < 0 ||
+        (r = asb_spec_write(link->policy, &root, &self->bundle, err)) < 0 ||
+        (r = spawn_held(link, self, runsc, err)) < 0 ||
+        (r = asb_fence_enclose(&self->fence, link, err)) < 0)
+        return r;
+    if (send(link->stream_fd, "\n", 1, MSG_NOSIGNAL) < 0)
+        return asb_fail_errno(err, -errno, "cannot start runsc");
+    return 0;
+}
+
+static void gvisor_autopsy(asb_link *link, asb_autopsy *report)
+{
+    const gvisor *self = link->state;
+    asb_child_wait(&link->child, LOST_EXIT_MS);
+    report->out_of_memory = asb_fence_saw_oom(&self->fence);
+    asb_complaint complaint = asb_complaint_from(self->errors_fd);
+    if (complaint.text[0])
+        asb_fail(&report->error, -EIO, "see `agent-sandbox doctor`", "runsc failed: %s",
+                 complaint.text);
+}
+
+static void gvisor_close(asb_link *link, bool orderly)
+{
+    ASB_AUTO_FREE gvisor *self = ASB_TAKE(link->state, NULL);
+    if (!self)
+        return;
+    /* gVisor's kernel and file server are tied to runsc's life. */
+    asb_child_finish(&link->child, orderly ? EXIT_MS : LOST_EXIT_MS);
+    asb_fence_free(&self->fence);
+    asb_bundle_remove(&self->bundle);
+    asb_closep(&self->errors_fd);
+}
+
+const asb_backend asb_backend_gvisor = {
+    .name = "gvisor",
+    .probe = gvisor_probe,
+    .open = gvisor_open,
+    .autopsy = gvisor_autopsy,
+    .close = gvisor_close,
+    .cleanup = asb_bundle_sweep,
+};

@@ -1,0 +1,144 @@
+/* The limits inside a gVisor sandbox, and the host's cgroups around it. */
+#include "backend/gvisor/limits.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "backend/native/cgroup.h"
+#include "base/io.h"
+
+#define KERNEL_MEMORY_BYTES (64 * ASB_MIB)
+
+/* On the ptrace platform each task inside costs several threads and stub processes outside. */
+enum { KERNEL_TASKS = 128, HOST_TASKS_PER_TASK = 8 };
+enum { CPU_PERIOD_US = 100000, EMPTY_WAIT_MS = 10000, EMPTY_POLL_MS = 2 };
+
+void asb_gvisor_limit_inside(asb_link *link, uint64_t *host_memory_bytes, uint64_t *host_pids)
+{
+    const asb_policy *policy = link->policy;
+    if (asb_policy_wants(policy, ASB_P_MEMORY)) {
+        link->setup.flags |= ASB_SETUP_WATCH_MEMORY;
+        link->enforced.by[ASB_P_MEMORY] = *host_memory_bytes ? "watchdog+cgroup" : "watchdog";
+    }
+    /* This kernel has no other users of the uid, and the guest is one of its processes. */
+    if (asb_policy_wants(policy, ASB_P_PIDS)) {
+        link->setup.nproc = policy->pids + 1;
+        link->enforced.by[ASB_P_PIDS] = "rlimit";
+    }
+    if (*host_memory_bytes)
+        *host_memory_bytes += KERNEL_MEMORY_BYTES;
+    if (*host_pids)
+        *host_pids = KERNEL_TASKS + *host_pids * HOST_TASKS_PER_TASK;
+}
+
+int asb_fence_plan(asb_link *link, asb_fence *fence, asb_error *err)
+{
+    asb_cgroup_plan *plan = &fence->plan;
+    int r = asb_cgroup_plan_make(link->policy, plan, err);
+    if (r < 0)
+        return r;
+    asb_cgroup_sweep(plan, NULL);
+    asb_gvisor_limit_inside(link, &plan->memory_bytes, &plan->pids);
+    if (asb_policy_wants(link->policy, ASB_P_CPUS))
+        link->enforced.by[ASB_P_CPUS] = !plan->millicpus     ? "affinity"
+                                        : plan->version == 2 ? "cgroup-v2"
+                                                             : "cgroup-v1";
+    return 0;
+}
+
+static int limit_memory(int dir_fd, bool v2, uint64_t bytes)
+{
+    int r = asb_write_text(dir_fd, v2 ? "memory.max" : "memory.limit_in_bytes", "%" PRIu64, bytes);
+    if (r < 0)
+        return r;
+    /* A kernel that does not count swap lacks these files. */
+    r = v2 ? asb_write_text(dir_fd, "memory.swap.max", "0")
+           : asb_write_text(dir_fd, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes);
+    if (r == -ENOENT)
+        return v2 ? 0 : asb_write_text(dir_fd, "memory.swappiness", "0");
+    return r;
+}
+
+static int set_limit(const asb_cgroup_plan *plan, asb_controller controller, int dir_fd)
+{
+    bool v2 = plan->version == 2;
+    uint64_t quota_us = ASB_MAX(plan->millicpus * CPU_PERIOD_US / 1000, 1000);
+    if (controller == ASB_CGROUP_MEMORY)
+        return limit_memory(dir_fd, v2, plan->memory_bytes);
+    if (controller == ASB_CGROUP_PIDS)
+        return asb_write_text(dir_fd, "pids.max", "%" PRIu64, plan->pids);
+    return asb_write_text(dir_fd, v2 ? "cpu.max" : "cpu.cfs_quota_us", "%" PRIu64, quota_us);
+}
+
+/* On v2 all controllers share one folder. It is named as native's are, so one sweep serves both. */
+static int join(asb_fence *fence, asb_controller controller, const asb_link *link)
+{
+    char *folder;
+    if (asprintf(&folder, "%s/" ASB_CGROUP_PREFIX "%d-%s", fence->plan.parents[controller],
+                 (int)link->child.pid, link->id) < 0)
+        return -ENOMEM;
+    fence->folders[controller] = folder;
+    if (mkdir(folder, 0755) < 0 && errno != EEXIST)
+        return asb_errno();
+    ASB_AUTO_CLOSE int dir_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int r = dir_fd < 0 ? asb_errno() : set_limit(&fence->plan, controller, dir_fd);
+    return r < 0 ? r : asb_write_text(dir_fd, "cgroup.procs", "%d", (int)link->child.pid);
+}
+
+/* The program cannot widen this, since its own calls end in gVisor's kernel. */
+static int pin(pid_t pid, uint64_t millicpus)
+{
+    cpu_set_t allowed, chosen;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return asb_errno();
+    CPU_ZERO(&chosen);
+    /* Starting from the pid spreads sandboxes over the CPUs. */
+    int count = CPU_COUNT(&allowed), rank = pid % count;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && (uint64_t)(rank++ % count) * 1000 < millicpus)
+            CPU_SET(cpu, &chosen);
+    return asb_checked(sched_setaffinity(pid, sizeof chosen, &chosen));
+}
+
+int asb_fence_enclose(asb_fence *fence, const asb_link *link, asb_error *err)
+{
+    int r = asb_cgroup_admit(&fence->plan, link->child.pid, err);
+    if (r < 0)
+        return r;
+    for (asb_controller i = 0; i < ASB_CGROUP_CPUACCT; i++)
+        if (fence->plan.parents[i] && (r = join(fence, i, link)) < 0)
+            return asb_refuse(err, r, "name another with --cgroup-parent",
+                              "cannot limit runsc below the cgroup '%s': %s",
+                              fence->plan.parents[i], strerror(-r));
+    if (asb_policy_wants(link->policy, ASB_P_CPUS) && !fence->plan.millicpus &&
+        (r = pin(link->child.pid, link->policy->millicpus)) < 0)
+        return asb_fail_errno(err, r, "cannot pin runsc to its CPUs");
+    return 0;
+}
+
+bool asb_fence_saw_oom(const asb_fence *fence)
+{
+    const char *folder = fence->folders[ASB_CGROUP_MEMORY];
+    ASB_AUTO_CLOSE int dir_fd = folder ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    const char *file = fence->plan.version == 2 ? "memory.events" : "memory.oom_control";
+    char text[512];
+    return dir_fd >= 0 && asb_read_text(dir_fd, file, text, sizeof text) > 0 &&
+           asb_keyed_number(text, "oom_kill ") > 0;
+}
+
+void asb_fence_free(asb_fence *fence)
+{
+    for (size_t i = 0; i < ASB_CGROUP_COUNT; i++) {
+        ASB_AUTO_FREE char *folder = ASB_TAKE(fence->folders[i], NULL);
+        for (int waited_ms = 0; folder && waited_ms < EMPTY_WAIT_MS; waited_ms += EMPTY_POLL_MS) {
+            if (rmdir(folder) == 0 || errno != EBUSY)
+                break;
+            poll(NULL, 0, EMPTY_POLL_MS);
+        }
+    }
+    asb_cgroup_plan_free(&fence->plan);
+}

@@ -1,0 +1,154 @@
+/* Lays out native's root as an OCI bundle: small files on disk, and the rest as mounts. */
+#include "backend/gvisor/spec.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <sys/stat.h>
+
+#include "base/embed.h"
+#include "base/path.h"
+
+#define GUEST_PATH "/.agent-sandbox/guest"
+
+bool asb_spec_shares_network(const asb_policy *policy)
+{
+    return (policy->off & ASB_BIT(ASB_P_NETWORK)) ||
+           (policy->network && asb_streq(policy->network, "full"));
+}
+
+/* gVisor makes up /dev, /proc and /sys itself, and none of them shows anything of the host's. */
+static bool is_emulated(const asb_node *node)
+{
+    if (asb_path_within(node->target, "/dev/shm"))
+        return false;
+    return asb_path_within(node->target, "/dev") || asb_path_within(node->target, "/proc") ||
+           asb_path_within(node->target, "/sys");
+}
+
+/* Makes the folders of `path` (with `whole`, its last step too), open to all whatever the umask. */
+static int make_folders(int bundle_fd, const char *path, bool whole)
+{
+    char step[PATH_MAX], name[NAME_MAX + 1];
+    int r = asb_path_format(step, "%s%s", path, whole ? "/" : "");
+    for (char *end = step; r >= 0 && (end = strchr(end + 1, '/'));) {
+        *end = '\0';
+        ASB_AUTO_CLOSE int parent_fd = r = asb_open_parent(bundle_fd, step, false, name);
+        if (r >= 0 && mkdirat(parent_fd, name, 0755) == 0)
+            r = asb_checked(fchmodat(parent_fd, name, 0755, 0));
+        else if (r >= 0 && errno != EEXIST)
+            r = asb_errno();
+        *end = '/';
+    }
+    return r;
+}
+
+static int make_symlink(int bundle_fd, const char *path, const char *destination)
+{
+    char name[NAME_MAX + 1];
+    ASB_AUTO_CLOSE int parent_fd = asb_open_parent(bundle_fd, path, false, name);
+    return parent_fd < 0 ? parent_fd : asb_checked(symlinkat(destination, parent_fd, name));
+}
+
+static int lay_out(const asb_bundle *bundle, const asb_node *node)
+{
+    bool bind = node->kind == ASB_NODE_BIND, mount = bind || node->kind == ASB_NODE_TMPFS;
+    bool file = node->kind == ASB_NODE_FILE || (bind && (node->flags & ASB_NODE_IS_FILE));
+    char path[PATH_MAX];
+    int r = asb_path_format(path, "root%s", node->target);
+    if (r >= 0)
+        r = make_folders(bundle->dir_fd, path, !file && node->kind != ASB_NODE_SYMLINK);
+    if (r >= 0 && file)
+        r = asb_bundle_write(bundle, path, node->source, bind ? 0 : strlen(node->source));
+    if (r >= 0 && node->kind == ASB_NODE_SYMLINK)
+        r = make_symlink(bundle->dir_fd, path, node->source);
+    /* runsc follows a link such as /lib inside the root, which we must not do out here. */
+    return r == -ELOOP && mount ? 0 : r;
+}
+
+static json_t *bind_mount(const asb_node *node)
+{
+    return json_pack("{ss ss ss s[ssss]}", "destination", node->target, "type", "bind", "source",
+                     node->source, "options", "rbind", "nosuid",
+                     node->flags & ASB_NODE_WRITABLE ? "rw" : "ro",
+                     node->flags & ASB_NODE_NOEXEC ? "noexec" : "exec");
+}
+
+static json_t *tmpfs_mount(const asb_node *node, uint32_t uid, uint32_t gid)
+{
+    json_t *size =
+        node->size_bytes ? json_sprintf("size=%" PRIu64, node->size_bytes) : json_string("rw");
+    return json_pack("{ss ss ss s[ss ooo]}", "destination", node->target, "type", "tmpfs", "source",
+                     "tmpfs", "options", node->flags & ASB_NODE_NOEXEC ? "noexec" : "exec",
+                     node->flags & ASB_NODE_SHARED ? "mode=1777" : "mode=755",
+                     json_sprintf("uid=%" PRIu32, uid), json_sprintf("gid=%" PRIu32, gid), size);
+}
+
+/* None, or Docker's defaults; a control gets the powerful ones too. They hold only inside. */
+static json_t *capabilities(const asb_policy *policy)
+{
+    static const char *const names[] = {
+        "CHOWN",    "DAC_OVERRIDE", "FOWNER",       "FSETID",           "KILL",
+        "SETGID",   "SETUID",       "SETPCAP",      "SETFCAP",          "MKNOD",
+        "NET_RAW",  "SYS_CHROOT",   "AUDIT_WRITE",  "NET_BIND_SERVICE", "SYS_ADMIN",
+        "SYS_NICE", "SYS_PTRACE",   "SYS_RESOURCE", "NET_ADMIN",
+    };
+    enum { DOCKER_DEFAULTS = 14 };
+    size_t count = asb_policy_wants(policy, ASB_P_CAPABILITIES) ? 0
+                   : policy->off & ASB_BIT(ASB_P_CAPABILITIES)  ? ASB_COUNT(names)
+                                                                : DOCKER_DEFAULTS;
+    json_auto_t *set = json_array();
+    for (size_t i = 0; i < count; i++)
+        if (json_array_append_new(set, json_sprintf("CAP_%s", names[i])) < 0)
+            return NULL;
+    return json_pack("{sO sO sO}", "bounding", set, "effective", set, "permitted", set);
+}
+
+static json_t *configuration(const asb_policy *policy, uint32_t uid, uint32_t gid, json_t *mounts)
+{
+    json_t *process =
+        json_pack("{s{sI sI} s[s] ss s[s] sb so}", "user", "uid", (json_int_t)uid, "gid",
+                  (json_int_t)gid, "args", GUEST_PATH, "cwd", "/", "env", "HOME=/",
+                  "noNewPrivileges", true, "capabilities", capabilities(policy));
+    json_t *namespaces = json_pack("[{ss} {ss} {ss} {ss}]", "type", "pid", "type", "ipc", "type",
+                                   "uts", "type", "mount");
+    return json_pack("{ss ss s{ss sb} so sO s{so}}", "ociVersion", "1.0.2", "hostname",
+                     ASB_HOSTNAME, "root", "path", "root", "readonly",
+                     asb_policy_wants(policy, ASB_P_READONLY), "process", process, "mounts", mounts,
+                     "linux", "namespaces", namespaces);
+}
+
+static int place_guest(const asb_bundle *bundle)
+{
+    const asb_embedded *guest = asb_embedded_find("guest");
+    int r = make_folders(bundle->dir_fd, "root" GUEST_PATH, false);
+    return r < 0 ? r : asb_bundle_write(bundle, "root" GUEST_PATH, guest->data, guest->size);
+}
+
+int asb_spec_write(const asb_policy *policy, const asb_root *root, const asb_bundle *bundle,
+                   asb_error *err)
+{
+    bool as_root = policy->off & ASB_BIT(ASB_P_USER);
+    uint32_t uid = as_root ? 0 : policy->uid, gid = as_root ? 0 : policy->gid;
+    json_auto_t *mounts = json_array();
+    int r = place_guest(bundle);
+    for (size_t i = 0; i < root->count && r >= 0; i++) {
+        const asb_node *node = &root->nodes[i];
+        if (is_emulated(node) || node->kind > ASB_NODE_TMPFS)
+            continue;
+        if ((r = lay_out(bundle, node)) < 0)
+            return asb_fail_errno(err, r, "cannot make '%s' in the sandbox's root", node->target);
+        if ((node->kind == ASB_NODE_BIND && json_array_append_new(mounts, bind_mount(node)) < 0) ||
+            (node->kind == ASB_NODE_TMPFS &&
+             json_array_append_new(mounts, tmpfs_mount(node, uid, gid)) < 0))
+            return asb_usage(err, "use paths in UTF-8", "runsc cannot mount '%s'", node->target);
+    }
+
+    json_auto_t *config = configuration(policy, uid, gid, mounts);
+    ASB_AUTO_FREE char *text = json_dumps(config, 0);
+    if (!text)
+        return asb_no_memory(err);
+    if (r >= 0)
+        r = asb_bundle_write(bundle, "config.json", text, strlen(text));
+    return r < 0 ? asb_fail_errno(err, r, "cannot write to '%s'", bundle->path) : 0;
+}
