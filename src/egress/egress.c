@@ -1,0 +1,219 @@
+/* The owner of a sandbox's routes and of the threads that serve its connections. */
+#include "egress/egress.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#include "egress/connection.h"
+#include "egress/proxy.h"
+#include "egress/thread.h"
+
+/* Connections past the limit that still get a thread, only to be told why they are refused. */
+enum { SPARE_WORKERS = 8 };
+
+typedef struct {
+    asb_connection connection; /* first, so that report() finds the rest */
+    asb_egress *egress;
+    const asb_gateway *gateway; /* NULL for the proxy */
+    bool over_limit;
+    pthread_t thread;
+    atomic_bool finished;
+} worker;
+
+struct asb_egress {
+    asb_routes routes;
+    int stop_fd;
+    worker *workers[ASB_EGRESS_CONNECTIONS_MAX + SPARE_WORKERS];
+
+    pthread_mutex_t report_lock;
+    int (*report)(void *context, const asb_egress_decision *decision);
+    void *context;
+    atomic_uint refusals;
+};
+
+static int load_routes(asb_routes *routes, const asb_egress_options *options, asb_error *err)
+{
+    int r = 0;
+
+    for (const char *const *s = options->allow_hosts; r == 0 && s && *s; s++)
+        r = asb_rules_add(&routes->rules, *s, err);
+    for (const char *const *s = options->gateways; r == 0 && s && *s; s++)
+        r = asb_gateways_add(&routes->gateways, *s, err);
+    for (const char *const *s = options->gateway_headers; r == 0 && s && *s; s++)
+        r = asb_gateways_add_header(&routes->gateways, *s, err);
+    if (r == 0 && routes->rules.count > 0)
+        r = asb_upstreams_load(&routes->upstreams, err);
+    return r;
+}
+
+int asb_egress_new(const asb_egress_options *options, asb_egress **ret, asb_error *err)
+{
+    asb_egress *egress = malloc(sizeof *egress);
+    if (!egress)
+        return asb_no_memory(err);
+    *egress = (asb_egress){
+        .stop_fd = eventfd(0, EFD_CLOEXEC),
+        .report_lock = PTHREAD_MUTEX_INITIALIZER,
+        .report = options->report,
+        .context = options->context,
+    };
+
+    int r = egress->stop_fd < 0 ? asb_fail_errno(err, -errno, "cannot start the proxy")
+                                : load_routes(&egress->routes, options, err);
+    if (r < 0) {
+        asb_egress_free(egress);
+        return r;
+    }
+    *ret = egress;
+    return 0;
+}
+
+static void reap(worker **slot)
+{
+    pthread_join((*slot)->thread, NULL);
+    free(ASB_TAKE(*slot, NULL));
+}
+
+void asb_egress_free(asb_egress *egress)
+{
+    if (!egress)
+        return;
+    if (egress->stop_fd >= 0)
+        eventfd_write(egress->stop_fd, 1);
+    for (size_t i = 0; i < ASB_COUNT(egress->workers); i++)
+        if (egress->workers[i])
+            reap(&egress->workers[i]);
+
+    asb_rules_clear(&egress->routes.rules);
+    asb_upstreams_clear(&egress->routes.upstreams);
+    asb_gateways_clear(&egress->routes.gateways);
+    asb_closep(&egress->stop_fd);
+    pthread_mutex_destroy(&egress->report_lock);
+    free(egress);
+}
+
+size_t asb_egress_ports(const asb_egress *egress, uint16_t ret[static ASB_EGRESS_GATEWAYS_MAX + 1])
+{
+    size_t count = 0;
+
+    if (egress->routes.rules.count > 0)
+        ret[count++] = ASB_PROXY_PORT;
+    for (size_t i = 0; i < egress->routes.gateways.count; i++)
+        ret[count++] = egress->routes.gateways.items[i].port;
+    return count;
+}
+
+static void add_proxy_variables(const asb_rules *rules, asb_strv *env)
+{
+    static const char *const proxies[] = { "http_proxy", "HTTP_PROXY", "https_proxy",
+                                           "HTTPS_PROXY" };
+    static const char *const loopback[] = { "localhost", "127.0.0.1", "::1" };
+    char url[sizeof "http://127.0.0.1:65535"];
+    ASB_AUTO_BUF asb_buf own = { 0 };
+
+    snprintf(url, sizeof url, "http://127.0.0.1:%d", ASB_PROXY_PORT);
+    for (size_t i = 0; i < ASB_COUNT(proxies); i++)
+        asb_strv_set_env(env, proxies[i], url);
+    asb_strv_set_env(env, "NODE_USE_ENV_PROXY", "1");
+
+    /* Loopback means the sandbox's own, except in a spelling that a rule gives to the host. */
+    for (size_t i = 0; i < ASB_COUNT(loopback); i++)
+        if (!asb_rules_mention(rules, loopback[i]))
+            asb_buf_printf(&own, "%s%s", own.size > 0 ? "," : "", loopback[i]);
+    asb_strv_set_env(env, "no_proxy", asb_buf_str(&own));
+    asb_strv_set_env(env, "NO_PROXY", asb_buf_str(&own));
+    env->failed |= own.failed;
+}
+
+void asb_egress_environment(const asb_egress *egress, asb_strv *env)
+{
+    const asb_gateways *gateways = &egress->routes.gateways;
+
+    if (egress->routes.rules.count > 0)
+        add_proxy_variables(&egress->routes.rules, env);
+    for (size_t i = 0; i < gateways->count; i++)
+        asb_strv_set_env(env, gateways->items[i].variable, gateways->items[i].inside);
+}
+
+static int report(asb_connection *connection, const asb_egress_decision *decision)
+{
+    static const asb_egress_decision cut_off = {
+        .reason = "the program was refused 10000 times, so it gets no more connections",
+    };
+    asb_egress *egress = ((worker *)connection)->egress;
+
+    pthread_mutex_lock(&egress->report_lock);
+    int r = egress->report(egress->context, decision);
+    if (!decision->allowed && ++egress->refusals == ASB_EGRESS_REFUSALS_MAX)
+        egress->report(egress->context, &cut_off);
+    pthread_mutex_unlock(&egress->report_lock);
+    return r;
+}
+
+static void refuse_over_limit(asb_connection *c, const asb_gateway *gateway)
+{
+    const asb_egress_decision decision = {
+        .gateway = gateway ? gateway->name : NULL,
+        .reason = "a sandbox may have 64 connections open at one time",
+    };
+    if (gateway && gateway->kind != ASB_GATEWAY_URL)
+        report(c, &decision);
+    else
+        asb_connection_refuse(c, 503, &decision);
+}
+
+static void *serve(void *argument)
+{
+    worker *w = argument;
+
+    if (w->over_limit)
+        refuse_over_limit(&w->connection, w->gateway);
+    else if (w->gateway)
+        asb_gateway_serve(&w->connection, w->gateway);
+    else
+        asb_proxy_serve(&w->connection);
+    asb_connection_close(&w->connection);
+    w->finished = true;
+    return NULL;
+}
+
+/* Frees the slots whose threads have finished, and returns the first empty one or -EMFILE. */
+static int find_slot(asb_egress *egress)
+{
+    int found = -EMFILE;
+
+    for (int i = (int)ASB_COUNT(egress->workers) - 1; i >= 0; i--) {
+        if (egress->workers[i] && egress->workers[i]->finished)
+            reap(&egress->workers[i]);
+        if (!egress->workers[i])
+            found = i;
+    }
+    return found;
+}
+
+int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *client)
+{
+    const asb_endpoint inside = { .host.text = "127.0.0.1", .port = port };
+
+    int slot = egress->refusals >= ASB_EGRESS_REFUSALS_MAX ? -EACCES : find_slot(egress);
+    if (slot < 0)
+        return slot;
+    /* Not zeroed as a whole: most connections never touch most of their buffers. */
+    worker *w = malloc(sizeof *w);
+    if (!w)
+        return -ENOMEM;
+    asb_connection_init(&w->connection, &egress->routes, egress->stop_fd, client);
+    w->connection.report = report;
+    w->egress = egress;
+    w->gateway = asb_gateways_find(&egress->routes.gateways, &inside);
+    w->over_limit = slot >= ASB_EGRESS_CONNECTIONS_MAX;
+    atomic_init(&w->finished, false);
+
+    int r = asb_thread_start(&w->thread, serve, w);
+    if (r < 0)
+        free(w);
+    else
+        egress->workers[slot] = w;
+    return r;
+}

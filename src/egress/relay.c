@@ -1,0 +1,94 @@
+/*
+ * Carrying bytes between the two halves of a connection, through one fixed buffer each way. Each
+ * direction has a thread, so that one which is stalled does not hold up the other.
+ */
+#include "egress/relay.h"
+
+#include <stdatomic.h>
+#include <sys/socket.h>
+
+#include "egress/thread.h"
+
+typedef struct {
+    asb_connection *c;
+    asb_relay_gate *gate;
+    atomic_int refusal;
+    atomic_bool half_closed;
+} relay;
+
+/* An open connection may be silent for ever. A half-closed one may be all that a dead peer left. */
+static int receive(relay *link, asb_peer *from)
+{
+    for (;;) {
+        bool last_chance = link->half_closed;
+        int r = asb_connection_receive(link->c, from, ASB_CLIENT_TIMEOUT_MS);
+        if (r != -ETIMEDOUT || last_chance)
+            return r;
+    }
+}
+
+/* Returns 0 when `from` has ended in good order. */
+static int copy(relay *link, asb_peer *from, asb_peer *to)
+{
+    int r;
+
+    do {
+        r = asb_connection_send(link->c, to, from->unread);
+        from->unread.len = 0;
+    } while (r == 0 && (r = receive(link, from)) == 0);
+    link->half_closed = true;
+    return r == -ENODATA ? 0 : r;
+}
+
+static int pass_gate(relay *link)
+{
+    asb_peer *client = &link->c->client;
+    int r;
+
+    while ((r = link->gate(link->c, client->unread)) == -EAGAIN) {
+        r = receive(link, client);
+        if (r < 0)
+            return r;
+    }
+    link->refusal = r;
+    return r;
+}
+
+static void *carry_outward(void *argument)
+{
+    relay *link = argument;
+    asb_connection *c = link->c;
+
+    int r = link->gate ? pass_gate(link) : 0;
+    if (r == 0)
+        r = copy(link, &c->client, &c->server);
+    link->half_closed = true;
+    /* After a failure the other thread still reads what has arrived, and then ends. */
+    shutdown(c->server_fd, r == 0 || r == -ENODATA ? SHUT_WR : SHUT_RDWR);
+    return NULL;
+}
+
+int asb_relay(asb_connection *c, asb_relay_gate *gate)
+{
+    relay link = { .c = c, .gate = gate };
+    pthread_t outward;
+
+    int r = asb_thread_start(&outward, carry_outward, &link);
+    if (r < 0)
+        return r;
+    if (copy(&link, &c->server, &c->client) < 0)
+        shutdown(c->server_fd, SHUT_RDWR);
+    if (link.refusal == 0)
+        asb_connection_end_writing(c);
+    pthread_join(outward, NULL);
+    return c->ended_writing ? 0 : link.refusal;
+}
+
+void asb_relay_response(asb_connection *c)
+{
+    while (asb_connection_send(c, &c->client, c->server.unread) == 0) {
+        c->server.unread.len = 0;
+        if (asb_connection_await_server(c) < 0)
+            return;
+    }
+}
