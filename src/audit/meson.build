@@ -1,0 +1,1 @@
+lib_sources += files('audit.c', 'entry.c', 'sink.c')
