@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/buf.h"
 #include "base/sha256.h"
 #include "policy/json.h"
 
