@@ -1,0 +1,29 @@
+/* How many jobs can run at once without waiting for a CPU. */
+#include "batch/cpus.h"
+
+#include <fcntl.h>
+#include <sched.h>
+
+#include "base/io.h"
+
+/* A container's quota is in its cgroup, whatever its affinity says. Returns 0 for none. */
+static uint64_t quota_cpus(void)
+{
+    char quota[64], period[64];
+    const char *period_text = period;
+    if (asb_read_text(AT_FDCWD, "/sys/fs/cgroup/cpu.max", quota, sizeof quota) > 0)
+        period_text = strchrnul(quota, ' ');
+    else if (asb_read_text(AT_FDCWD, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota, 64) <= 0 ||
+             asb_read_text(AT_FDCWD, "/sys/fs/cgroup/cpu/cpu.cfs_period_us", period, 64) <= 0)
+        return 0;
+    long long quota_us = strtoll(quota, NULL, 10), period_us = strtoll(period_text, NULL, 10);
+    return quota_us > 0 && period_us > 0 ? (uint64_t)((quota_us + period_us - 1) / period_us) : 0;
+}
+
+uint64_t asb_usable_cpus(void)
+{
+    cpu_set_t set;
+    uint64_t cpus = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : CPU_SETSIZE;
+    uint64_t quota = quota_cpus();
+    return quota > 0 ? ASB_MIN(cpus, quota) : cpus;
+}
