@@ -12,7 +12,9 @@ import pytest
 
 pytest.register_assert_rewrite("helpers")
 
-from helpers import BINARY, UNPRIVILEGED_ID, Backend, Command  # noqa: E402
+from helpers import BINARY, LIBRARY, UNPRIVILEGED_ID, Backend, Command  # noqa: E402
+
+os.environ["AGENT_SANDBOX_LIBRARY"] = str(LIBRARY)
 
 
 @pytest.fixture(scope="session", params=os.environ.get("ASB_TEST_BACKENDS", "native").split())

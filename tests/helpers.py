@@ -12,6 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("ASB_BUILD", ROOT / "build")).resolve()
 BINARY = BUILD / "agent-sandbox"
 SANITIZED = "ASB_SANITIZED" in os.environ
+# Python cannot load a sanitized library, so it gets the plain one.
+LIBRARY = (ROOT / "build" if SANITIZED else BUILD) / "libagent-sandbox.so"
 PYTHON = "/usr/bin/python3"
 
 # No account has this id, so nothing else on the machine counts against its limits.

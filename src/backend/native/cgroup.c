@@ -1,9 +1,11 @@
 /* Choosing the cgroups that a sandbox nests under. cgroup.h lists the routes. */
 #include "backend/native/cgroup.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
 
 #include "backend/native/cgroup_tree.h"
 #include "base/io.h"
@@ -181,6 +183,25 @@ typedef struct {
     int count;
 } sweeping;
 
+static int remove_child(void *userdata, int dir_fd, const char *name, unsigned char type)
+{
+    (void)userdata;
+    if (type == DT_DIR)
+        unlinkat(dir_fd, name, AT_REMOVEDIR);
+    return 0;
+}
+
+/* The kernel keeps a cgroup that holds a process, and a lock shows a launcher that we cannot see.
+ */
+static bool remove_cgroup(int parent_fd, const char *name)
+{
+    ASB_AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return false;
+    asb_each_entry(fd, remove_child, NULL);
+    return unlinkat(parent_fd, name, AT_REMOVEDIR) == 0;
+}
+
 static int remove_if_stray(void *userdata, int dir_fd, const char *name, unsigned char type)
 {
     (void)type;
@@ -190,8 +211,8 @@ static int remove_if_stray(void *userdata, int dir_fd, const char *name, unsigne
     long launcher = number ? strtol(number, &end, 10) : 0;
     if (launcher <= 0 || launcher > INT_MAX || *end != '-' || strchr(end, '.'))
         return 0;
-    /* A live launcher's cgroup is empty between commands. The kernel keeps one that is in use. */
-    if (kill((pid_t)launcher, 0) == 0 || errno != ESRCH || unlinkat(dir_fd, name, AT_REMOVEDIR) < 0)
+    /* A live launcher's cgroup is empty between commands. */
+    if (kill((pid_t)launcher, 0) == 0 || errno != ESRCH || !remove_cgroup(dir_fd, name))
         return 0;
     state->count++;
     if (state->sweep && state->sweep->removed) {
