@@ -4,3 +4,4 @@ lib_sources += files(
 foreach profile : ['subprocess', 'docker-baseline', 'hardened', 'agent']
   embedded += files('../../profiles' / profile + '.ini')
 endforeach
+unit_tests += files('../../tests/unit/test_job.c', '../../tests/unit/test_policy.c')
