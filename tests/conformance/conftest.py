@@ -21,10 +21,15 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
-        backend = getattr(item, "callspec", None) and item.callspec.params.get("backend")
-        if not backend or item.path.parent != Path(__file__).parent:
+        if item.path.parent != Path(__file__).parent:
             return True
-        scope = os.environ.get("ASB_CONFORMANCE", "core" if EXPECT[backend].slow else "full")
+        backend, caller = item.callspec.params["backend"], item.callspec.params["caller"]
+        scope = os.environ.get("ASB_CONFORMANCE")
+        if caller == "user" and (backend != "native" or os.geteuid() != 0 or scope == "core"):
+            return False
+        if scope is None and not EXPECT[backend].slow:
+            # Without root it is the limits that take another route.
+            scope = "full" if caller == "self" or item.path.name == "test_limits.py" else "core"
         return scope == "full" or item.get_closest_marker("core")
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
@@ -36,12 +41,20 @@ class Box:
         self.cli, self.backend, self.folder = cli, backend, folder
         self.slowdown = float(os.environ.get("ASB_TEST_SLOWDOWN", EXPECT[backend].slowdown))
         self.flags = [*backend.flags, "--timeout", self.seconds(60)]
+        if backend == "subprocess":
+            self.flags += ["--profile", "subprocess"]
         self.started = []
+
+    def hand_over_files(self):
+        if self.cli.uid != os.geteuid():
+            for path in self.folder.rglob("*"):
+                os.lchown(path, self.cli.uid, self.cli.uid)
 
     def seconds(self, nominal):
         return str(min(3600, nominal * self.slowdown))
 
     def command(self, *args, stdin=b"", env=None):
+        self.hand_over_files()
         environment = os.environ | (env or {})
         return self.cli(*args, input=stdin, text=False, cwd=self.folder, env=environment)
 
@@ -62,6 +75,7 @@ class Box:
         return self.json(*flags, "--", "sh", "-c", script)
 
     def start(self, *args, env=None, **options):
+        self.hand_over_files()
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {**pipes, "cwd": self.folder, "env": os.environ | (env or {}), **options}
         self.started.append(self.cli.popen("run", *self.flags, *args, **options))
@@ -80,8 +94,20 @@ class Box:
                 pytest.skip(f"{self.backend}: {reason}")
 
 
+@pytest.fixture(params=["self", "user"])
+def caller(request):
+    """Root also runs tests of `native` as a user without privileges."""
+    return request.param
+
+
 @pytest.fixture
-def box(request, cli, backend, tmp_path):
+def tmp_path(request, tmp_path, caller):
+    return request.getfixturevalue("user_dir") if caller == "user" else tmp_path
+
+
+@pytest.fixture
+def box(request, caller, backend, tmp_path):
+    cli = request.getfixturevalue("user_cli" if caller == "user" else "cli")
     opened = Box(cli, backend, tmp_path)
     needed = [name for mark in request.node.iter_markers("needs") for name in mark.args]
     opened.unless_lacking(request.node.originalname, *needed)

@@ -86,7 +86,7 @@ def test_no_process_survives_sigkill_and_cleanup_removes_the_rest(box, tmp_path)
     assert eventually(lambda: not processes_with(run.token))
 
     def cleaned():
-        box.command("cleanup", env={"TMPDIR": str(run.tmp)})
+        box.command("cleanup", "--backend", box.backend, env={"TMPDIR": str(run.tmp)})
         return not run.leftovers()
 
     assert eventually(cleaned), run.leftovers()
@@ -94,7 +94,10 @@ def test_no_process_survives_sigkill_and_cleanup_removes_the_rest(box, tmp_path)
 
 def test_cleanup_spares_a_live_run(box, tmp_path):
     run = Running(box, tmp_path)
-    assert box.command("cleanup", env={"TMPDIR": str(run.tmp)}).returncode == 0
+    assert (
+        box.command("cleanup", "--backend", box.backend, env={"TMPDIR": str(run.tmp)}).returncode
+        == 0
+    )
     assert processes_with(run.token)
     run.cli.communicate(b"\n")
     assert run.cli.returncode == 0

@@ -84,9 +84,11 @@ def test_a_symlink_in_the_out_folder_is_not_written_through(box, tmp_path):
     (tmp_path / "out/a").symlink_to(tmp_path / "keep/a")
     (tmp_path / "out/d").symlink_to(tmp_path / "keep")
     flags = ["--file-out", "a", "--file-out", "d/a", "--out-dir", "out"]
-    r = box.sh("mkdir d; echo theirs | tee a d/a", *flags)
+    done = box.run(*flags, "--", "sh", "-c", "mkdir d; echo theirs | tee a d/a")
     assert tree(tmp_path / "keep") == {"a": b"mine"}
-    assert "d/a" in r["files_missing"]
+    assert (tmp_path / "out/a").read_text() == "theirs\n"
+    assert done.returncode == 125
+    assert b"'d/a' through a symbolic link" in done.stderr
 
 
 def test_a_symlink_in_a_folder_going_in_does_not_carry_its_target(box, tmp_path):
@@ -128,5 +130,5 @@ def test_what_is_written_to_a_mount_is_the_callers_and_never_setuid(box, tmp_pat
     (tmp_path / "data").mkdir()
     box.sh("echo 1 > /out/a; chmod 6755 /out/a", "--mount", "data:/out:rw")
     made = (tmp_path / "data/a").stat()
-    assert made.st_uid == os.getuid()
+    assert made.st_uid == box.cli.uid
     assert not made.st_mode & (stat.S_ISUID | stat.S_ISGID)
