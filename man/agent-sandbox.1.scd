@@ -1,0 +1,300 @@
+agent-sandbox(1)
+
+# NAME
+
+agent-sandbox - run untrusted code under a named hardening profile
+
+# SYNOPSIS
+
+*agent-sandbox run* [_flags_] (*--code* _text_ | *--file* _path_ | *--* _command_...)
+
+*agent-sandbox* _command_ [_flags_]
+
+# DESCRIPTION
+
+*agent-sandbox* runs code that nobody has read, reports truthfully how it ended,
+and measures what each kind of sandbox stops. By default it needs no daemon, no
+image and no root.
+
+A _profile_ says what the program may do, and a _back end_ builds the walls. A
+protection that cannot be applied is a refusal, not a weaker sandbox.
+
+*--help* after a command lists its flags. *--version* prints the version.
+
+# COMMANDS
+
+## run
+
+Runs one program in a fresh sandbox. Its output streams as it is written, and one
+last line on standard error says how it ended. Takes the POLICY FLAGS.
+
+*--code* _text_, *--file* _path_
+	The source code to run. The path *-* is standard input.
+
+*--language* _name_
+	python, sh, bash, node, c, cpp, ruby or perl. The default follows the file's
+	extension, and is otherwise python.
+
+*--stdin* _text_, *-i*
+	The program's input. *--stdin -* and *-i* pass the caller's on. Without
+	either, the input is empty.
+
+*--tty*
+	Give the program a terminal of its own, and pass keys and window sizes on.
+
+*--cwd* _folder_
+	Start in this folder of the working directory.
+
+*--file-in* _local_[:_name_]
+	Copy in a file or a folder. Repeatable.
+
+*--file-out* _name_
+	Bring back the regular files that match a name, a folder or a glob. No
+	symbolic link is followed. Repeatable.
+
+*--out-dir* _folder_
+	Where those files go. Without *--json* the default is _./sandbox-out_.
+
+*--json*
+	Print the whole result as one line of JSON, even after an error.
+
+*--quiet*
+	Drop the hints and the last line.
+
+## batch
+
+*batch* _jobs.jsonl_ runs each line's job in a fresh sandbox, and writes one result
+line for each, in finishing order. *-* reads standard input. Takes the POLICY
+FLAGS.
+
+*--out* _file_, *--force*, *--resume*
+	Write the results to a file; replace it; or run only the jobs that it lacks.
+
+*--jobs* _n_
+	Run this many at once. The default is the number of CPUs.
+
+*--cold*, *--preload* _modules_
+	Start Python anew for each job; or import these trusted modules once.
+
+*--remote* _url_, *--token-file* _file_
+	Run the jobs on *serve* workers, with this token.
+
+*--quiet*
+	Show no progress bar and no summary.
+
+## serve
+
+Offers sandboxes over HTTP: its own API, E2B's and SandboxFusion's, and a web page.
+Every request needs the token. The POLICY FLAGS apply to each profile on offer.
+
+*--listen* _host_:_port_, *--server-name* _name_
+	Where to listen (127.0.0.1:8750), and another Host to answer to.
+
+*--token-file* _file_
+	The token. Without it, one is made and printed.
+
+*--tls-cert* _file_, *--tls-key* _file_
+	Serve HTTPS with this PEM chain and key.
+
+*--profiles* _profile_...
+	The profiles on offer, the default first.
+
+*--cold*, *--preload* _modules_
+	As for *batch*.
+
+*--allow-chaos*
+	Let the page run *chaos* and *latency*.
+
+*--jobs* _n_, *--queue* _n_, *--max-sandboxes* _n_, *--max-connections* _n_
+	Bounds on runs at once, waiting runs, open sandboxes and connections.
+
+*--max-body* _size_, *--max-lifetime* _seconds_, *--header-timeout* _seconds_
+	Bounds on a request's body, an open sandbox's life and the time for headers.
+
+*--drain-timeout* _seconds_
+	The time for work in hand to finish after SIGTERM.
+
+## mcp
+
+An MCP server on standard input and output. It gives a model one open sandbox,
+under a policy that the model cannot loosen. Takes the POLICY FLAGS; the default
+profile is *agent*.
+
+## demo
+
+Runs an ordinary program and then five attacks under the available targets, and
+shows the evidence.
+
+## chaos
+
+Runs real attack programs under each target, in a disposable arena, and prints
+which succeed. A _target_ is _profile_ or _profile_@_backend_.
+
+*--profiles* _target_...
+	The default is subprocess, docker-baseline and hardened.
+
+*--wrap* [_name_=]_command_
+	Score any other sandbox: a command that runs the Python program on its
+	standard input. Repeatable.
+
+*--attacks* _name_..., *--reps* _n_
+	Which attacks to run, and how many times (3).
+
+*--ablate*
+	Run with each protection off, and with each alone.
+
+*--budget* _limit_=_value_,...
+	Add bombs just above these limits.
+
+*--expect* _file_
+	Fail when anything that this earlier report blocked is no longer blocked.
+
+*--out* _file_, *--html* _file_, *--force*
+	Write the report as JSON or as one web page; replace an existing file.
+
+## latency
+
+Times one line of Python under each target, in shuffled rounds, and compares the
+targets in pairs. *--profiles*, *--wrap*, *--out* and *--force* are as for *chaos*.
+
+*--rounds* _n_, *--seed* _n_
+	The samples of each target (100), and the seed of their order (0).
+
+*--ablate*
+	Price each protection by running without it.
+
+## profiles
+
+*profiles* [_target_...] lists each profile's limits, and the mechanism that enforces
+each on this host. Takes *--json*.
+
+## doctor
+
+Tries each kernel feature and engine, and names the fix for what is missing. Takes
+*--json*.
+
+*--fix*
+	As root, install the launcher and the AppArmor profile that Ubuntu 24.04
+	needs before it allows user namespaces.
+
+## export
+
+*export* docker|compose|kubernetes|seccomp prints a profile in that form. Takes the
+POLICY FLAGS.
+
+## cleanup
+
+Removes the cgroups, folders, containers and Pods of runs whose owner has gone.
+*--session* _name_ selects what carries that label, and *--backend* _name_ asks one
+back end only.
+
+# POLICY FLAGS
+
+A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
+
+*--profile* _name_|_file_
+	See PROFILES. The other flags override it.
+
+*--backend* _name_
+	auto, native, landlock, docker, podman, gvisor, microvm or kubernetes.
+
+*--timeout* _seconds_, *--grace* _seconds_
+	Wall time, at most 3600, and the time from SIGTERM to SIGKILL after it.
+
+*--cpu-time* _seconds_, *--lifetime* _seconds_
+	CPU time, and the life of a sandbox that stays open.
+
+*--memory* _size_, *--cpus* _n_, *--pids* _n_
+	Memory with no swap, CPUs, and processes and threads.
+
+*--nofile* _n_, *--fsize* _size_, *--stack* _size_
+	Each process's open files, largest file and stack.
+
+*--workspace* _size_, *--tmp* _size_, *--output-limit* _size_
+	The working directory, _/tmp_, and the output kept from each stream.
+
+*--env* _name_=_value_
+	Set a variable. Repeatable.
+
+*--mount* _local_:_inside_[:rw]
+	Share a file or folder, read-only unless it says rw. A writable mount has no
+	size limit, and code can leave things in it that you later run. Repeatable.
+
+*--workdir* _path_, *--user* _uid_[:_gid_]
+	The working directory's path and the user, inside.
+
+*--compile-flags* _text_
+	More flags for the C or C++ compiler.
+
+*--python* _path_
+	A venv, conda or pyenv interpreter, with its packages.
+
+*--with* _package_,..., *--requirements* _file_
+	Python packages, installed once into a cache.
+
+*--rootfs* _folder_, *--image* _name_
+	Another root file system, or a container image.
+
+*--runtime* _name_, *--kernel* _file_
+	The engine's runtime, and the kernel that microvm boots.
+
+*--network* none|full|_name_
+	Loopback only, unrestricted, or an engine's network.
+
+*--allow-host* _host_[:_port_]
+	Allow a host through the proxy. Repeatable.
+
+*--gateway* _name_=_address_, *--gateway-header* _name_=_header_
+	Offer one service on a loopback port inside, and add a header to its
+	requests outside. Repeatable.
+
+*--allow-syscall* _name_
+	Add a system call to the allow-list. Repeatable.
+
+*--cgroup-parent* _path_
+	Make the sandbox's cgroups under this one.
+
+*--best-effort*
+	Run even where a protection cannot be applied.
+
+*--session* _name_, *--audit-log* _file_|journald|syslog
+	A label for runs, and where to append each of their events.
+
+# PROFILES
+
+*hardened*
+	One untrusted snippet, and the default: a read-only root, loopback only, no
+	capabilities, a system-call allow-list, private namespaces and small limits.
+
+*agent*
+	The same protections, with room for real tools.
+
+*docker-baseline*
+	Docker's defaults with limits. It is not hardened. Its alias is *default*.
+
+*subprocess*
+	No isolation: the unsafe control.
+
+A profile file holds _key_ = _value_ lines, whose keys are the policy flags' names.
+*extends* = _profile_ names its base, which is otherwise *hardened*.
+
+# EXIT STATUS
+
+*run* exits with the program's own code, 128+N after signal N, 124 after a timeout,
+126 or 127 when the command cannot be run or found, and 125 when the fault is not
+the program's. The other commands exit with 1 after a failure and 2 after a usage
+error.
+
+# EXAMPLES
+
+Run a line of Python:
+
+	agent-sandbox run --code 'print(2 + 2)'
+
+Get the result of a command as JSON, under tighter limits:
+
+	agent-sandbox run --json --timeout 3 --memory 64m -- uname -s
+
+# SEE ALSO
+
+*bwrap*(1), *namespaces*(7), *cgroups*(7), *seccomp*(2)
