@@ -1,0 +1,86 @@
+/* A build tool: compiles the rules with libseccomp and prints them as C. Usage: compile [ARCH] */
+#include <seccomp.h>
+#include <stdio.h>
+
+#include "filter/compiled.h"
+#include "filter/rules.h"
+
+static void check(int result, const char *what)
+{
+    if (result >= 0)
+        return;
+    fprintf(stderr, "cannot compile the filter: %s: %s\n", what, strerror(-result));
+    exit(1);
+}
+
+static uint32_t action(int answer)
+{
+    return answer == ASB_RULE_ALLOW ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(answer);
+}
+
+static void add_rule(scmp_filter_ctx filter, uint32_t arch, const asb_rule *rule)
+{
+    struct scmp_arg_cmp tests[ASB_COUNT(rule->tests)];
+    unsigned count = 0;
+    for (; count < ASB_COUNT(tests) && rule->tests[count].op != ASB_ARG_ANY; count++) {
+        const asb_arg_test *test = &rule->tests[count];
+        tests[count] = test->op == ASB_ARG_NE
+                           ? SCMP_CMP(test->index, SCMP_CMP_NE, test->value)
+                           : SCMP_CMP(test->index, SCMP_CMP_MASKED_EQ, test->mask, test->value);
+    }
+    char name[ASB_SYSCALL_NAME_MAX];
+    int length;
+    for (const char *at = rule->syscalls; sscanf(at, "%31s%n", name, &length) == 1; at += length)
+        if (seccomp_syscall_resolve_name_arch(arch, name) >= 0)
+            check(seccomp_rule_add_array(filter, action(rule->answer),
+                                         seccomp_syscall_resolve_name(name), count, tests),
+                  name);
+}
+
+static void print_part(uint32_t arch, int part)
+{
+    const asb_rule_set *set = &asb_filter_rules[part];
+    scmp_filter_ctx filter = seccomp_init(action(set->otherwise));
+    FILE *bpf = tmpfile();
+    check(filter && bpf ? 0 : -ENOMEM, "start");
+    if (arch != seccomp_arch_native()) {
+        check(seccomp_arch_add(filter, arch), "architecture");
+        check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "architecture");
+    }
+    /* Another ABI (i386, x32, arm) numbers its calls differently, so none of them is made. */
+    check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "other ABIs");
+    if (part == ASB_FILTER_ALLOW_LIST)
+        check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "binary search");
+    for (size_t i = 0; i < set->count; i++)
+        add_rule(filter, arch, &set->rules[i]);
+    check(seccomp_export_bpf(filter, fileno(bpf)), "export");
+    seccomp_release(filter);
+
+    rewind(bpf);
+    printf("static const struct sock_filter part_%d[] = {\n", part);
+    for (struct sock_filter step; fread(&step, sizeof step, 1, bpf) == 1;)
+        printf("    { %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+    puts("};");
+    fclose(bpf);
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t arch = argc > 1 ? seccomp_arch_resolve_name(argv[1]) : seccomp_arch_native();
+    check(arch == SCMP_ARCH_X86_64 || arch == SCMP_ARCH_AARCH64 ? 0 : -ENOTSUP, "architecture");
+    puts("#include \"filter/compiled.h\"");
+    for (int part = 0; part < ASB_FILTER_COUNT; part++)
+        print_part(arch, part);
+    puts("const asb_compiled_filter asb_compiled_filters[] = {");
+    for (int part = 0; part < ASB_FILTER_COUNT; part++)
+        printf("    { part_%d, ASB_COUNT(part_%d) },\n", part, part);
+    printf("};\nconst uint32_t asb_audit_arch = %#x;\n", arch);
+    puts("const char asb_syscall_names[ASB_SYSCALL_COUNT][ASB_SYSCALL_NAME_MAX] = {");
+    for (int number = 0; number < ASB_SYSCALL_COUNT; number++) {
+        char *name = seccomp_syscall_resolve_num_arch(arch, number);
+        printf("    \"%s\",\n", name ? name : "");
+        free(name);
+    }
+    puts("};");
+    return fflush(stdout) == 0 ? 0 : 1;
+}
