@@ -47,7 +47,7 @@ header_deps = [
 lib_sources = []
 cli_sources = []
 guest_sources = []
-embedded = files('LICENSE')   # files and built targets, found at run time by asb_embedded_find()
+embedded = []   # files and built targets, found at run time by asb_embedded_find()
 unit_tests = [] # cmocka programs of one file each, which may call anything in the library
 
 foreach folder : [

@@ -152,6 +152,7 @@ void asb_file_request_write(asb_buf *out, const asb_file_request *request)
     asb_put_u32(out, request->mode);
     asb_put_str(out, request->path);
     asb_put_str(out, request->other);
+    asb_put_u64(out, request->max_bytes);
 }
 
 int asb_file_request_read(asb_reader *in, asb_file_request *ret)
@@ -160,6 +161,7 @@ int asb_file_request_read(asb_reader *in, asb_file_request *ret)
     ret->mode = asb_get_u32(in);
     ret->path = asb_get_str(in);
     ret->other = asb_get_str(in);
+    ret->max_bytes = asb_get_u64(in);
     return finish(in);
 }
 

@@ -24,6 +24,9 @@ enum {
 
 enum { ASB_PORTS_MAX = 16 };
 
+/* Under ASB_SETUP_INHERIT_ENV, an image's own PATH takes the place of this part of ours. */
+#define ASB_SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* HELLO. A limit of 0 means none. */
 typedef struct {
     uint32_t flags;
@@ -108,6 +111,7 @@ typedef enum {
 typedef struct {
     uint32_t op, mode;
     const char *path, *other;
+    uint64_t max_bytes; /* READ and GLOB: a file that would take the total past this is EFBIG */
 } asb_file_request;
 
 void asb_file_request_write(asb_buf *out, const asb_file_request *request);

@@ -1,0 +1,22 @@
+/* System calls that the C library does not wrap. All return a negative errno on failure. */
+#pragma once
+
+#include <sys/syscall.h>
+
+#include "base/util.h"
+
+/* fork() with CLONE_NEW* flags, or straight into a v2 cgroup. */
+int kernel_fork_with(unsigned long namespaces);
+int kernel_fork_into_cgroup(int folder_fd);
+
+/* Keeps only these capabilities (1 << CAP_X), and none that could be inherited. */
+int kernel_keep_capabilities(uint64_t kept);
+
+/* Empties the bounding set, so that no exec can grant a capability. */
+int kernel_drop_bounding_set(void);
+
+/* Makes every capability that we hold survive exec. */
+int kernel_pass_on_capabilities(void);
+
+/* Closes every descriptor above 2 but one. */
+void kernel_close_all_but(int kept_fd);

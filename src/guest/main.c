@@ -1,0 +1,38 @@
+/* The guest's executable. With no argument it is the guest, on its standard input and output. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "guest/guest.h"
+#include "guest/launch/keeper.h"
+#include "guest/modes.h"
+
+static int keep_scope(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    return asb_keeper_main();
+}
+
+int main(int argc, char **argv)
+{
+    const struct {
+        const char *name;
+        int (*main)(int argc, char **argv);
+    } modes[] = {
+        { "launch", guest_launch_main },   { "warm", guest_warm_main },
+        { "vm-init", guest_vm_init_main }, { "vm-host", guest_vm_host_main },
+        { "keeper", keep_scope },
+    };
+    /* Were one of these closed, a pipe could take its number and be overwritten in a child. */
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/", O_RDONLY | O_CLOEXEC) != fd)
+            return 1;
+    if (argc > 0 && asb_streq(argv[0], "/init") && guest_vm_init_main)
+        return guest_vm_init_main(argc - 1, argv + 1);
+    if (argc < 2)
+        guest_serve(&(guest_host){ .in_fd = STDIN_FILENO, .out_fd = STDOUT_FILENO });
+    for (size_t i = 0; i < ASB_COUNT(modes); i++)
+        if (asb_streq(argv[1], modes[i].name) && modes[i].main)
+            return modes[i].main(argc - 2, argv + 2);
+    fputs("This program is part of agent-sandbox, which starts it as needed.\n", stderr);
+    return 2;
+}

@@ -1,0 +1,194 @@
+/* Reading what the sandbox uses. */
+#include "guest/meter.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "base/io.h"
+#include "base/path.h"
+
+enum { TMPFS = 0x01021994, DEPTH_MAX = 32, FILES_MAX = 200000 };
+
+void guest_meter_open_own(guest_cgroup *cgroup)
+{
+    static const struct {
+        guest_cgroup_file file;
+        const char *path;
+    } places[] = {
+        { GUEST_CG_OOM, "memory.events" },
+        { GUEST_CG_OOM, "memory/memory.oom_control" },
+        { GUEST_CG_PEAK, "memory.peak" },
+        { GUEST_CG_PEAK, "memory/memory.max_usage_in_bytes" },
+        { GUEST_CG_PIDS_EVENTS, "pids.events" },
+        { GUEST_CG_PIDS_EVENTS, "pids/pids.events" },
+        { GUEST_CG_CPU_STAT, "cpu.stat" },
+        { GUEST_CG_CPU_NS, "cpuacct/cpuacct.usage" },
+    };
+    ASB_AUTO_CLOSE int root_fd = open("/sys/fs/cgroup", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; i < ASB_COUNT(places) && root_fd >= 0; i++)
+        if (cgroup->fds[places[i].file] < 0)
+            cgroup->fds[places[i].file] = openat(root_fd, places[i].path, O_RDONLY | O_CLOEXEC);
+}
+
+static uint64_t read_counter(const guest_cgroup *cgroup, guest_cgroup_file file, const char *key)
+{
+    char text[512];
+    ssize_t size = cgroup->fds[file] < 0 ? 0 : pread(cgroup->fds[file], text, sizeof text - 1, 0);
+    text[ASB_MAX(size, 0)] = '\0';
+    return asb_keyed_number(text, key);
+}
+
+uint64_t guest_meter_oom_kills(const guest_cgroup *cgroup)
+{
+    return read_counter(cgroup, GUEST_CG_OOM, "oom_kill");
+}
+
+uint64_t guest_meter_refused_forks(const guest_cgroup *cgroup)
+{
+    return read_counter(cgroup, GUEST_CG_PIDS_EVENTS, "max");
+}
+
+uint64_t guest_meter_peak_bytes(const guest_cgroup *cgroup)
+{
+    return read_counter(cgroup, GUEST_CG_PEAK, "");
+}
+
+uint64_t guest_meter_cpu_ns(const guest_cgroup *cgroup)
+{
+    return read_counter(cgroup, GUEST_CG_CPU_NS, "") +
+           read_counter(cgroup, GUEST_CG_CPU_STAT, "usage_usec") * 1000;
+}
+
+static void add_process(void *userdata, const guest_process *process)
+{
+    guest_usage *usage = userdata;
+    usage->tasks += ASB_MAX(process->threads, 1U);
+    usage->cpu_ns += process->cpu_ns;
+    usage->resident_bytes += process->resident_bytes;
+    if (!process->dead && process->resident_bytes >= usage->largest.resident_bytes)
+        usage->largest = *process;
+}
+
+guest_usage guest_meter_processes(const guest *g, const guest_tree *tree)
+{
+    guest_usage usage = { 0 };
+    guest_processes_each(g, tree, add_process, &usage);
+    return usage;
+}
+
+static uint64_t tmpfs_bytes(int fd)
+{
+    struct statfs info;
+    if (fd < 0 || fstatfs(fd, &info) < 0 || info.f_type != TMPFS)
+        return 0;
+    return (info.f_blocks - info.f_bfree) * (uint64_t)info.f_bsize;
+}
+
+typedef struct {
+    const guest *g;
+    uint64_t private_bytes, shared_bytes;
+} shares;
+
+/* Pages that processes share after a fork count once, and those of libraries not at all. */
+static void add_share(void *userdata, const guest_process *process)
+{
+    shares *sum = userdata;
+    char path[40], text[2048];
+    snprintf(path, sizeof path, "%d/smaps_rollup", process->pid);
+    if (asb_read_text(sum->g->proc_fd, path, text, sizeof text) <= 0 || !strstr(text, "Pss_Anon")) {
+        sum->private_bytes += process->resident_bytes;
+        return;
+    }
+    sum->private_bytes +=
+        (asb_keyed_number(text, "Pss_Anon:") + asb_keyed_number(text, "SwapPss:")) * ASB_KIB;
+    sum->shared_bytes += asb_keyed_number(text, "Pss_Shmem:") * ASB_KIB;
+}
+
+uint64_t guest_meter_memory(const guest *g, const guest_usage *usage)
+{
+    uint64_t files = 0;
+    if (!g->scratch) /* otherwise these are the host's, and shared */
+        files = tmpfs_bytes(g->work_fd) + tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd);
+    if (usage->resident_bytes + files <= g->setup.memory_bytes)
+        return usage->resident_bytes + files;
+    shares sum = { g, 0, 0 };
+    guest_processes_each(g, NULL, add_share, &sum);
+    /* A mapped file of ours is in both figures. */
+    return sum.private_bytes + ASB_MAX(sum.shared_bytes, files);
+}
+
+static bool is_full(int fd)
+{
+    struct statfs info;
+    return fd >= 0 && fstatfs(fd, &info) == 0 &&
+           ((info.f_blocks > 0 && info.f_bavail == 0) || (info.f_files > 0 && info.f_ffree == 0));
+}
+
+uint32_t guest_meter_full_disks(const guest *g)
+{
+    if (g->setup.workspace_bytes == 0)
+        return 0;
+    return (is_full(g->work_fd) ? ASB_HIT_WORKSPACE : 0) |
+           (is_full(g->tmp_fd) || is_full(g->shm_fd) ? ASB_HIT_TMP : 0);
+}
+
+typedef struct {
+    dev_t device;
+    uint64_t bytes, size_sought, files;
+    unsigned depth;
+    bool found, incomplete;
+} survey;
+
+static void survey_folder(survey *s, int dir_fd, const char *name);
+
+static int survey_entry(void *userdata, int dir_fd, const char *name, unsigned char type)
+{
+    (void)type;
+    survey *s = userdata;
+    struct stat info = { 0 };
+    if (fstatat(dir_fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        s->incomplete |= errno != ENOENT;
+    else if (S_ISDIR(info.st_mode) && info.st_dev == s->device)
+        survey_folder(s, dir_fd, name);
+    else if (S_ISREG(info.st_mode) && (uint64_t)info.st_size == s->size_sought)
+        s->found = true;
+    s->incomplete |= ++s->files > FILES_MAX;
+    s->bytes += ASB_MAX((uint64_t)info.st_blocks * 512, (uint64_t)512);
+    return s->files > FILES_MAX;
+}
+
+static void survey_folder(survey *s, int dir_fd, const char *name)
+{
+    ASB_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0 || s->depth >= DEPTH_MAX) {
+        s->incomplete |= fd >= 0 || errno == EACCES;
+        return;
+    }
+    s->device = info.st_dev;
+    s->depth++;
+    asb_each_entry(fd, survey_entry, s);
+    s->depth--;
+}
+
+uint64_t guest_meter_disk_bytes(const guest *g)
+{
+    survey s = { .size_sought = UINT64_MAX };
+    survey_folder(&s, g->work_fd, g->scratch ? g->scratch : ".");
+    return s.incomplete ? UINT64_MAX : s.bytes; /* what cannot be measured counts as too much */
+}
+
+bool guest_meter_file_at_limit(const guest *g)
+{
+    survey s = { .size_sought = g->setup.fsize_bytes };
+    const int folders[] = { g->work_fd, g->tmp_fd };
+    for (size_t i = 0; i < ASB_COUNT(folders) && s.size_sought > 0; i++) {
+        uint64_t used = tmpfs_bytes(folders[i]);
+        if (used >= s.size_sought || (used == 0 && i == 0))
+            survey_folder(&s, folders[i], ".");
+    }
+    return s.found;
+}

@@ -1,0 +1,34 @@
+/* Reading what the sandbox uses: from the kernel's counters where there are any, else by looking.
+ */
+#pragma once
+
+#include "guest/processes.h"
+
+/* Opens the counters of the cgroup that a container sees as its root. */
+void guest_meter_open_own(guest_cgroup *cgroup);
+
+/* Each is 0 where the cgroup has no such counter. */
+uint64_t guest_meter_oom_kills(const guest_cgroup *cgroup);
+uint64_t guest_meter_refused_forks(const guest_cgroup *cgroup);
+uint64_t guest_meter_peak_bytes(const guest_cgroup *cgroup);
+uint64_t guest_meter_cpu_ns(const guest_cgroup *cgroup);
+
+typedef struct {
+    uint64_t tasks, cpu_ns, resident_bytes;
+    guest_process largest;
+} guest_usage;
+
+/* Adds up the living processes of `tree` (NULL: all). */
+guest_usage guest_meter_processes(const guest *g, const guest_tree *tree);
+
+/* The memory that a cgroup would charge, given the whole sandbox's usage. Exact only when over. */
+uint64_t guest_meter_memory(const guest *g, const guest_usage *usage);
+
+/* ASB_HIT_WORKSPACE and ASB_HIT_TMP, for each file system that is full. */
+uint32_t guest_meter_full_disks(const guest *g);
+
+/* The space that the files under the scratch folder, or else the working directory, take. */
+uint64_t guest_meter_disk_bytes(const guest *g);
+
+/* Whether some file has grown to exactly the largest size allowed. */
+bool guest_meter_file_at_limit(const guest *g);

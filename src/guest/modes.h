@@ -1,0 +1,14 @@
+/* What the guest's executable can be started as. Each takes the words after its name. */
+#pragma once
+
+/* "launch": reads a plan from descriptor 0 and builds a native sandbox around the guest. */
+int guest_launch_main(int argc, char **argv);
+
+/* "warm": the resident launcher of a warm template. */
+int guest_warm_main(int argc, char **argv) __attribute__((weak));
+
+/* "vm-init", or started as /init: the first process of a microVM. */
+int guest_vm_init_main(int argc, char **argv) __attribute__((weak));
+
+/* "vm-host": confines a microVM's QEMU. */
+int guest_vm_host_main(int argc, char **argv) __attribute__((weak));

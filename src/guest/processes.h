@@ -1,0 +1,36 @@
+/* Finding and ending the sandbox's processes, with no fork and no allocation. */
+#pragma once
+
+#include "guest/guest.h"
+
+typedef struct {
+    pid_t pid, parent, session;
+    bool dead; /* a zombie with no thread left */
+    uint32_t threads;
+    uint64_t cpu_ns; /* its own, and that of the children it has waited for */
+    uint64_t resident_bytes;
+} guest_process;
+
+/* One command's processes. */
+typedef struct {
+    pid_t leader;
+    uint32_t id;
+} guest_tree;
+
+int guest_processes_init(guest *g);
+
+/* Visits each process of `tree` or, for NULL, of the sandbox. The guest is never among them. */
+typedef void guest_process_fn(void *userdata, const guest_process *process);
+void guest_processes_each(const guest *g, const guest_tree *tree, guest_process_fn *visit,
+                          void *userdata);
+
+bool guest_tree_holds(const guest *g, const guest_tree *tree, const guest_process *process);
+
+/* Signals each process of `tree` (NULL: all), and says whether there was any. */
+bool guest_processes_signal(const guest *g, const guest_tree *tree, int signal);
+
+/* Kills and reaps every process. */
+void guest_processes_end_all(guest *g);
+
+/* The value of g->tag_resource that marks the processes of command number `id`. */
+uint64_t guest_tree_tag(const guest *g, uint32_t id);
