@@ -111,6 +111,10 @@ int asb_link_spawn(asb_link *link, const char *path, const char *const *argv,
  */
 int asb_link_spawn_guest(asb_link *link, const char *mode, asb_error *err);
 
+/* The same, with up to 8 more descriptors, which it gets as 3, 4 and so on. */
+int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *fds, size_t fd_count,
+                              asb_error *err);
+
 /* Where this build's launcher is looked for; `index` counts from 0. False past the last. */
 bool asb_launcher_path(size_t index, char ret_path[PATH_MAX]);
 
@@ -123,4 +127,11 @@ enum {
 };
 int asb_link_check_settings(const asb_link *link, unsigned takes, asb_error *err);
 
-#define ASB_SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+/* For a boundary with no storage of its own: a private working directory under $TMPDIR. */
+int asb_link_use_temp_workdir(asb_link *link, asb_error *err);
+
+/*
+ * Picks host ids that nobody else uses, when the caller may become any user. False when it may
+ * not, and the ids are then the caller's own.
+ */
+bool asb_pick_host_ids(uint32_t *ret_uid, uint32_t *ret_gid);

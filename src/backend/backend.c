@@ -1,0 +1,74 @@
+/* The list of back ends, and the choice among them. */
+#include "backend/backend.h"
+
+#define BACKENDS(X)                                                                                \
+    X(native) X(subprocess) X(landlock) X(docker) X(podman) X(gvisor) X(microvm) X(kubernetes)
+#define DECLARE(name) extern const asb_backend asb_backend_##name __attribute__((weak));
+#define ADDRESS(name) &asb_backend_##name,
+
+BACKENDS(DECLARE)
+
+static const asb_backend *const backends[] = { BACKENDS(ADDRESS) };
+
+const asb_backend *asb_backend_at(size_t index)
+{
+    for (size_t i = 0; i < ASB_COUNT(backends); i++)
+        if (backends[i] && index-- == 0)
+            return backends[i];
+    return NULL;
+}
+
+const asb_backend *asb_backend_find(const char *name)
+{
+    const asb_backend *backend;
+    for (size_t i = 0; (backend = asb_backend_at(i)); i++)
+        if (asb_streq(backend->name, name))
+            break;
+    return backend;
+}
+
+static bool is_installed(const char *program)
+{
+    char path[PATH_MAX];
+    return asb_find_program(program, NULL, path) == 0;
+}
+
+static const char *automatic_choice(const asb_policy *policy)
+{
+    if (policy->level == ASB_LEVEL_NONE)
+        return "subprocess";
+    if (policy->level == ASB_LEVEL_HARDENED && !policy->image && !policy->runtime)
+        return "native";
+    return !is_installed("docker") && is_installed("podman") ? "podman" : "docker";
+}
+
+int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_error *err)
+{
+    const char *name =
+        asb_streq(policy->backend, "auto") ? automatic_choice(policy) : policy->backend;
+    const asb_backend *backend = asb_backend_find(name);
+    if (!backend)
+        return asb_usage(
+            err, "use auto, native, landlock, docker, podman, gvisor, microvm or kubernetes",
+            "unknown back end '%s'", name);
+    if (policy->level == ASB_LEVEL_NONE && !asb_streq(name, "subprocess"))
+        return asb_usage(err, "name another profile, or drop --backend",
+                         "profile '%s' applies no protection, so it cannot run on %s",
+                         policy->profile, name);
+    *ret = backend;
+    return 0;
+}
+
+const asb_backend *asb_backend_fallback(const asb_policy *policy)
+{
+    /* These two name the host's own programs, which an image would silently replace. */
+    if (!asb_streq(policy->backend, "auto") || policy->python || policy->rootfs)
+        return NULL;
+    const char *const engines[] = { "docker", "podman" };
+    for (size_t i = 0; i < ASB_COUNT(engines); i++) {
+        const asb_backend *engine = asb_backend_find(engines[i]);
+        if (engine && engine->probe(policy, NULL) == 0)
+            return engine;
+    }
+    return NULL;
+}

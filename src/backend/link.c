@@ -1,0 +1,154 @@
+/* What every back end's link starts with. */
+#include <stdio.h>
+
+#include "backend/root.h"
+#include "filter/filter.h"
+
+static void size_thread_pools(asb_strv *env, uint32_t cpus)
+{
+    static const char *const names[] = {
+        "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
+        "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",   "GOMAXPROCS",      "PYTHON_CPU_COUNT",
+    };
+    for (size_t i = 0; i < ASB_COUNT(names) && cpus > 0; i++)
+        asb_strv_printf(env, "%s=%u", names[i], cpus);
+}
+
+void asb_link_prepend_path(asb_link *link, const char *folder)
+{
+    const char *rest = asb_strv_get_env(&link->setup.env, "PATH");
+    ASB_AUTO_BUF asb_buf path = { 0 };
+    asb_buf_printf(&path, "PATH=%s:%s", folder, rest ? rest : ASB_SYSTEM_PATH);
+    link->setup.env.failed |= path.failed;
+    asb_strv_put_env(&link->setup.env, asb_buf_str(&path));
+}
+
+static void set_home(asb_link *link, const char *home, const char *tmp)
+{
+    asb_strv *env = &link->setup.env;
+    char path[PATH_MAX];
+    asb_strv_set_env(env, "HOME", home);
+    /* Caches are not the program's work, so they stay out of its working directory. */
+    snprintf(path, sizeof path, "%s/.cache", tmp);
+    asb_strv_set_env(env, "XDG_CACHE_HOME", path);
+    snprintf(path, sizeof path, "%s/.local/bin:" ASB_SYSTEM_PATH, home);
+    asb_strv_set_env(env, "PATH", path);
+    for (size_t i = link->policy->path_prefix.count; i-- > 0;)
+        asb_link_prepend_path(link, link->policy->path_prefix.items[i]);
+}
+
+static void make_environment(asb_link *link)
+{
+    const asb_policy *policy = link->policy;
+    asb_strv *env = &link->setup.env;
+    size_thread_pools(env, link->setup.cpus);
+    bool callers = policy->level == ASB_LEVEL_NONE || policy->off & ASB_BIT(ASB_P_ENVIRONMENT);
+    for (char **entry = environ; callers && *entry; entry++)
+        if (strchr(*entry, '='))
+            asb_strv_put_env(env, *entry);
+    /* What waits in an interpreter's buffer is lost when the program is killed. */
+    asb_strv_put_env(env, "PYTHONUNBUFFERED=1");
+    if (policy->level == ASB_LEVEL_NONE)
+        return;
+    asb_strv_put_env(env, "LANG=C.UTF-8");
+    set_home(link, policy->workdir, "/tmp");
+}
+
+void asb_link_init(asb_link *link)
+{
+    static const struct {
+        asb_protection protection;
+        const char *mechanism;
+        uint32_t setup_flag, filter_parts;
+    } common[] = {
+        { ASB_P_SECCOMP, "allow-list", 0, 1U << ASB_FILTER_ALLOW_LIST },
+        { ASB_P_SUPERVISOR, "seccomp", ASB_SETUP_SHIELD, 1U << ASB_FILTER_GUARD },
+        { ASB_P_NO_NEW_PRIVS, "prctl", ASB_SETUP_NO_NEW_PRIVS },
+        { ASB_P_CAPABILITIES, NULL, ASB_SETUP_DROP_CAPS },
+        { ASB_P_ENVIRONMENT, "clean" },
+        { ASB_P_NOFILE, "rlimit" },
+        { ASB_P_FSIZE, "rlimit" },
+        { ASB_P_CPU_TIME, "supervisor" },
+        { ASB_P_WALL, "supervisor" },
+        { ASB_P_OUTPUT, "supervisor" },
+        { ASB_P_FILE_OUT, "supervisor" },
+    };
+    const asb_policy *policy = link->policy;
+    const asb_protections wanted = asb_policy_protections(policy);
+    asb_setup *setup = &link->setup;
+    link->stream_fd = link->child.pid_fd = -1;
+    link->start_ms = 30000;
+    for (size_t i = 0; i < ASB_COUNT(common); i++) {
+        if (!(wanted & ASB_BIT(common[i].protection)))
+            continue;
+        link->enforced.by[common[i].protection] = common[i].mechanism;
+        setup->flags |= common[i].setup_flag;
+        link->filter_parts |= common[i].filter_parts;
+    }
+    setup->flags |= (link->one_shot ? ASB_SETUP_ONE_SHOT : 0) |
+                    (policy->off & ASB_BIT(ASB_P_WALL) ? ASB_SETUP_LEAVE_ORPHANS : 0) |
+                    (policy->off & ASB_BIT(ASB_P_FILE_OUT) ? ASB_SETUP_NAIVE_FILES : 0);
+    for (size_t i = 0; i < policy->mount_count && wanted & ASB_BIT(ASB_P_FILESYSTEM); i++)
+        if (policy->mounts[i].writable)
+            link->filter_parts |= 1U << ASB_FILTER_NO_SETID;
+
+    setup->nofile = wanted & ASB_BIT(ASB_P_NOFILE) ? policy->nofile : 0;
+    setup->fsize_bytes = wanted & ASB_BIT(ASB_P_FSIZE) ? policy->fsize_bytes : 0;
+    setup->stack_bytes = policy->stack_bytes;
+    setup->cpus = wanted & ASB_BIT(ASB_P_CPUS) ? (uint32_t)((policy->millicpus + 999) / 1000) : 0;
+    setup->memory_bytes = wanted & ASB_BIT(ASB_P_MEMORY) ? policy->memory_bytes : 0;
+    setup->pids = wanted & ASB_BIT(ASB_P_PIDS) ? policy->pids : 0;
+    setup->workspace_bytes = wanted & ASB_BIT(ASB_P_WORKSPACE) ? policy->workspace_bytes : 0;
+    make_environment(link);
+}
+
+int asb_link_use_temp_workdir(asb_link *link, asb_error *err)
+{
+    const char *base = getenv("TMPDIR");
+    char scratch[PATH_MAX], tmp[PATH_MAX + 8];
+    snprintf(scratch, sizeof scratch, "%s/agent-sandbox-%s", base && *base == '/' ? base : "/tmp",
+             link->id);
+    if (asprintf(&link->workdir, "%s/work", scratch) < 0) {
+        link->workdir = NULL;
+        return asb_no_memory(err);
+    }
+    link->setup.flags |= ASB_SETUP_TEMP_WORKDIR;
+    if (link->policy->level == ASB_LEVEL_NONE)
+        return 0;
+    snprintf(tmp, sizeof tmp, "%s/tmp", scratch);
+    asb_strv_set_env(&link->setup.env, "TMPDIR", tmp);
+    set_home(link, link->workdir, tmp);
+    return 0;
+}
+
+static const char *engine_setting(const asb_policy *policy)
+{
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (policy->mounts[i].volume)
+            return "a volume in --mount";
+    if (policy->network && !asb_streq(policy->network, "none") &&
+        !asb_streq(policy->network, "full"))
+        return "a named --network";
+    return policy->image ? "--image" : policy->runtime ? "--runtime" : NULL;
+}
+
+int asb_link_check_settings(const asb_link *link, unsigned takes, asb_error *err)
+{
+    const asb_policy *policy = link->policy;
+    const struct {
+        unsigned bit;
+        const char *setting, *remedy;
+    } checks[] = {
+        { ASB_TAKES_IMAGE, engine_setting(policy), "drop it, or use --backend docker" },
+        { ASB_TAKES_ROOT, policy->rootfs ? "--rootfs" : NULL, "drop it, or use --backend native" },
+        { ASB_TAKES_MOUNTS, policy->mount_count ? "--mount" : NULL,
+          "use --file-in and --file-out" },
+        { ASB_TAKES_PYTHON, policy->python ? "--python" : NULL,
+          "drop it, or use --backend native" },
+    };
+    for (size_t i = 0; i < ASB_COUNT(checks); i++)
+        if (checks[i].setting && !(takes & checks[i].bit))
+            return asb_usage(err, checks[i].remedy, "the %s back end cannot honour %s",
+                             link->backend->name, checks[i].setting);
+    return 0;
+}
