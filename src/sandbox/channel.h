@@ -22,12 +22,6 @@ int asb_channel_tell(asb_channel *channel, asb_frame_type type, const uint32_t *
                      size_t count);
 
 /*
- * A descriptor that is readable while asb_channel_next() would not block, for a thread that also
- * waits on a socket. The channel owns it. Only for sessions that have their own thread.
- */
-int asb_channel_ready_fd(asb_channel *channel);
-
-/*
  * Releases it. If the guest has not ended it, the guest is told to give it up; a connection first
  * delivers what was written. Accepts NULL.
  */

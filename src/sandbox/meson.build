@@ -1,9 +1,8 @@
-foreach name : [
-  'capture.c', 'channel.c', 'compile.c', 'files_in.c', 'files_out.c', 'hints.c', 'job.c', 'job_json.c',
-  'language.c', 'process.c', 'result.c', 'result_json.c', 'result_files.c', 'run.c', 'sandbox.c',
-  'session.c', 'tunnel.c', 'file_calls.c', 'command.c', 'outcome.c',
-]
-  if fs.exists(name)
-    lib_sources += files(name)
-  endif
-endforeach
+lib_sources += files(
+  'capture.c', 'channel.c', 'compile.c', 'file_request.c', 'files_in.c', 'files_out.c', 'hints.c',
+  'job.c', 'job_json.c', 'language.c', 'open.c', 'outcome.c', 'process.c', 'program.c', 'result.c',
+  'result_files.c', 'result_json.c', 'run.c', 'sandbox.c', 'session.c',
+)
+if fs.exists('tunnel.c')
+  lib_sources += files('tunnel.c')
+endif

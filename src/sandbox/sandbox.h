@@ -32,5 +32,18 @@ int asb_run_compiled(const asb_policy *policy, const asb_job *job, const asb_buf
 const asb_policy *asb_sandbox_policy(const asb_sandbox *sandbox);
 const asb_link *asb_sandbox_link(const asb_sandbox *sandbox);
 
+/* The sandbox's audit trail, or NULL. It lives until the sandbox is closed. */
+struct asb_audit *asb_sandbox_audit(asb_sandbox *sandbox);
+
+/* Adds ASB_HIT_NETWORK and its hints for what the proxy has refused since the last result. */
+void asb_sandbox_report_network(asb_sandbox *sandbox, asb_result *result);
+
+/* asb_process_write() that gives up with -ETIMEDOUT. */
+int asb_process_write_until(asb_process *process, const void *data, size_t size,
+                            uint64_t deadline_ns, asb_error *err);
+
+ASB_DEFINE_AUTO(asb_process, asb_process_free)
+#define ASB_AUTO_PROCESS ASB_AUTO(asb_process_freep)
+
 ASB_DEFINE_AUTO(asb_sandbox, asb_sandbox_close)
 #define ASB_AUTO_SANDBOX ASB_AUTO(asb_sandbox_closep)

@@ -1,0 +1,351 @@
+/* Driving one command: its input, its output, and the host's own deadline for it. */
+#include "sandbox/process.h"
+
+#include <endian.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+
+enum { WATCH_STDIN, WATCH_RESIZE, WATCH_CANCEL };
+
+static bool take_output(asb_process *process, asb_frame *frame)
+{
+    asb_capture *capture = &process->captures[frame->type == ASB_F_STDERR];
+    uint64_t before = capture->total;
+    asb_capture_add(capture, frame->body.at, frame->body.left);
+    if (capture->limit > 0 && !process->stream_all)
+        frame->body.left =
+            (size_t)ASB_MIN(frame->body.left, capture->limit - ASB_MIN(before, capture->limit));
+    bool streamed = process->on_output && frame->body.left > 0;
+    if (streamed && process->stalled_ns == 0)
+        process->stalled_ns = asb_now_ns();
+    return streamed;
+}
+
+static void take_end(asb_process *process, asb_reader *body)
+{
+    uint32_t code = asb_get_u32(body);
+    bool never_forked = code > 0 && body->left == 0;
+    process->error =
+        code > ASB_ERRNO_MAX || (!never_forked && asb_exit_read(body, &process->exit) < 0)
+            ? -EBADMSG
+            : -(int)code;
+    process->over = true;
+}
+
+static bool filter(void *owner, asb_frame *frame)
+{
+    asb_process *process = owner;
+    if (frame->type == ASB_F_DATA || frame->type == ASB_F_STDERR)
+        return take_output(process, frame);
+    if (frame->type == ASB_F_STARTED)
+        process->pid = (int)(asb_get_u32(&frame->body) & INT32_MAX);
+    else if (frame->type == ASB_F_END)
+        take_end(process, &frame->body);
+    return false;
+}
+
+static void tell(asb_process *process, asb_frame_type type, const void *body, size_t size)
+{
+    asb_session_send(process->channel->session, process->channel->id, type, body, size);
+}
+
+static void feed_input(asb_process *process, bool readable)
+{
+    asb_channel *channel = process->channel;
+    asb_buf *input = &process->input;
+    if (process->input_at < input->size)
+        process->input_at += asb_channel_offer(channel, input->data + process->input_at,
+                                               input->size - process->input_at);
+    size_t room = asb_channel_room(channel);
+    if (readable && room > 0) {
+        char chunk[65536];
+        ssize_t got = read(process->stdin_fd, chunk, ASB_MIN(room, sizeof chunk));
+        if (got > 0)
+            asb_channel_offer(channel, chunk, (size_t)got);
+        else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+            process->stdin_fd = -1;
+    }
+    if (process->input_at == input->size && process->stdin_fd < 0 && !process->stdin_open &&
+        !ASB_TAKE(process->input_ended, true))
+        tell(process, ASB_F_EOF, NULL, 0);
+}
+
+static void pass_on_size(asb_process *process)
+{
+    struct winsize size;
+    if (read(process->resize_fd, &size, sizeof size) != sizeof size) {
+        process->resize_fd = -1;
+        return;
+    }
+    const uint32_t body[] = { htobe32(size.ws_row), htobe32(size.ws_col) };
+    tell(process, ASB_F_RESIZE, body, sizeof body);
+}
+
+static uint64_t service(void *owner)
+{
+    asb_process *process = owner;
+    asb_channel *channel = process->channel;
+    asb_session *session = channel->session;
+    struct pollfd *watches = channel->watches;
+    feed_input(process, watches[WATCH_STDIN].revents);
+    if (watches[WATCH_RESIZE].revents)
+        pass_on_size(process);
+    if (watches[WATCH_CANCEL].revents) {
+        process->cancel_fd = -1;
+        process->cancelled = true;
+        process->deadline_ns = asb_now_ns() + session->slack_ns;
+        tell(process, ASB_F_CANCEL, NULL, 0);
+    }
+    watches[WATCH_STDIN] =
+        (struct pollfd){ asb_channel_room(channel) ? process->stdin_fd : -1, POLLIN, 0 };
+    watches[WATCH_RESIZE] = (struct pollfd){ process->resize_fd, POLLIN, 0 };
+    watches[WATCH_CANCEL] = (struct pollfd){ process->cancel_fd, POLLIN | POLLRDHUP, 0 };
+
+    /* END comes after the output, so the guest is not late while we are the ones who are slow. */
+    if (process->stalled_ns > 0)
+        return asb_now_ns() + ASB_SECOND;
+    struct pollfd unread = { session->stream_fd, POLLIN, 0 };
+    if (asb_now_ns() >= process->deadline_ns) {
+        /* If we were the ones who were stopped, its answer is waiting. It gets one chance. */
+        if (poll(&unread, 1, 0) > 0 && !ASB_TAKE(process->reprieved, true))
+            process->deadline_ns = asb_now_ns() + session->slack_ns;
+        else
+            asb_session_lose(session, -ETIMEDOUT,
+                             "the sandbox did not end the program at its deadline");
+    }
+    return process->deadline_ns;
+}
+
+static const asb_channel_ops process_ops = { filter, service };
+
+void asb_process_free(asb_process *process)
+{
+    if (!process)
+        return;
+    if (process->channel) {
+        asb_channel_tell(process->channel, ASB_F_EOF, NULL, 0);
+        asb_channel_detach(process->channel);
+    }
+    asb_result_free(process->result);
+    asb_program_free(&process->program);
+    asb_strv_free(&process->files_out);
+    free(process->cwd);
+    asb_capture_free(&process->captures[0]);
+    asb_capture_free(&process->captures[1]);
+    asb_buf_free(&process->input);
+    asb_sandbox_release(process->sandbox);
+    free(process);
+}
+
+int asb_process_from_result(asb_sandbox *sandbox, asb_result *result, asb_process **ret,
+                            asb_error *err)
+{
+    asb_process *process = result ? malloc(sizeof *process) : NULL;
+    if (!process) {
+        asb_result_free(result);
+        return asb_no_memory(err);
+    }
+    *process = (asb_process){ .sandbox = sandbox, .result = result, .started_ns = asb_now_ns() };
+    asb_sandbox_hold(sandbox);
+    *ret = process;
+    return 0;
+}
+
+static bool copy_text(char **to, const char *from)
+{
+    return !from || (*to = strdup(from));
+}
+
+static int adopt_job(asb_process *process, const asb_job *job, asb_error *err)
+{
+    const asb_sandbox *sandbox = process->sandbox;
+    const asb_policy *policy = sandbox->policy;
+    process->wall_ms = asb_job_wall_ms(job, policy);
+    process->on_output = job->on_output;
+    process->output_userdata = job->output_userdata;
+    process->stream_all = job->stream_all || job->tty;
+    process->stdin_open = job->stdin_open;
+    process->stdin_fd = job->stdin_fd;
+    process->resize_fd = job->resize_fd;
+    process->cancel_fd = sandbox->link.one_shot ? -1 : job->cancel_fd; /* else the session has it */
+    process->captures[0].limit = process->captures[1].limit =
+        asb_policy_wants(policy, ASB_P_OUTPUT) ? policy->output_bytes : 0;
+    asb_buf_add(&process->input, job->input.data, job->input.size);
+    asb_strv_extend(&process->files_out, asb_strv_items(&job->files_out));
+    bool copied = copy_text(&process->cwd, job->cwd) &&
+                  copy_text(&process->result->id_json, job->id_json) &&
+                  copy_text(&process->result->meta_json, job->meta_json);
+    return copied && !process->input.failed && !process->files_out.failed ? 0 : asb_no_memory(err);
+}
+
+static int send_exec(asb_process *process, const asb_job *job, asb_error *err)
+{
+    asb_sandbox *sandbox = process->sandbox;
+    const asb_policy *policy = sandbox->policy;
+    ASB_AUTO_STRV asb_strv env = { 0 };
+    if (job->tty)
+        asb_strv_add(&env, "TERM=xterm-256color");
+    asb_strv_extend(&env, asb_strv_items(&policy->env));
+    asb_strv_extend(&env, asb_strv_items(&job->env));
+    const asb_exec exec = {
+        .flags = sandbox->exec_flags | (job->tty ? ASB_EXEC_TTY : 0),
+        .rows = job->rows,
+        .columns = job->columns,
+        .timeout_ms = process->wall_ms,
+        .grace_ms = policy->grace_ms,
+        .cpu_time_ms = asb_policy_wants(policy, ASB_P_CPU_TIME) ? policy->cpu_time_ms : 0,
+        .cwd = job->cwd,
+        .argv = process->program.argv,
+        .env = env,
+    };
+    ASB_AUTO_BUF asb_buf body = { 0 };
+    asb_exec_write(&body, &exec);
+    process->deadline_ns = process->wall_ms == 0
+                               ? ASB_NEVER
+                               : asb_deadline_ns((int64_t)(process->wall_ms + policy->grace_ms)) +
+                                     sandbox->session.slack_ns;
+    int r = asb_channel_open(&sandbox->session, ASB_F_EXEC, &body, &process_ops, process,
+                             &process->channel);
+    return r < 0 ? asb_sandbox_explain(sandbox, r, err) : 0;
+}
+
+int asb_process_start(asb_sandbox *sandbox, const asb_job *job, const asb_buf *compiled,
+                      asb_process **ret, asb_error *err)
+{
+    ASB_AUTO_PROCESS asb_process *process = NULL;
+    int r = asb_process_from_result(sandbox, asb_result_new(sandbox->policy), &process, err);
+    if (r < 0 || (r = adopt_job(process, job, err)) < 0 ||
+        (r = asb_program_prepare(sandbox, job, compiled, &process->program, err)) < 0 ||
+        (r = asb_sandbox_log_command(sandbox, job, &process->program.argv, err)) < 0 ||
+        (r = send_exec(process, job, err)) < 0)
+        return r;
+    *ret = ASB_TAKE(process, NULL);
+    return 0;
+}
+
+int asb_process_pid(const asb_process *process)
+{
+    asb_session *session = &process->sandbox->session;
+    pthread_mutex_lock(&session->lock);
+    uint64_t deadline_ns = asb_deadline_ns(ASB_PATIENCE_MS);
+    while (process->channel && process->pid == 0 && !process->over && !session->ended &&
+           asb_session_wait(session, &process->channel->changed, deadline_ns)) {
+    }
+    int pid = process->pid;
+    pthread_mutex_unlock(&session->lock);
+    return pid;
+}
+
+static int explain(asb_process *process, int code, asb_error *err)
+{
+    if (code == 0)
+        return 0;
+    if (code == -ETIMEDOUT)
+        return asb_fail(err, code, NULL, "the program is not reading its input");
+    if (!asb_sandbox_alive(process->sandbox))
+        return asb_sandbox_explain(process->sandbox, code, err);
+    return asb_fail(err, -EPIPE, NULL, "the program has ended");
+}
+
+static int tell_numbers(asb_process *process, asb_frame_type type, const uint32_t *numbers,
+                        size_t count, asb_error *err)
+{
+    return explain(
+        process,
+        process->channel ? asb_channel_tell(process->channel, type, numbers, count) : -EPIPE, err);
+}
+
+int asb_process_write_until(asb_process *process, const void *data, size_t size,
+                            uint64_t deadline_ns, asb_error *err)
+{
+    if (!process->channel)
+        return explain(process, -EPIPE, err);
+    asb_session *session = &process->sandbox->session;
+    pthread_mutex_lock(&session->lock);
+    bool open = process->stdin_open;
+    while (process->input_at < process->input.size && !process->over && !session->ended &&
+           asb_session_wait(session, &process->channel->changed, deadline_ns)) {
+    }
+    pthread_mutex_unlock(&session->lock);
+    if (!open)
+        return asb_fail(err, -EPIPE, "start it with its input kept open",
+                        "the program's input is closed");
+    return explain(process, asb_channel_write(process->channel, data, size, deadline_ns), err);
+}
+
+int asb_process_write(asb_process *process, const void *data, size_t size, asb_error *err)
+{
+    return asb_process_write_until(process, data, size, ASB_NEVER, err);
+}
+
+int asb_process_close_stdin(asb_process *process, asb_error *err)
+{
+    asb_session *session = &process->sandbox->session;
+    pthread_mutex_lock(&session->lock);
+    process->stdin_open = false;
+    bool ended = session->ended;
+    asb_session_wake(session);
+    pthread_mutex_unlock(&session->lock);
+    return ended ? asb_sandbox_explain(process->sandbox, -EPIPE, err) : 0;
+}
+
+int asb_process_signal(asb_process *process, int signal, asb_error *err)
+{
+    if (signal < 1 || signal >= NSIG)
+        return asb_usage(err, NULL, "there is no signal %d", signal);
+    return tell_numbers(process, ASB_F_SIGNAL, (const uint32_t[]){ (uint32_t)signal }, 1, err);
+}
+
+int asb_process_resize(asb_process *process, unsigned rows, unsigned columns, asb_error *err)
+{
+    return tell_numbers(process, ASB_F_RESIZE, (const uint32_t[]){ rows, columns }, 2, err);
+}
+
+/* Gives the guest back the time for which its output waited on the caller. */
+static bool note_delivery(asb_process *process)
+{
+    asb_session *session = &process->sandbox->session;
+    pthread_mutex_lock(&session->lock);
+    bool more = process->channel->unread > 0;
+    if (!more && process->stalled_ns > 0) {
+        uint64_t waited_ns = asb_now_ns() - ASB_TAKE(process->stalled_ns, 0);
+        if (process->deadline_ns != ASB_NEVER)
+            process->deadline_ns += waited_ns;
+    }
+    pthread_mutex_unlock(&session->lock);
+    return more;
+}
+
+int asb_process_poll(asb_process *process, int timeout_ms)
+{
+    uint64_t deadline_ns = asb_deadline_ns(timeout_ms);
+    /* Bounded, so that a flood does not keep a caller from its other work. */
+    for (int frames = 0; process->channel && !process->delivered && frames < 64; frames++) {
+        asb_frame frame;
+        int r = asb_channel_next(process->channel, deadline_ns, &frame);
+        process->delivered = r == -EPIPE;
+        if (r < 0)
+            break;
+        process->on_output(process->output_userdata,
+                           frame.type == ASB_F_STDERR ? ASB_STDERR : ASB_STDOUT, frame.body.at,
+                           frame.body.left);
+        if (!note_delivery(process))
+            break;
+    }
+    return !process->channel || process->delivered;
+}
+
+int asb_process_wait(asb_process *process, int timeout_ms, asb_result **ret, asb_error *err)
+{
+    if (!process->result)
+        return asb_usage(err, NULL, "this command's result has been given already");
+    uint64_t deadline_ns = asb_deadline_ns(timeout_ms);
+    while (!asb_process_poll(process, asb_timeout_ms(deadline_ns)))
+        if (asb_now_ns() >= deadline_ns)
+            return asb_fail(err, -ETIMEDOUT, NULL, "the program is still running");
+    int r = process->channel ? asb_process_conclude(process, err) : 0;
+    ASB_AUTO_RESULT asb_result *result = ASB_TAKE(process->result, NULL);
+    if (r == 0)
+        *ret = ASB_TAKE(result, NULL);
+    return r;
+}

@@ -1,0 +1,33 @@
+/* A started job, as process.c drives it and outcome.c reports it. */
+#pragma once
+
+#include "sandbox/capture.h"
+#include "sandbox/handle.h"
+
+struct asb_process {
+    asb_sandbox *sandbox;
+    asb_channel *channel; /* NULL when it never ran */
+    asb_result *result;   /* until it is given away */
+    asb_program program;
+    asb_strv files_out;
+    char *cwd;
+    uint64_t started_ns, wall_ms;
+    asb_output_fn *on_output;
+    void *output_userdata;
+    bool stream_all, stdin_open, delivered;
+
+    /* Under the session's lock. */
+    asb_capture captures[2];
+    asb_buf input;
+    size_t input_at;
+    int stdin_fd, resize_fd, cancel_fd;
+    bool input_ended, cancelled, reprieved, over;
+    uint64_t deadline_ns;
+    uint64_t stalled_ns; /* since when output has been waiting for the caller, or 0 */
+    int pid;
+    int error; /* from END */
+    asb_exit exit;
+};
+
+/* Fills in process->result once the command has ended or the sandbox is gone. */
+int asb_process_conclude(asb_process *process, asb_error *err);

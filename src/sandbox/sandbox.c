@@ -1,0 +1,148 @@
+/* The state of an open sandbox: whether it lives, why it ended, and its audit trail. */
+#include <endian.h>
+
+#include "base/sha256.h"
+#include "sandbox/handle.h"
+
+#pragma weak asb_tunnels_report
+
+const asb_policy *asb_sandbox_policy(const asb_sandbox *sandbox)
+{
+    return sandbox->policy;
+}
+
+const asb_link *asb_sandbox_link(const asb_sandbox *sandbox)
+{
+    return &sandbox->link;
+}
+
+asb_audit *asb_sandbox_audit(asb_sandbox *sandbox)
+{
+    return sandbox->audit;
+}
+
+const char *asb_sandbox_workdir(const asb_sandbox *sandbox)
+{
+    return sandbox->link.workdir ? sandbox->link.workdir : sandbox->policy->workdir;
+}
+
+void asb_sandbox_hold(asb_sandbox *sandbox)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    sandbox->references++;
+    pthread_mutex_unlock(&sandbox->lock);
+}
+
+bool asb_sandbox_alive(asb_sandbox *sandbox)
+{
+    pthread_mutex_lock(&sandbox->session.lock);
+    bool alive = !sandbox->session.ended;
+    pthread_mutex_unlock(&sandbox->session.lock);
+    return alive;
+}
+
+void asb_sandbox_kill(asb_sandbox *sandbox)
+{
+    asb_error why;
+    asb_error_set(&why, ASB_ERROR_CLOSED, -EPIPE, false, NULL, "the sandbox was killed");
+    pthread_mutex_lock(&sandbox->session.lock);
+    asb_session_end(&sandbox->session, &why, false);
+    pthread_mutex_unlock(&sandbox->session.lock);
+}
+
+int asb_sandbox_set_lifetime(asb_sandbox *sandbox, double seconds, asb_error *err)
+{
+    if (!(seconds > 0 && seconds <= 366 * 86400.0))
+        return asb_usage(err, NULL, "a lifetime must be above 0 seconds and at most a year");
+    asb_session *session = &sandbox->session;
+    uint64_t lifetime_ms = (uint64_t)(seconds * 1000), body = htobe64(lifetime_ms);
+    pthread_mutex_lock(&session->lock);
+    bool ended = session->ended;
+    session->ends_ns = asb_deadline_ns((int64_t)lifetime_ms) + session->slack_ns;
+    asb_session_send(session, 0, ASB_F_LIFETIME, &body, sizeof body);
+    asb_session_wake(session);
+    pthread_mutex_unlock(&session->lock);
+    return ended ? asb_sandbox_explain(sandbox, -EPIPE, err) : 0;
+}
+
+asb_autopsy asb_sandbox_autopsy(asb_sandbox *sandbox)
+{
+    asb_session *session = &sandbox->session;
+    pthread_mutex_lock(&session->lock);
+    asb_session_lose(session, -ETIMEDOUT, "the sandbox stopped answering");
+    pthread_mutex_unlock(&session->lock);
+
+    pthread_mutex_lock(&sandbox->lock);
+    if (!ASB_TAKE(sandbox->examined, true)) {
+        sandbox->autopsy = (asb_autopsy){ .error = session->failure };
+        if (session->lost && !sandbox->closed && sandbox->link.backend->autopsy)
+            sandbox->link.backend->autopsy(&sandbox->link, &sandbox->autopsy);
+        if (session->lost && session->ready)
+            sandbox->autopsy.error.kind = ASB_ERROR_CLOSED;
+    }
+    asb_autopsy report = sandbox->autopsy;
+    pthread_mutex_unlock(&sandbox->lock);
+    return report;
+}
+
+int asb_sandbox_explain(asb_sandbox *sandbox, int code, asb_error *err)
+{
+    if (code == -ENOMEM)
+        return asb_no_memory(err);
+    if (code == -E2BIG)
+        return asb_usage(err, "pass large data as a file or on stdin",
+                         "the arguments and variables take more than 1 MiB");
+    const asb_autopsy report = asb_sandbox_autopsy(sandbox);
+    return asb_error_copy(err, &report.error);
+}
+
+int asb_sandbox_log_command(asb_sandbox *sandbox, const asb_job *job, const asb_strv *argv,
+                            asb_error *err)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    int r = asb_audit_command(sandbox->audit, job, argv, err);
+    pthread_mutex_unlock(&sandbox->lock);
+    return r;
+}
+
+static int log_file(asb_sandbox *sandbox, bool inward, const char *name, uint64_t size,
+                    const char *sha256, asb_error *err)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    int r = asb_audit_file(sandbox->audit, inward, name, size, sha256, err);
+    pthread_mutex_unlock(&sandbox->lock);
+    return r;
+}
+
+int asb_sandbox_log_hashed_file(asb_sandbox *sandbox, const char *name, uint64_t size,
+                                const char *sha256, asb_error *err)
+{
+    return log_file(sandbox, true, name, size, sha256, err);
+}
+
+int asb_sandbox_log_file(asb_sandbox *sandbox, bool inward, const char *name, const void *data,
+                         size_t size, asb_error *err)
+{
+    char hash[ASB_SHA256_HEX];
+    return sandbox->policy->audit_log
+               ? log_file(sandbox, inward, name, size, asb_sha256_hex(hash, data, size), err)
+               : 0;
+}
+
+void asb_sandbox_report_network(asb_sandbox *sandbox, asb_result *result)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    if (sandbox->tunnels)
+        asb_tunnels_report(sandbox->tunnels, result);
+    pthread_mutex_unlock(&sandbox->lock);
+}
+
+void asb_sandbox_conclude(asb_sandbox *sandbox, asb_result *result)
+{
+    asb_error error;
+    asb_sandbox_report_network(sandbox, result);
+    pthread_mutex_lock(&sandbox->lock);
+    if (asb_audit_result(sandbox->audit, result, &error) < 0)
+        asb_result_set_error(result, &error);
+    pthread_mutex_unlock(&sandbox->lock);
+}
