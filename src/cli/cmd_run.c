@@ -13,8 +13,6 @@
 #include "sandbox/language.h"
 #include "sandbox/result.h"
 
-#pragma weak asb_run
-
 #define EXIT_NOT_THE_PROGRAM 125
 #define CODE_MAX (256 * ASB_MIB)
 

@@ -8,17 +8,11 @@
 
 #pragma weak asb_cmd_batch
 #pragma weak asb_cmd_chaos
-#pragma weak asb_cmd_cleanup
 #pragma weak asb_cmd_demo
-#pragma weak asb_cmd_doctor
 #pragma weak asb_cmd_export
 #pragma weak asb_cmd_latency
 #pragma weak asb_cmd_mcp
-#pragma weak asb_cmd_profiles
-#pragma weak asb_cmd_run
 #pragma weak asb_cmd_serve
-#pragma weak asb_cgroup_step_aside
-#pragma weak asb_cgroup_step_back
 
 typedef struct {
     const char *name;
@@ -66,7 +60,7 @@ static int dispatch(int argc, char **argv)
         if (!asb_streq(known->name, argv[0]))
             continue;
         /* On cgroup v2 this frees the caller's cgroup to hold the sandboxes' own. */
-        if (known->opens_sandboxes && asb_cgroup_step_aside) {
+        if (known->opens_sandboxes) {
             asb_cgroup_step_aside();
             atexit(asb_cgroup_step_back);
         }

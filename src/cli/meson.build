@@ -1,3 +1,7 @@
 cli_sources += files(
-  'cmd_run.c', 'flags.c', 'main.c', 'messages.c', 'out_file.c', 'signals.c', 'terminal.c',
+  'main.c', 'flags.c', 'messages.c', 'out_file.c', 'signals.c', 'terminal.c', 'trial.c',
+  'cmd_run.c', 'cmd_profiles.c', 'cmd_cleanup.c',
+  'cmd_doctor.c', 'doctor/fix.c', 'doctor/kernel.c',
 )
+embedded += files('../../packaging/apparmor/agent-sandbox')
+unit_tests += files('../../tests/unit/test_library.c')

@@ -6,8 +6,6 @@
 #include "backend/native/cgroup.h"
 #include "cli/cli.h"
 
-#pragma weak asb_cgroup_step_back
-
 static volatile sig_atomic_t caught;
 static int cancel_fd = -1;
 
@@ -62,7 +60,6 @@ void asb_cli_reraise(void)
     if (!caught)
         return;
     fflush(stdout);
-    if (asb_cgroup_step_back)
-        asb_cgroup_step_back();
+    asb_cgroup_step_back();
     die_of(caught);
 }
