@@ -115,8 +115,6 @@ static void adopt_environment(const asb_image *image, asb_link *link)
         asb_strv_set_env(env, "PATH", asb_buf_str(&path));
         env->failed |= path.failed;
     }
-    for (size_t i = 0; i < link->policy->env.count; i++)
-        asb_strv_put_env(env, link->policy->env.items[i]);
 }
 
 static int attach(asb_link *link, container *self, asb_error *err)

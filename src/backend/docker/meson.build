@@ -1,0 +1,3 @@
+lib_sources += files(
+  'cli.c', 'create.c', 'deliver.c', 'docker.c', 'engine.c', 'image.c', 'label.c', 'mounts.c',
+)

@@ -1,0 +1,1 @@
+lib_sources += files('bundle.c', 'gvisor.c', 'limits.c', 'spec.c')
