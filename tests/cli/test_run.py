@@ -1,0 +1,65 @@
+"""What `run` does on the caller's side, whatever the back end."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from helpers import BINARY, PYTHON, wait_until
+
+
+def test_a_full_disk_is_not_the_programs_fault(cli):
+    for flags in ([], ["--json"]):
+        with open("/dev/full", "w") as full:
+            done = cli("run", *flags, "--", "echo", "lost", stdout=full)
+        assert done.returncode == 125
+        assert "No space left" in done.stderr
+
+
+def test_closed_standard_streams_do_no_harm():
+    assert subprocess.run(["sh", "-c", '"$0" run -i -- cat <&- >&- 2>&-', BINARY]).returncode == 0
+
+
+def test_an_out_folder_that_cannot_be_made_is_refused_before_the_run(cli, tmp_path):
+    (tmp_path / "file").touch()
+    done = cli("run", "--file-out", "a", "--out-dir", tmp_path / "file/d", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "")
+
+
+def test_ctrl_c_under_json_still_prints_a_result(cli, tmp_path):
+    flags = ["--json", "--timeout", "600", "--mount", f"{tmp_path}:/out:rw"]
+    script = "touch /out/up; sleep 600"
+    with cli.popen("run", *flags, "--", "sh", "-c", script, stdout=subprocess.PIPE) as running:
+        wait_until((tmp_path / "up").exists, "the program to start")
+        running.send_signal(signal.SIGINT)
+        result = json.load(running.stdout)
+    assert (result["status"], result["exit_code"]) == ("error", 130)
+    assert running.returncode == -signal.SIGINT
+
+
+def test_a_missing_module_gets_a_hint(cli):
+    assert "--with" in cli.result("--code", "import no_such_module")["hints"][0]
+
+
+def test_python_names_a_venv_with_its_packages(cli, tmp_path):
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", tmp_path / "v"], check=True)
+    (next((tmp_path / "v").glob("lib/*/site-packages")) / "mine.py").write_text("x = 7")
+    code = ["--code", "import mine; print(mine.x)"]
+    assert cli.result(*code, "--python", "v/bin/python", cwd=tmp_path)["stdout"] == "7\n"
+    assert cli.result(*code)["status"] == "exited"
+
+
+@pytest.mark.parametrize("flag", ["--user=1234:5", "--user=1234"])
+def test_user_sets_the_ids_inside(cli, flag):
+    expected = "1234 5\n" if ":" in flag else "1234 1234\n"
+    assert cli.result(flag, "--", "sh", "-c", "echo $(id -u) $(id -g)")["stdout"] == expected
+
+
+def test_run_loads_no_network_library():
+    environment = os.environ | {"LD_DEBUG": "files"}
+    done = subprocess.run([BINARY, "run", "--", "true"], env=environment, capture_output=True)
+    assert b"libc.so" in done.stderr
+    assert b"libcurl" not in done.stderr
+    assert b"libmicrohttpd" not in done.stderr
