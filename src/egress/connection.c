@@ -18,6 +18,7 @@ void asb_connection_init(asb_connection *c, const asb_routes *routes, int stop_f
     c->stop_fd = stop_fd;
     c->server_fd = -1;
     c->stream = stream;
+    c->sending = NULL;
     c->ended_writing = false;
     c->give_up_ns = ASB_NEVER;
     c->client.unread = (asb_span){ c->client.buffer, 0 };
@@ -128,6 +129,12 @@ int asb_connection_send_buf(asb_connection *c, asb_peer *peer, const asb_buf *bu
     return buf->failed ? -ENOMEM : asb_connection_send(c, peer, (asb_span){ buf->data, buf->size });
 }
 
+void asb_connection_sent_all(asb_connection *c)
+{
+    if (c->sending)
+        atomic_fetch_sub(ASB_TAKE(c->sending, NULL), 1);
+}
+
 void asb_connection_end_writing(asb_connection *c)
 {
     if (!ASB_TAKE(c->ended_writing, true))
@@ -221,6 +228,7 @@ void asb_connection_close(asb_connection *c)
     uint64_t deadline_ns = asb_deadline_ns(LINGER_MS);
 
     asb_closep(&c->server_fd);
+    asb_connection_sent_all(c);
     asb_connection_end_writing(c);
     /* Closing on a client that is still sending would reset it, and destroy our answer. */
     while (asb_now_ns() < deadline_ns && discard_input(c, asb_timeout_ms(deadline_ns)) == 0)

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/buf.h"
 #include "egress/egress.h"
 #include "egress/gateway.h"
@@ -35,6 +37,7 @@ typedef struct asb_connection {
     int stop_fd;
     int server_fd; /* non-blocking; -1 until it is connected */
     asb_egress_client *stream;
+    atomic_uint *sending; /* counts this connection until asb_connection_sent_all(); or NULL */
     bool ended_writing;
     uint64_t give_up_ns; /* see asb_connection_abandoned() */
 
@@ -67,6 +70,9 @@ int asb_connection_send_buf(asb_connection *c, asb_peer *peer, const asb_buf *bu
 
 /* Send data as one chunk of a chunked body. An empty one ends the body. */
 int asb_connection_send_chunk(asb_connection *c, asb_peer *peer, asb_span data);
+
+/* Note that nothing more will go to the server. */
+void asb_connection_sent_all(asb_connection *c);
 
 /* Tell the client that nothing more will come. */
 void asb_connection_end_writing(asb_connection *c);

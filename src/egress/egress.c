@@ -1,22 +1,20 @@
 /* The owner of a sandbox's routes and of the threads that serve its connections. */
 #include "egress/egress.h"
 
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "egress/connection.h"
 #include "egress/proxy.h"
 #include "egress/thread.h"
-
-/* Connections past the limit that still get a thread, only to be told why they are refused. */
-enum { SPARE_WORKERS = 8 };
 
 typedef struct {
     asb_connection connection; /* first, so that report() finds the rest */
     asb_egress *egress;
     const asb_gateway *gateway; /* NULL for the proxy */
-    bool over_limit;
     pthread_t thread;
     atomic_bool finished;
 } worker;
@@ -24,12 +22,13 @@ typedef struct {
 struct asb_egress {
     asb_routes routes;
     int stop_fd;
-    worker *workers[ASB_EGRESS_CONNECTIONS_MAX + SPARE_WORKERS];
+    worker *workers[ASB_EGRESS_CONNECTIONS_MAX];
 
     pthread_mutex_t report_lock;
     int (*report)(void *context, const asb_egress_decision *decision);
     void *context;
     atomic_uint refusals;
+    atomic_uint sending; /* byte gateways' connections whose program may have more to say */
 };
 
 static int load_routes(asb_routes *routes, const asb_egress_options *options, asb_error *err)
@@ -151,25 +150,11 @@ static int report(asb_connection *connection, const asb_egress_decision *decisio
     return r;
 }
 
-static void refuse_over_limit(asb_connection *c, const asb_gateway *gateway)
-{
-    const asb_egress_decision decision = {
-        .gateway = gateway ? gateway->name : NULL,
-        .reason = "a sandbox may have 64 connections open at one time",
-    };
-    if (gateway && gateway->kind != ASB_GATEWAY_URL)
-        report(c, &decision);
-    else
-        asb_connection_refuse(c, 503, &decision);
-}
-
 static void *serve(void *argument)
 {
     worker *w = argument;
 
-    if (w->over_limit)
-        refuse_over_limit(&w->connection, w->gateway);
-    else if (w->gateway)
+    if (w->gateway)
         asb_gateway_serve(&w->connection, w->gateway);
     else
         asb_proxy_serve(&w->connection);
@@ -207,13 +192,26 @@ int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *clie
     w->connection.report = report;
     w->egress = egress;
     w->gateway = asb_gateways_find(&egress->routes.gateways, &inside);
-    w->over_limit = slot >= ASB_EGRESS_CONNECTIONS_MAX;
     atomic_init(&w->finished, false);
+    if (w->gateway && w->gateway->kind != ASB_GATEWAY_URL) {
+        w->connection.sending = &egress->sending;
+        egress->sending++;
+    }
 
     int r = asb_thread_start(&w->thread, serve, w);
-    if (r < 0)
+    if (r < 0) {
+        asb_connection_sent_all(&w->connection);
         free(w);
-    else
-        egress->workers[slot] = w;
-    return r;
+        return r;
+    }
+    egress->workers[slot] = w;
+    return 0;
+}
+
+void asb_egress_flush(const asb_egress *egress, int timeout_ms)
+{
+    uint64_t deadline_ns = asb_deadline_ns(timeout_ms);
+
+    while (egress->sending > 0 && asb_now_ns() < deadline_ns)
+        poll(NULL, 0, 1);
 }

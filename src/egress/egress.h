@@ -11,8 +11,8 @@
 #include "base/strv.h"
 
 enum {
-    ASB_EGRESS_CONNECTIONS_MAX = 64, /* at one time */
-    ASB_EGRESS_REFUSALS_MAX = 10000, /* in all, so that a program cannot fill the log's disk */
+    ASB_EGRESS_CONNECTIONS_MAX = 128, /* the guest carries 64, but closes one before we do */
+    ASB_EGRESS_REFUSALS_MAX = 10000,  /* in all, so that a program cannot fill the log's disk */
     ASB_EGRESS_GATEWAYS_MAX = 15,
 };
 
@@ -63,3 +63,6 @@ typedef struct asb_egress_client {
  * thread at a time. After a failure, client has not been touched.
  */
 int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *client);
+
+/* Wait until the TCP and Unix gateways have all that the programs, now ended, sent to them. */
+void asb_egress_flush(const asb_egress *egress, int timeout_ms);

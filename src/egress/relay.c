@@ -65,6 +65,7 @@ static void *carry_outward(void *argument)
     link->half_closed = true;
     /* After a failure the other thread still reads what has arrived, and then ends. */
     shutdown(c->server_fd, r == 0 || r == -ENODATA ? SHUT_WR : SHUT_RDWR);
+    asb_connection_sent_all(c);
     return NULL;
 }
 

@@ -1,0 +1,27 @@
+/* The parts behind asb_packages_prepare(). */
+#pragma once
+
+#include "backend/backend.h"
+
+/* What to install, and for which interpreter. */
+typedef struct {
+    const asb_policy *policy;
+    const asb_backend *backend;
+    asb_buf requirements; /* the file's bytes, read once so that key and install agree */
+    int cancel_fd;
+} asb_package_request;
+
+/* store.c: gives the cache's folder for the request, installing into it first if need be. */
+int asb_packages_fetch(const asb_package_request *request, char ret_path[PATH_MAX], asb_error *err);
+
+/* installer.c: installs in a sandbox of its own, and writes the files to `folder`/site. */
+int asb_packages_install(const asb_package_request *request, const char *folder, asb_error *err);
+
+/* index.c: lets `installer` reach the caller's package index alone, and tells `job` of it. */
+int asb_packages_allow_index(asb_policy *installer, asb_job *job, asb_error *err);
+
+/* pip.c: sets the variables that make `pip install` write beneath the working directory. */
+void asb_packages_configure_pip(asb_policy *policy);
+
+/* pip.c: puts a folder at the end of the policy's PYTHONPATH. */
+void asb_packages_extend_path(asb_policy *policy, const char *folder);
