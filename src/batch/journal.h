@@ -1,0 +1,46 @@
+/* The results file, which is also the record of what `--resume` need not run again. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+
+/* Hashes of a job's id and of its content. The second tells apart jobs that share an id. */
+typedef struct {
+    uint64_t id, content;
+} asb_job_key;
+
+/* `job` is NULL for a line that is not JSON, whose text then stands for it. */
+int asb_job_key_of(const json_t *id, const json_t *job, const char *text, size_t size,
+                   asb_job_key *ret);
+
+typedef enum { ASB_JOURNAL_NEW, ASB_JOURNAL_REPLACE, ASB_JOURNAL_RESUME } asb_journal_mode;
+
+/* One thread at a time may append, and one at a time may claim. */
+typedef struct asb_journal asb_journal;
+
+/* `path` is NULL for standard output. The file that `jobs_fd` reads is refused. */
+int asb_journal_open(const char *path, asb_journal_mode mode, int jobs_fd, asb_journal **ret,
+                     asb_error *err);
+
+/* Puts the results on the disk and frees the journal. Accepts NULL. */
+int asb_journal_close(asb_journal *journal, asb_error *err);
+
+/* Adds the job's digest to `result` and writes it as one line. */
+int asb_journal_append(asb_journal *journal, json_t *result, asb_job_key key, asb_error *err);
+
+/* How many of the results that the file held at the start no job has claimed. */
+size_t asb_journal_unclaimed(const asb_journal *journal);
+
+/*
+ * Where the jobs can be read twice, show each to the journal first. A result whose own job is then
+ * known to be gone can be claimed by an edited job with the same id.
+ */
+void asb_journal_preview(asb_journal *journal, asb_job_key key);
+
+/* Whether an earlier run left a result for this job. Each result answers for one job only. */
+bool asb_journal_claim(asb_journal *journal, asb_job_key key, asb_status *ret_status);
+
+/* The status that a result in JSON names, or -1. */
+int asb_status_of_json(const json_t *result);

@@ -1,0 +1,20 @@
+/* The guest's executable in mode "warm": the first byte on its stream says what to launch. */
+#include "base/io.h"
+#include "guest/kernel.h"
+#include "guest/modes.h"
+#include "guest/warm/launchers.h"
+#include "guest/warm/protocol.h"
+
+int guest_warm_main(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    kernel_close_all_but(-1);
+    char role;
+    int fds[ASB_FDS_MAX];
+    int count = asb_receive_fds(STDIN_FILENO, &role, 1, fds);
+    if (count == 1 && role == WARM_BE_TEMPLATE)
+        return warm_launch_template(fds[0]);
+    if (count == 2 && role == WARM_BE_JOB)
+        return warm_launch_job(fds[0], fds[1]);
+    return 1;
+}
