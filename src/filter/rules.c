@@ -122,9 +122,9 @@ static const asb_rule guard[] = {
     { "fcntl", EPERM, { IS(1, F_SETSIG), IS(2, SIGSTOP) } },
     /* The guest knows a command's processes by one of these two limits: see guest/processes.c. */
     { "setrlimit", EPERM, { IS(0, RLIMIT_LOCKS) } },
-    { "setrlimit", EPERM, { IS(0, RLIMIT_MSGQUEUE) } },
+    { "setrlimit", EPERM, { IS(0, RLIMIT_RSS) } },
     { "prlimit64", EPERM, { IS(1, RLIMIT_LOCKS), NONZERO(2) } },
-    { "prlimit64", EPERM, { IS(1, RLIMIT_MSGQUEUE), NONZERO(2) } },
+    { "prlimit64", EPERM, { IS(1, RLIMIT_RSS), NONZERO(2) } },
 };
 
 static const asb_rule self_only[] = {

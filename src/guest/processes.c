@@ -28,8 +28,8 @@ int guest_processes_init(guest *g)
     g->proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (g->proc_fd < 0)
         return asb_errno();
-    /* Linux ignores RLIMIT_LOCKS. gVisor cannot set it, but ignores RLIMIT_MSGQUEUE. */
-    const int resources[] = { RLIMIT_LOCKS, RLIMIT_MSGQUEUE };
+    /* Linux ignores RLIMIT_LOCKS. gVisor cannot set it, but ignores RLIMIT_RSS. */
+    const int resources[] = { RLIMIT_LOCKS, RLIMIT_RSS };
     for (size_t i = 0; i < ASB_COUNT(resources); i++) {
         struct rlimit limit;
         if (getrlimit(resources[i], &limit) == 0 && limit.rlim_max > TAGS &&
