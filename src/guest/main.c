@@ -3,14 +3,7 @@
 #include <stdio.h>
 
 #include "guest/guest.h"
-#include "guest/launch/keeper.h"
 #include "guest/modes.h"
-
-static int keep_scope(int argc, char **argv)
-{
-    (void)argc, (void)argv;
-    return asb_keeper_main();
-}
 
 int main(int argc, char **argv)
 {
@@ -18,15 +11,16 @@ int main(int argc, char **argv)
         const char *name;
         int (*main)(int argc, char **argv);
     } modes[] = {
-        { "launch", guest_launch_main },   { "warm", guest_warm_main },
-        { "vm-init", guest_vm_init_main }, { "vm-host", guest_vm_host_main },
-        { "keeper", keep_scope },
+        { "launch", guest_launch_main },
+        { "warm", guest_warm_main },
+        { "vm-host", guest_vm_host_main },
+        { "scope-holder", guest_scope_holder_main },
     };
     /* Were one of these closed, a pipe could take its number and be overwritten in a child. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/", O_RDONLY | O_CLOEXEC) != fd)
             return 1;
-    if (argc > 0 && asb_streq(argv[0], "/init") && guest_vm_init_main)
+    if (argc > 0 && asb_streq(argv[0], "/init"))
         return guest_vm_init_main(argc - 1, argv + 1);
     if (argc < 2)
         guest_serve(&(guest_host){ .in_fd = STDIN_FILENO, .out_fd = STDOUT_FILENO });

@@ -1,7 +1,8 @@
 guest_sources += files(
   'channel.c', 'child.c', 'command.c', 'cpus.c', 'files.c', 'glob.c', 'kernel.c', 'landlock.c', 'limits.c',
   'main.c', 'meter.c', 'processes.c', 'serve.c', 'setup.c', 'tunnel.c',
-  'launch/cgroup.c', 'launch/ids.c', 'launch/init.c', 'launch/keeper.c', 'launch/launch.c', 'launch/root.c',
+  'launch/cgroup.c', 'launch/ids.c', 'launch/init.c', 'launch/launch.c', 'launch/root.c',
+  'launch/scope_holder.c', 'microvm/host.c', 'microvm/init.c',
 )
 
 # The guest is static, and no option of the main build applies to it. With musl it is a seventh of

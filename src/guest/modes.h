@@ -7,8 +7,11 @@ int guest_launch_main(int argc, char **argv);
 /* "warm": the resident launcher of a warm template. */
 int guest_warm_main(int argc, char **argv) __attribute__((weak));
 
-/* "vm-init", or started as /init: the first process of a microVM. */
-int guest_vm_init_main(int argc, char **argv) __attribute__((weak));
+/* "scope-holder": writes its process id to its stream, and stays only if it then reads a byte. */
+int guest_scope_holder_main(int argc, char **argv);
 
 /* "vm-host": confines a microVM's QEMU. */
-int guest_vm_host_main(int argc, char **argv) __attribute__((weak));
+int guest_vm_host_main(int argc, char **argv);
+
+/* Started as /init: the first process of a microVM. */
+int guest_vm_init_main(int argc, char **argv);

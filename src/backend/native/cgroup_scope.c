@@ -1,6 +1,6 @@
 /*
  * A delegated systemd scope for this process's sandboxes. Its name comes from the process's id and
- * start time, so every thread finds the same one and the library remembers nothing. A keeper
+ * start time, so every thread finds the same one and the library remembers nothing. A holder
  * process holds it open until the host process ends; systemd then removes all that is in it.
  */
 #include <dlfcn.h>
@@ -107,19 +107,19 @@ static int scope_folder(manager *m, const char *name, char ret_path[PATH_MAX])
     return *cgroup ? asb_path_format(ret_path, ASB_CGROUP_MOUNT "%s", cgroup) : -EAGAIN;
 }
 
-/* Starts the scope around a new keeper, unless another thread gets there first. */
+/* Starts the scope around a new holder, unless another thread gets there first. */
 static int start_scope(manager *m, const char *name)
 {
     asb_link link = { .stream_fd = -1, .child = { 0, -1 } };
-    uint32_t keeper = 0;
-    int r = asb_link_spawn_guest(&link, "keeper", NULL);
+    uint32_t holder = 0;
+    int r = asb_link_spawn_guest(&link, "scope-holder", NULL);
     if (r >= 0)
-        r = asb_read_exact(link.stream_fd, &keeper, sizeof keeper);
+        r = asb_read_exact(link.stream_fd, &holder, sizeof holder);
     if (r >= 0)
         r = m->call_method(m->bus, MANAGER, "StartTransientUnit", NULL, NULL, "ssa(sv)a(sa(sv))",
                            name, "fail", 4, "Description", "s", "Sandboxes of one process",
                            "Delegate", "b", 1, "CollectMode", "s", "inactive-or-failed", "PIDs",
-                           "au", 1, keeper, 0);
+                           "au", 1, holder, 0);
     if (r >= 0)
         r = asb_checked(send(link.stream_fd, "", 1, MSG_NOSIGNAL));
     asb_closep(&link.stream_fd);
@@ -127,8 +127,8 @@ static int start_scope(manager *m, const char *name)
     return r >= 0 || r == -EEXIST ? 0 : r;
 }
 
-/* Empties the scope into its leaf. -EAGAIN until systemd has put the keeper there. */
-static int settle_keeper(const char *path)
+/* Empties the scope into its leaf. -EAGAIN until systemd has put the holder there. */
+static int settle_holder(const char *path)
 {
     char text[64];
     ASB_AUTO_CLOSE int dir_fd = asb_checked(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
@@ -151,7 +151,7 @@ int asb_scope_open(char ret_path[PATH_MAX])
     /* The manager answers the request at once, and does the work a moment later. */
     for (uint64_t deadline_ns = asb_deadline_ns(PATIENCE_MS);; usleep(500)) {
         if (r == 0)
-            r = settle_keeper(ret_path);
+            r = settle_holder(ret_path);
         if (r != -EAGAIN || asb_now_ns() > deadline_ns)
             return r;
         r = scope_folder(&m, name, ret_path);

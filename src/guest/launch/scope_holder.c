@@ -1,13 +1,13 @@
 /* The process that keeps a systemd scope in being for as long as the library's host lives. */
-#include "guest/launch/keeper.h"
-
 #include <poll.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
+#include "guest/modes.h"
 
-int asb_keeper_main(void)
+int guest_scope_holder_main(int argc, char **argv)
 {
+    (void)argc, (void)argv;
     struct pollfd host = { (int)syscall(SYS_pidfd_open, getppid(), 0), POLLIN, 0 };
     if (host.fd < 0 || chdir("/") < 0)
         return 1;

@@ -1,0 +1,1 @@
+lib_sources += files('boot.c', 'jail.c', 'kernel.c', 'microvm.c', 'qemu.c', 'unpack.c')

@@ -1,0 +1,165 @@
+/*
+ * A kernel of its own: a native sandbox inside a QEMU machine, inside a native sandbox.
+ *
+ *   caller ─┬─ native sandbox (jail.c) ── QEMU, which sees only the folders that it shares
+ *           └─ stream ── virtio port ── init ── native launcher ── guest ── the program
+ */
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "backend/microvm/jail.h"
+#include "backend/native/native.h"
+#include "base/path.h"
+#include "wire/machine.h"
+
+static int check_policy(const asb_link *link, asb_error *err)
+{
+    const asb_policy *policy = link->policy;
+    if (policy->level != ASB_LEVEL_HARDENED)
+        return asb_usage(err, "use the hardened or agent profile, or --backend docker",
+                         "profile '%s' means an engine's defaults, and microvm has none",
+                         policy->profile);
+    if (policy->network && asb_streq(policy->network, "full"))
+        return asb_usage(err, "name the hosts that the program needs with --allow-host",
+                         "a microVM has no network device for --network full");
+    return asb_link_check_settings(link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
+}
+
+/* Inside the machine the launcher is root, in the root cgroup of a v2 hierarchy. */
+static int plan_inside(asb_link *link, asb_plan *plan, asb_error *err)
+{
+    const asb_setup *setup = &link->setup;
+    *plan = (asb_plan){
+        .flags = ASB_PLAN_PRIVILEGED,
+        .host_uid = ASB_JAIL_ID,
+        .host_gid = ASB_JAIL_ID,
+        .cgroups = { .version = 2,
+                     .memory_bytes = setup->memory_bytes,
+                     .pids = setup->pids,
+                     .millicpus = setup->cpus > 0 ? link->policy->millicpus : 0 },
+    };
+    for (size_t i = 0; i <= ASB_CGROUP_CPU; i++)
+        if (!(plan->cgroups.parents[i] = strdup("/sys/fs/cgroup")))
+            return asb_no_memory(err);
+    return asb_native_plan_with(link, plan, err);
+}
+
+static bool is_the_machines_own(const asb_node *node)
+{
+    return node->flags & ASB_NODE_DEVICE ||
+           (!(node->flags & ASB_NODE_CALLERS) &&
+            (asb_streq(node->source, "/proc") || asb_streq(node->source, "/sys")));
+}
+
+static bool is_named_mount(const asb_policy *policy, const asb_node *node)
+{
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (asb_streq(policy->mounts[i].target, node->target))
+            return true;
+    return false;
+}
+
+/* What the root hides in a shared folder must be hidden from the machine's kernel as well. */
+static void share_masks(const asb_root *inside, size_t bind_index, const char *path,
+                        asb_root *shared)
+{
+    for (size_t i = bind_index + 1; i < inside->count; i++) {
+        const asb_node *node = &inside->nodes[i];
+        const char *rest = asb_path_within(node->target, inside->nodes[bind_index].target);
+        char masked[PATH_MAX];
+        if (node->kind != ASB_NODE_MASK || !rest)
+            continue;
+        shared->failed |= asb_path_format(masked, "%s/%s", path, rest) < 0;
+        asb_root_add(shared, ASB_NODE_MASK, 0, masked, NULL, 0);
+    }
+}
+
+/*
+ * Each of the host's files in the root is mounted twice: under a number in a shared folder of
+ * QEMU's, and from there at its own place inside. So the machine learns no path of the host's, and
+ * it is the host's kernel that decides what may be written.
+ */
+static int share_binds(const asb_policy *policy, asb_root *inside, asb_root *shared, asb_error *err)
+{
+    for (size_t i = 0; i < inside->count; i++) {
+        asb_node *node = &inside->nodes[i];
+        if (node->kind != ASB_NODE_BIND || is_the_machines_own(node))
+            continue;
+        char *path;
+        if (asprintf(&path, "/%s/%zu",
+                     is_named_mount(policy, node) ? ASB_VM_SHARE_LIVE : ASB_VM_SHARE_CACHED, i) < 0)
+            return asb_no_memory(err);
+        asb_root_add(shared, ASB_NODE_BIND, node->flags, path, node->source, 0);
+        share_masks(inside, i, path, shared);
+        free(node->source);
+        node->source = path;
+        node->flags &= ~(uint32_t)(ASB_NODE_CALLERS | ASB_NODE_AS_OWNER);
+    }
+    return shared->failed ? asb_no_memory(err) : 0;
+}
+
+static int start_machine(asb_link *link, const asb_machine *machine, const asb_boot_files *boot,
+                         const asb_root *shared, asb_error *err)
+{
+    int pair[2];
+    if (!(link->state = calloc(1, sizeof(asb_jail))))
+        return asb_no_memory(err);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return asb_fail_errno(err, -errno, "cannot create the microVM's stream");
+    link->stream_fd = pair[0];
+    ASB_AUTO_CLOSE int port_fd = pair[1];
+    return asb_jail_start(link->state, link->policy, machine, boot, shared, port_fd, err);
+}
+
+static int open_microvm(asb_link *link, asb_error *err)
+{
+    asb_machine machine;
+    asb_kernel kernel;
+    asb_boot_files boot;
+    ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
+    ASB_AUTO(asb_root_free) asb_root shared = { 0 };
+    int r;
+    if ((r = check_policy(link, err)) < 0 ||
+        (r = asb_machine_plan(link->policy, &machine, err)) < 0 ||
+        (r = asb_kernel_find(link->policy->kernel, &kernel, err)) < 0 ||
+        (r = plan_inside(link, &plan, err)) < 0 ||
+        (r = share_binds(link->policy, &plan.root, &shared, err)) < 0 ||
+        (r = asb_native_send_plan(link, &plan, err)) < 0 ||
+        (r = asb_boot_files_get(&kernel, &boot, err)) < 0)
+        return r;
+    link->enforced.by[ASB_P_KERNEL] = machine.kvm ? "qemu-kvm" : "qemu-emulation";
+    if (link->enforced.by[ASB_P_NETWORK])
+        link->enforced.by[ASB_P_NETWORK] = "no-device";
+    link->start_ms = machine.kvm ? 30000 : 120000;
+    return start_machine(link, &machine, &boot, &shared, err);
+}
+
+static int probe_microvm(const asb_policy *policy, asb_error *err)
+{
+    asb_machine machine;
+    asb_kernel kernel;
+    int r = asb_machine_plan(policy, &machine, err);
+    return r < 0 ? r : asb_kernel_find(policy->kernel, &kernel, err);
+}
+
+static void examine_microvm(asb_link *link, asb_autopsy *report)
+{
+    if (link->state)
+        asb_jail_explain(link->state, &report->error);
+}
+
+static void close_microvm(asb_link *link, bool orderly)
+{
+    (void)orderly;
+    ASB_AUTO_FREE asb_jail *jail = ASB_TAKE(link->state, NULL);
+    if (jail)
+        asb_jail_close(jail);
+}
+
+const asb_backend asb_backend_microvm = {
+    .name = "microvm",
+    .probe = probe_microvm,
+    .open = open_microvm,
+    .autopsy = examine_microvm,
+    .close = close_microvm,
+};
