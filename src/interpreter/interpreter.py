@@ -1,0 +1,332 @@
+"""The program that runs cells inside an open sandbox, as a notebook's kernel does.
+
+Each request arrives on standard input as a line "NUMBER CODE_SIZE ENV_SIZE",
+the code, and NAME=VALUE entries that each end in a NUL. Standard output and
+error stay the cell's own, so that what C code and child processes write keeps
+its order and survives a crash, with no thread to pump it. Events travel inside
+those streams, as the packets that packet.h describes.
+
+It needs Python 3.8 and its standard library, since it runs in the user's image.
+"""
+
+from __future__ import annotations
+
+import _thread
+import ast
+import builtins
+import contextlib
+import importlib
+import importlib.machinery
+import io
+import linecache
+import os
+import re
+import signal
+import site
+import sys
+import traceback
+import types
+
+TYPE_CHECKING = False  # importing typing would add a fifth to the start
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from typing import Any
+
+READY, STARTED, BEGIN, OUTPUT, VALUE, ERROR, END = b"RSBOVEZ"
+FIELDS = ("text", "html", "markdown", "latex", "svg", "png", "jpeg", "name", "message", "traceback")
+RICH_FORMATS = FIELDS[1:7]
+PART_BYTES = 4000  # a packet within PIPE_BUF is never split by another writer
+CO_COROUTINE = 0x80
+OWN_FILE = sys._getframe().f_code.co_filename
+
+
+class Events:
+    """Sends events to the host, on descriptors that a cell's redirections leave alone."""
+
+    def __init__(self, marker: bytes) -> None:
+        self.marker = marker
+        self.stdout_fd, self.stderr_fd = os.dup(1), os.dup(2)
+        self.lock = _thread.allocate_lock()
+
+    def send(self, fd: int, tag: int, body: bytes = b"") -> None:
+        os.write(fd, self.marker + bytes([tag]) + len(body).to_bytes(2, "big") + body)
+
+    def emit(self, event: int, fields: Mapping[str, str | bytes] | None = None) -> None:
+        flush_streams()
+        with self.lock:
+            os.set_blocking(self.stdout_fd, True)  # a child, such as node, may have changed it
+            if fields:
+                self.send(self.stdout_fd, BEGIN)  # drops an event that an interrupt cut short
+            for name, value in (fields or {}).items():
+                data = value.encode("utf-8", "replace") if isinstance(value, str) else value
+                for at in range(0, len(data), PART_BYTES):
+                    self.send(self.stdout_fd, FIELDS.index(name), data[at : at + PART_BYTES])
+            self.send(self.stdout_fd, event)
+
+    def end_cell(self) -> None:
+        """Mark both streams, so that the host knows it has all that the cell wrote."""
+        self.emit(END)
+        os.set_blocking(self.stderr_fd, True)
+        self.send(self.stderr_fd, END)
+
+
+def flush_streams() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(Exception):  # a cell may have closed or replaced it
+            stream.flush()
+
+
+def is_figure(value: object) -> bool:
+    figures = sys.modules.get("matplotlib.figure")
+    return figures is not None and isinstance(value, figures.Figure)
+
+
+def represent(value: Any) -> dict[str, str | bytes]:
+    """The value in each format that it offers through Jupyter's _repr_*_ methods."""
+    formats: dict[str, str | bytes] = {"text": repr(value)}
+    if is_figure(value):
+        png = io.BytesIO()
+        value.savefig(png, format="png", bbox_inches="tight")
+        return {**formats, "png": png.getvalue()}
+    for name in RICH_FORMATS:
+        # Asked of the type: a class, a mock or a proxy would claim to have them all.
+        method = getattr(type(value), f"_repr_{name}_", None)
+        with contextlib.suppress(Exception):  # the text is still worth having
+            data = method(value) if method else None
+            if isinstance(data, tuple):
+                data = data[0]
+            if isinstance(data, str) and name in ("png", "jpeg"):
+                data = importlib.import_module("base64").b64decode(data)
+            if isinstance(data, (str, bytes)):
+                formats[name] = data
+    return formats
+
+
+def describe(error: BaseException) -> dict[str, str]:
+    """The name, message and traceback of an error, without this program's frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if frame.filename != OWN_FILE]
+    try:
+        message = str(error)
+    except Exception:
+        message = "<the exception cannot be printed>"
+    return {"name": type(error).__name__, "message": message, "traceback": "".join(report.format())}
+
+
+def run_shell(command: str) -> int:
+    import subprocess
+
+    flush_streams()
+    status = subprocess.call(command, shell=True)
+    notice_new_modules()
+    return status
+
+
+def translate_escape(line: str) -> str | None:
+    """Python for the notebook escapes that models write most, or None for any other line."""
+    found = re.fullmatch(r"(\s*)(!|%(?=pip\b|matplotlib\b))(.*)", line.rstrip())
+    if not found:
+        return None
+    indent, kind, command = found.groups()
+    if kind == "%" and command.startswith("matplotlib"):
+        return f"{indent}pass"
+    return f"{indent}_exit_code = __shell__({command!r})"
+
+
+def parse(code: str, filename: str) -> ast.Module:
+    """Parse a cell. Only a line that Python rejects is tried as an escape, never a string's."""
+    lines = code.split("\n")
+    while True:
+        try:
+            tree: Any = compile("\n".join(lines), filename, "exec", ast.PyCF_ONLY_AST, True)
+        except SyntaxError as error:
+            at = (error.lineno or 0) - 1
+            python = translate_escape(lines[at]) if 0 <= at < len(lines) else None
+            if python is None:
+                raise
+            lines[at] = python
+        else:
+            assert isinstance(tree, ast.Module)
+            return tree
+
+
+@contextlib.contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+class PyplotHook:
+    """Makes `plt.show()` return the figures, without importing matplotlib before a cell does."""
+
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.interpreter = interpreter
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
+        if name != "matplotlib.pyplot":
+            return None
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
+        if spec is None:
+            return None
+        load = spec.loader.exec_module
+
+        def load_and_redirect(pyplot: Any) -> None:
+            load(pyplot)
+            pyplot.show = lambda *_, **__: self.interpreter.show_figures()
+            pyplot.Figure.show = lambda figure, *_, **__: self.interpreter.show(figure)
+
+        spec.loader.exec_module = load_and_redirect
+        return spec
+
+
+class Interpreter:
+    """The variables that last from cell to cell, and the running of one cell."""
+
+    def __init__(self, events: Events) -> None:
+        self.events = events
+        self.main = types.ModuleType("__main__")
+        self.pid = os.getpid()
+        self.interruptible = False
+        self.future_flags = 0
+        self.loop: Any = None
+
+    def on_interrupt(self, *_: object) -> None:
+        # One that arrives just after its cell ended must not cost the variables.
+        if self.interruptible:
+            raise KeyboardInterrupt
+
+    def show(self, value: object, event: int = OUTPUT) -> None:
+        self.events.emit(event, represent(value))
+        if is_figure(value) and "matplotlib.pyplot" in sys.modules:
+            sys.modules["matplotlib.pyplot"].close(value)
+
+    def display(self, *values: object) -> None:
+        """Return each value with the cell's result, as a notebook's display() does."""
+        for value in values:
+            self.show(value)
+
+    def show_figures(self) -> None:
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        if pyplot is None:
+            return
+        try:
+            for figure in map(pyplot.figure, pyplot.get_fignums()):
+                if figure.axes or figure.images or figure.texts or figure.lines:
+                    self.show(figure)
+        finally:
+            pyplot.close("all")  # one that cannot be drawn must not fail every later cell
+
+    def wait_for(self, coroutine: Any) -> object:
+        import asyncio
+
+        self.loop = self.loop or asyncio.new_event_loop()
+        task = self.loop.create_task(coroutine)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            task.cancel()  # or an interrupted cell would go on during the next await
+
+    def evaluate(self, tree: Any, filename: str, mode: str) -> object:
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | self.future_flags
+        code = compile(tree, filename, mode, flags, dont_inherit=True)
+        self.future_flags |= code.co_flags & annotations.compiler_flag
+        value = eval(code, self.main.__dict__)
+        return self.wait_for(value) if code.co_flags & CO_COROUTINE else value
+
+    def execute(self, code: str, filename: str) -> None:
+        code = code.lstrip("\ufeff").replace("\r\n", "\n")
+        lines = [line + "\n" for line in code.split("\n")]
+        linecache.cache[filename] = (len(code), None, lines, filename)
+        tree = parse(code, filename)
+        last = tree.body[-1] if tree.body else None
+        if not isinstance(last, ast.Expr) or code.rstrip().endswith(";"):
+            self.evaluate(tree, filename, "exec")
+            return
+        tree.body.pop()
+        self.evaluate(tree, filename, "exec")
+        value = self.evaluate(ast.Expression(last.value), filename, "eval")
+        if value is not None:
+            builtins.__dict__["_"] = value
+            self.show(value, VALUE)
+
+    def run(self, code: str, filename: str, variables: dict[str, str]) -> None:
+        signal.signal(signal.SIGINT, self.on_interrupt)  # the last cell may have replaced it
+        notice_new_modules()
+        error = None
+        try:
+            try:
+                self.interruptible = True
+                self.events.emit(STARTED)
+                with environment(variables):
+                    self.execute(code, filename)
+                self.show_figures()
+            finally:
+                self.interruptible = False
+        except BaseException as caught:
+            error = caught
+        if os.getpid() != self.pid:
+            leave_forked_child(error)
+        if error is not None:
+            self.events.emit(ERROR, describe(error))
+            with contextlib.suppress(Exception):
+                self.show_figures()
+        self.events.end_cell()
+
+
+def notice_new_modules() -> None:
+    """Let `import` find what was written, or installed by pip, since the last cell."""
+    importlib.invalidate_caches()
+    user = site.USER_SITE if site.ENABLE_USER_SITE else None
+    if user and user not in sys.path and os.path.isdir(user):
+        system = [at for at, path in enumerate(sys.path) if path.endswith("-packages")]
+        sys.path.insert(min(system, default=len(sys.path)), user)
+
+
+def leave_forked_child(error: BaseException | None) -> None:
+    """End a process that a cell forked, which would otherwise answer requests too."""
+    status = 0
+    if isinstance(error, SystemExit):
+        status = error.code if isinstance(error.code, int) else int(error.code is not None)
+    elif error is not None:
+        status = 1
+        sys.stderr.write(describe(error)["traceback"])
+    flush_streams()
+    os._exit(status)
+
+
+def main() -> None:
+    events = Events(bytes.fromhex(sys.argv.pop()))
+    requests = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)  # input() must not eat the next request
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True, encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("MPLBACKEND", "agg")
+
+    interpreter = Interpreter(events)
+    # pickle and multiprocessing look for a cell's functions in __main__.
+    sys.modules["__interpreter__"] = sys.modules["__main__"]
+    sys.modules["__main__"] = interpreter.main
+    sys.meta_path.insert(0, PyplotHook(interpreter))
+    # Only now, so that an ast.py in the working directory was not taken for ours.
+    sys.path.insert(0, "")
+    builtins.__dict__.update(display=interpreter.display, __shell__=run_shell)
+
+    events.emit(READY)
+    for line in requests:
+        number, code_size, env_size = map(int, line.split())
+        code = requests.read(code_size).decode("utf-8", "replace")
+        entries = os.fsdecode(requests.read(env_size)).split("\0")[:-1]
+        interpreter.run(code, f"<cell {number}>", dict(entry.split("=", 1) for entry in entries))
+
+
+if __name__ == "__main__":
+    main()
