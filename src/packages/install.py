@@ -36,7 +36,8 @@ def install(names: list[str]) -> None:
     # Builds need more room than /tmp has, and run what they unpack.
     os.mkdir("tmp")
     env = dict(os.environ, TMPDIR=os.path.abspath("tmp"), PYTHONPATH=find_pip())
-    env.pop("PIP_PREFIX", None)
+    for meant_for_programs in ("PIP_PREFIX", "PIP_PYTHON"):
+        env.pop(meant_for_programs, None)
     if "PIP_CERT" in env:
         env["PIP_CERT"] = os.path.abspath(env["PIP_CERT"])
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-input", "--no-compile"]

@@ -27,43 +27,56 @@ void asb_packages_extend_path(asb_policy *policy, const char *folder)
     policy->env.failed |= path.failed;
 }
 
-/* Gives "3.11" when `python` is a virtual environment or its interpreter. */
-static bool read_venv_version(const char *python, char ret_version[static 16])
+static bool has_file(const char *folder, const char *name)
 {
-    const char *slash = strrchr(python, '/');
+    char path[PATH_MAX];
+    return asb_path_format(path, "%s/%s", folder, name) == 0 && access(path, F_OK) == 0;
+}
+
+/* `python` may name a virtual environment, or the interpreter in its bin folder. */
+static bool find_venv(const char *python, char ret_path[PATH_MAX])
+{
+    if (asb_path_format(ret_path, "%s", python) < 0)
+        return false;
+    for (int steps_up = 0; !has_file(ret_path, "pyvenv.cfg"); steps_up++) {
+        char *slash = strrchr(ret_path, '/');
+        if (!slash || steps_up == 2)
+            return false;
+        *slash = '\0';
+    }
+    return true;
+}
+
+/* The 11 of "version = 3.11.2", a key that some tools call version_info. */
+static bool read_minor_version(const char *venv, char ret_minor[static 4])
+{
     char path[PATH_MAX];
     char text[4096] = "\n";
 
-    if (asb_path_format(path, "%s/pyvenv.cfg", python) < 0)
+    if (asb_path_format(path, "%s/pyvenv.cfg", venv) < 0 ||
+        asb_read_text(AT_FDCWD, path, text + 1, sizeof text - 1) < 0)
         return false;
-    if (access(path, F_OK) < 0 &&
-        (!slash || asb_path_format(path, "%.*s/../pyvenv.cfg", (int)(slash - python), python) < 0))
-        return false;
-    if (asb_read_text(AT_FDCWD, path, text + 1, sizeof text - 1) < 0)
-        return false;
-
-    const char *line = strstr(text, "\nversion"); /* or version_info */
-    char minor[4];
-    if (!line || sscanf(line, "%*[^=]= 3.%3[0-9]", minor) != 1)
-        return false;
-    snprintf(ret_version, 16, "3.%s", minor);
-    return true;
+    const char *line = strstr(text, "\nversion");
+    return line && sscanf(line, "%*[^=]= 3.%3[0-9]", ret_minor) == 1;
 }
 
 /* A virtual environment ignores ~/.local, so there both pip and Python have to be told. */
 static void configure_for_venv(asb_policy *policy)
 {
-    char version[16];
+    char venv[PATH_MAX];
+    char minor[4];
     char prefix[PATH_MAX];
     char site[PATH_MAX];
 
-    if (asb_strv_get_env(&policy->env, "PIP_PREFIX") ||
-        !read_venv_version(policy->python, version) ||
+    if (asb_strv_get_env(&policy->env, "PIP_PREFIX") || !find_venv(policy->python, venv) ||
+        !read_minor_version(venv, minor) ||
         asb_path_format(prefix, "%s/.local", policy->workdir) < 0 ||
-        asb_path_format(site, "%s/lib/python%s/site-packages", prefix, version) < 0)
+        asb_path_format(site, "%s/lib/python3.%s/site-packages", prefix, minor) < 0)
         return;
     set_default(policy, "PIP_PREFIX", prefix);
     set_default(policy, "PIP_IGNORE_INSTALLED", "1"); /* it cannot uninstall from the original */
+    if (!has_file(venv, "bin/pip"))
+        set_default(policy, "PIP_PYTHON", venv); /* `pip` is then the system's */
     asb_packages_extend_path(policy, site);
 }
 
