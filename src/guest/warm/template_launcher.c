@@ -127,6 +127,9 @@ static int execute(const launcher *l)
         stack.rlim_cur = ASB_MIN(stack.rlim_max, (rlim_t)l->stack_bytes);
         setrlimit(RLIMIT_STACK, &stack);
     }
+    /* posix_spawn() leaves the C library's own signals ignored, which would outlast the exec. */
+    for (int number = 32; number < SIGRTMIN; number++)
+        syscall(SYS_rt_sigaction, number, (const uint64_t[4]){ 0 }, NULL, sizeof(uint64_t));
     umask(022);
     int r = asb_checked(chdir(l->workdir));
     if (r < 0 || (r = kernel_drop_bounding_set()) < 0 || (r = kernel_keep_capabilities(0)) < 0 ||
