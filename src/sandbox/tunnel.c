@@ -1,6 +1,7 @@
 /* Joins the connections that the guest accepts to the proxy, and the proxy's verdicts to results.
  */
 #include <pthread.h>
+#include <sys/socket.h>
 
 #include "audit/audit.h"
 #include "base/clock.h"
@@ -129,6 +130,9 @@ static int start(asb_tunnels *tunnels, asb_link *link, asb_error *err)
         r = asb_egress_new(&options, &tunnels->egress, err);
     if (r < 0)
         return r;
+
+    /* With a whole window in the kernel, a download is seldom queued and copied a second time. */
+    setsockopt(link->stream_fd, SOL_SOCKET, SO_SNDBUF, &(int){ ASB_WINDOW }, sizeof(int));
 
     tunnels->port_count = asb_egress_ports(tunnels->egress, tunnels->ports);
     link->setup.port_count = (uint32_t)tunnels->port_count;
