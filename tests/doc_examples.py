@@ -201,12 +201,13 @@ def run_named(request, folder, env=None):
 
 def environment():
     """What a reader has after installing: the command, the Python package and the library."""
+    library = PLAIN_BUILD / "libagent-sandbox.so"
     return {
         **os.environ,
         "PATH": f"{BUILD}:/usr/bin:{os.environ['PATH']}",
         "PYTHONPATH": str(ROOT / "python"),
-        "AGENT_SANDBOX_LIBRARY": str(PLAIN_BUILD / "libagent-sandbox.so"),
-        "EXAMPLE_CFLAGS": f"-I{ROOT}/include -L{PLAIN_BUILD} -Wl,-rpath,{PLAIN_BUILD} -lagent-sandbox",
+        "AGENT_SANDBOX_LIBRARY": str(library),
+        "EXAMPLE_CFLAGS": f"-I{ROOT}/include {library} -Wl,-rpath,{PLAIN_BUILD}",
     }
 
 

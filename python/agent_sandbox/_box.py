@@ -75,7 +75,9 @@ class Box:
         return blocking(with_sandbox)
 
     def _on_file(self, function: Any, path: Text, *arguments: object) -> None:
-        self._call(lambda sandbox: check(function, sandbox, c_string(path), *arguments, path=path))
+        self._call(
+            lambda sandbox: check(function, sandbox, c_string(path), *arguments, on_file=True)
+        )
 
     def set_lifetime(self, seconds: float) -> None:
         """End the sandbox this long from now."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -17,7 +18,8 @@ Data = Union[str, bytes, bytearray, memoryview]
 
 NO_TIMEOUT = -1.0
 RUNNER_COLD = 1
-_ERROR_KINDS = {1: UsageError, 2: RefusedError, 4: SandboxClosedError}
+_FAILED, _USAGE, _REFUSED, _CANCELLED, _CLOSED = range(5)
+_ERROR_KINDS = {_USAGE: UsageError, _REFUSED: RefusedError, _CLOSED: SandboxClosedError}
 
 
 class _Error(ctypes.Structure):
@@ -124,14 +126,14 @@ _free = ctypes.CDLL(None).free
 _free.restype, _free.argtypes = None, [c_void_p]
 
 
-def check(function: Any, *arguments: object, path: Text | None = None) -> None:
-    """Call a fallible function. With `path`, a failed file operation raises OSError."""
+def check(function: Any, *arguments: object, on_file: bool = False) -> None:
+    """Call a fallible function. With `on_file`, a failure with an errno raises OSError."""
     error = _Error()
     if function(*arguments, ctypes.byref(error)) >= 0:
         return
     words = (error.message.decode(errors="replace"), error.hint.decode(errors="replace"))
     failure = _ERROR_KINDS.get(error.kind, SandboxError)(*words)
-    if path is not None and error.kind == 0:
+    if on_file and error.kind in (_FAILED, _USAGE) and error.code != -errno.EINVAL:
         raise OSError(-error.code, str(failure))
     raise failure
 

@@ -45,6 +45,7 @@ class Events:
 
     def __init__(self, marker: bytes) -> None:
         self.marker = marker
+        self.pid = os.getpid()
         self.stdout_fd, self.stderr_fd = os.dup(1), os.dup(2)
         self.lock = _thread.allocate_lock()
 
@@ -52,6 +53,8 @@ class Events:
         os.write(fd, self.marker + bytes([tag]) + len(body).to_bytes(2, "big") + body)
 
     def emit(self, event: int, fields: Mapping[str, str | bytes] | None = None) -> None:
+        if os.getpid() != self.pid:
+            return  # a forked child's packets would mix with ours
         flush_streams()
         with self.lock:
             os.set_blocking(self.stdout_fd, True)  # a child, such as node, may have changed it
@@ -193,7 +196,6 @@ class Interpreter:
     def __init__(self, events: Events) -> None:
         self.events = events
         self.main = types.ModuleType("__main__")
-        self.pid = os.getpid()
         self.interruptible = False
         self.future_flags = 0
         self.loop: Any = None
@@ -272,7 +274,7 @@ class Interpreter:
                 self.interruptible = False
         except BaseException as caught:
             error = caught
-        if os.getpid() != self.pid:
+        if os.getpid() != self.events.pid:
             leave_forked_child(error)
         if error is not None:
             self.events.emit(ERROR, describe(error))

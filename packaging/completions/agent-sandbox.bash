@@ -1,0 +1,25 @@
+# Completion for bash. Commands and flags are read from --help, so they never fall behind.
+
+_agent_sandbox() {
+    local program=${1/#\~/$HOME} current=$2 previous=$3 words
+    COMPREPLY=()
+    [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " != *" -- "* ]] || return 0
+
+    if ((COMP_CWORD == 1)); then
+        words=$("$program" --help 2>/dev/null | sed -n 's/^  \([a-z][a-z]*\) .*/\1/p')
+    elif [[ $current == -* ]]; then
+        words=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^  \(--[a-z-]*\).*/\1/p')
+    else
+        case $previous in
+        --profile | --profiles) words="hardened agent docker-baseline subprocess" ;;
+        --backend) words="auto native landlock docker podman gvisor microvm kubernetes" ;;
+        --language) words="python sh bash node c cpp ruby perl" ;;
+        --network) words="none full" ;;
+        export) words="docker compose kubernetes seccomp" ;;
+        *) return 0 ;;
+        esac
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
+}
+
+complete -o default -F _agent_sandbox agent-sandbox

@@ -1,0 +1,27 @@
+# Completion for fish. Commands and flags are read from --help, so they never fall behind.
+
+function __agent_sandbox_choices
+    set -l words (commandline -opc)
+    contains -- -- $words; and return
+    if test (count $words) -eq 1
+        $words[1] --help 2>/dev/null | string replace -rf '^  ([a-z]+) +' '$1\t'
+    else if string match -q -- '-*' (commandline -ct)
+        $words[1..2] --help 2>/dev/null | string replace -rf '^  (--[a-z-]+)( \S+)* +' '$1\t'
+    else
+        switch $words[-1]
+            case --profile --profiles
+                printf '%s\n' hardened agent docker-baseline subprocess
+            case --backend
+                printf '%s\n' auto native landlock docker podman gvisor microvm kubernetes
+            case --language
+                printf '%s\n' python sh bash node c cpp ruby perl
+            case --network
+                printf '%s\n' none full
+            case export
+                printf '%s\n' docker compose kubernetes seccomp
+        end
+    end
+end
+
+complete -c agent-sandbox -a '(__agent_sandbox_choices)'
+complete -c agent-sandbox -n __fish_is_first_arg -f

@@ -1,0 +1,73 @@
+"""Sandbox.run_many: batch's speed from an iterable."""
+
+import itertools
+
+import pytest
+
+from agent_sandbox import Limits, Sandbox, SandboxWarning, UsageError
+
+pytestmark = pytest.mark.usefixtures("no_leaks")
+
+
+def test_results_come_in_order_and_start_warm():
+    jobs = (f"import time; time.sleep({n % 3} / 100); print({n})" for n in range(20))
+    results = list(Sandbox().run_many(jobs, concurrency=4))
+    assert [(result.id, result.stdout) for result in results] == [(n, f"{n}\n") for n in range(20)]
+    assert all(result.warm for result in results)
+    assert not next(Sandbox().run_many(["pass"], cold=True)).warm
+
+
+def test_unordered_results_do_not_wait_and_leaving_cancels_the_rest(sleeper):
+    jobs = [{"argv": sleeper.argv}, {"id": "quick", "code": "pass"}]
+    results = Sandbox(timeout=3600).run_many(jobs, concurrency=2, ordered=False)
+    assert next(results).id == "quick"
+    sleeper.await_start()
+    results.close()
+    assert not sleeper.running()
+
+
+def test_an_endless_iterable_is_read_as_needed():
+    numbers = itertools.count()
+    results = Sandbox().run_many((f"print({n})" for n in numbers), concurrency=2, ordered=False)
+    assert len(list(itertools.islice(results, 5))) == 5
+    assert next(numbers) < 10
+
+
+def test_a_job_takes_batchs_keys():
+    meta = object()
+    job = {
+        "code": "print(int(input()) * int(open('factor').read()))",
+        "files_in": {"factor": b"2"},
+        "limits": Limits(memory_bytes="64m"),
+        "cases": [{"stdin": "2", "expected_stdout": "4"}, {"stdin": "3", "expected_stdout": "7"}],
+        "compare": "trim",
+        "meta": meta,
+    }
+    (result,) = Sandbox().run_many([job])
+    assert (result.passed, [case.passed for case in result.cases]) == (1, [True, False])
+    assert result.meta is meta
+
+
+def test_a_wrong_job_is_an_error_result_and_the_rest_go_on():
+    jobs = [
+        {},
+        5,
+        {"code": "", "limits": {"memory_bytes": "1g"}},
+        {"code": "", "profile": "subprocess"},
+    ]
+    with pytest.warns(SandboxWarning, match="stdni"):
+        *wrong, right = Sandbox().run_many([*jobs, {"code": "print(1)", "stdni": ""}])
+    assert [result.status for result in wrong] == ["error"] * 4
+    assert "memory" in wrong[2].error
+    assert right.stdout == "1\n"
+
+
+def test_preload_imports_before_the_job():
+    probe = ["import sys; print('fractions' in sys.modules)"]
+    assert next(Sandbox().run_many(probe)).stdout == "False\n"
+    assert next(Sandbox().run_many(probe, preload=["fractions"])).stdout == "True\n"
+
+
+def test_one_job_in_place_of_many_is_refused():
+    with pytest.raises(UsageError, match="iterable"):
+        Sandbox().run_many("print(1)")
