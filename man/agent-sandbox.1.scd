@@ -33,7 +33,7 @@ last line on standard error says how it ended. Takes the POLICY FLAGS.
 
 *--language* _name_
 	python, sh, bash, node, c, cpp, ruby or perl. The default follows the file's
-	extension, and is otherwise python.
+	extension, then its #! line, and is otherwise python.
 
 *--stdin* _text_, *-i*
 	The program's input. *--stdin -* and *-i* pass the caller's on. Without
@@ -277,6 +277,18 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 
 A profile file holds _key_ = _value_ lines, whose keys are the policy flags' names.
 *extends* = _profile_ names its base, which is otherwise *hardened*.
+
+# ENVIRONMENT
+
+*AGENT_SANDBOX_TOKEN*
+	The token for *batch --remote*.
+
+*AGENT_SANDBOX_EMULATE*
+	Set to 1, makes microvm use software emulation even where KVM works.
+
+*XDG_CACHE_HOME*
+	Installed packages and other things that are built once are kept in its
+	_agent-sandbox_ folder. The default is _~/.cache_.
 
 # EXIT STATUS
 

@@ -188,6 +188,16 @@ static void add_own_settings(asb_root *root, const asb_policy *policy)
     asb_root_add(root, ASB_NODE_SYMLINK, 0, "/etc/mtab", "../proc/self/mounts", 0);
 }
 
+/* What a --rootfs brings itself. The host's own would give away its place and its owner. */
+static void add_defaults(asb_root *root)
+{
+    asb_root_add(root, ASB_NODE_SYMLINK, 0, "/var/tmp", "../tmp", 0);
+    asb_root_add(root, ASB_NODE_SYMLINK, 0, "/etc/localtime", "/usr/share/zoneinfo/Etc/UTC", 0);
+    /* Without an address, git refuses to commit. */
+    asb_root_add(root, ASB_NODE_FILE, 0, "/etc/gitconfig",
+                 "[user]\nname = sandbox\nemail = sandbox@localhost\n", 0);
+}
+
 static int is_there(void *userdata, int dir_fd, const char *name, unsigned char type)
 {
     (void)userdata, (void)dir_fd, (void)name, (void)type;
@@ -212,7 +222,7 @@ int asb_root_add_system(asb_root *root, const asb_policy *policy, asb_error *err
             asb_root_mirror(root, system_folders[i], system_folders[i], 0);
         if (each_in(&b, "/usr/local/etc", is_there) > 0)
             asb_root_add(root, ASB_NODE_MASK, 0, "/usr/local/etc", NULL, 0);
-        asb_root_add(root, ASB_NODE_SYMLINK, 0, "/var/tmp", "../tmp", 0);
+        add_defaults(root);
     }
     if (b.exposed)
         return 0;

@@ -49,12 +49,16 @@ static int set_script(asb_job *job, const options *o, asb_error *err)
         return asb_usage_errno(err, r, "cannot read --file '%s'", o->file);
 
     const asb_language *implied = asb_language_of_file(o->file);
-    const char *language = o->language || !implied ? o->language : implied->name;
+    const asb_language *declared = asb_language_of_shebang(asb_buf_str(&code));
+    /* Most bash scripts are named .sh. */
+    const asb_language *guess =
+        declared && (!implied || asb_streq(implied->name, "sh")) ? declared : implied;
+    const char *language = o->language || !guess ? o->language : guess->name;
     r = asb_job_set_code(job, language, code.data, code.size, err);
 
     /* It keeps its name, unless a compiler or an interpreter would take that for something else. */
     const char *name = basename(o->file);
-    if (r == 0 && implied && asb_streq(implied->name, job->language) && *name != '-' &&
+    if (r == 0 && implied && asb_streq(guess->name, job->language) && *name != '-' &&
         !(job->code_name = strdup(name)))
         return asb_no_memory(err);
     return r;

@@ -16,3 +16,6 @@ const asb_language *asb_language_find(const char *name, asb_error *err);
 
 /* By a file name's extension, or NULL. */
 const asb_language *asb_language_of_file(const char *path);
+
+/* By the interpreter that a script's #! line names, or NULL. */
+const asb_language *asb_language_of_shebang(const char *code);

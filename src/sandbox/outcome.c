@@ -37,9 +37,13 @@ static void take_failed_exec(asb_process *process)
 {
     const char *name = process->program.argv.items[0];
     char safe[256], line[512];
-    int length =
-        snprintf(line, sizeof line, "agent-sandbox: cannot run '%s': %s\n",
-                 asb_escape(safe, sizeof safe, name, strlen(name)), strerror(-process->error));
+    /* The kernel gives the same answer when it is a script's interpreter that is missing. */
+    const char *doubt = process->error == -ENOENT && *name != '/' && strchr(name, '/')
+                            ? " (if it is there, check its #! line, which must not end in CRLF)"
+                            : "";
+    int length = snprintf(line, sizeof line, "agent-sandbox: cannot run '%s': %s%s\n",
+                          asb_escape(safe, sizeof safe, name, strlen(name)),
+                          strerror(-process->error), doubt);
     asb_buf_add(&process->result->errors, line, (size_t)length);
     if (process->on_output)
         process->on_output(process->output_userdata, ASB_STDERR, line, (size_t)length);

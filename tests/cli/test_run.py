@@ -63,3 +63,24 @@ def test_run_loads_no_network_library():
     assert b"libc.so" in done.stderr
     assert b"libcurl" not in done.stderr
     assert b"libmicrohttpd" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("a.sh", "#!/bin/bash\r\n[[ 1 ]] && echo ok\r\n"),
+        ("tool", "#!/usr/bin/env -S bash -e\n[[ 1 ]] && echo ok"),
+        ("tool", "#!/opt/sh/bin/python3.9\nprint('ok')"),
+        ("tool", "#!/bin/unknown\n# sh\nprint('ok')"),
+        ("a.py", "#!/bin/sh\nprint('ok')"),
+        ("a.rb", "print DATA.read if __FILE__ == $0\n__END__\nok\n"),
+    ],
+)
+def test_a_script_runs_as_its_first_line_or_extension_says(cli, tmp_path, name, script):
+    (tmp_path / name).write_text(script)
+    assert cli.result("--file", tmp_path / name)["stdout"] == "ok\n"
+
+
+def test_git_commits_and_the_local_time_zone_is_utc(cli):
+    script = "git init -q . && git commit -q --allow-empty -m x && head -c 4 /etc/localtime"
+    assert cli.result("--", "sh", "-c", script)["stdout"] == "TZif"
