@@ -6,11 +6,9 @@
 #include "cli/cli.h"
 #include "policy/value.h"
 
-#pragma weak asb_cmd_batch
 #pragma weak asb_cmd_chaos
 #pragma weak asb_cmd_demo
 #pragma weak asb_cmd_export
-#pragma weak asb_cmd_latency
 #pragma weak asb_cmd_mcp
 #pragma weak asb_cmd_serve
 

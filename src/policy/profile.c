@@ -113,6 +113,8 @@ static int load_base(const asb_ini *ini, const origin *from, asb_policy **ret, a
     int r;
     if (asb_streq(base->key, "level"))
         r = new_at_level(base->value, ret, err);
+    else if (!*base->value)
+        r = asb_usage(err, NULL, "extends needs a value");
     else if (from->depth >= EXTENDS_MAX)
         r = asb_usage(err, NULL, "extends goes round in a circle, or over %d deep", EXTENDS_MAX);
     else if (!from->folder && !find_builtin(base->value))

@@ -1,16 +1,15 @@
 /* Trying each kernel feature, in a child where the try would change the process. */
 #include <fcntl.h>
 #include <linux/filter.h>
-#include <linux/kvm.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
+#include "backend/microvm/qemu.h"
 #include "base/io.h"
 #include "cli/doctor/doctor.h"
 
@@ -116,17 +115,22 @@ static void check_seccomp(asb_checkup *checkup)
         asb_checkup_add(checkup, "seccomp", ASB_CHECK_OK, NULL, "filters load");
 }
 
+/* Without QEMU there is nothing to say here: the line for microvm names that. */
 static void check_kvm(asb_checkup *checkup)
 {
-    ASB_AUTO_CLOSE int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
-    int r = fd < 0 ? asb_errno() : asb_checked(ioctl(fd, KVM_GET_API_VERSION, 0));
-    if (r >= 0)
-        asb_checkup_add(checkup, "kvm", ASB_CHECK_OK, NULL, "/dev/kvm answers");
-    else
-        asb_checkup_add(checkup, "kvm", ASB_CHECK_ABSENT,
-                        r == -EACCES ? "sudo usermod -aG kvm $USER, then log in again"
-                                     : "turn on virtualization in the firmware or the hypervisor",
-                        "/dev/kvm: %s; microvm would use software emulation", strerror(-r));
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    asb_machine machine;
+    if (asb_policy_new(NULL, &policy, NULL) < 0 || asb_machine_plan(policy, &machine, NULL) < 0)
+        return;
+    if (machine.kvm) {
+        asb_checkup_add(checkup, "kvm", ASB_CHECK_OK, NULL, "makes virtual machines");
+        return;
+    }
+    bool forbidden = access("/dev/kvm", R_OK | W_OK) < 0 && errno == EACCES;
+    asb_checkup_add(checkup, "kvm", ASB_CHECK_ABSENT,
+                    forbidden ? "sudo usermod -aG kvm $USER, then log in again"
+                              : "turn on virtualization in the firmware or the hypervisor",
+                    "not usable, so microvm uses software emulation");
 }
 
 void asb_checkup_kernel(asb_checkup *checkup, bool native_works)

@@ -1,0 +1,81 @@
+"""Thousands of runs of `native`: public workloads give their usual results, and nothing is left."""
+
+import ctypes
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from helpers import PYTHON, shared, wait_until
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def passing(name, run):
+    """The ids of the workload's programs for which `run` exits 0."""
+    jobs = [json.loads(line) for line in shared(f"workloads/{name}").read_text().splitlines()]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        codes = list(pool.map(lambda job: run(job["code"]).returncode, jobs))
+    assert 125 not in codes
+    return {job["id"] for job, code in zip(jobs, codes) if code == 0}
+
+
+@pytest.fixture
+def hardened(cli):
+    return lambda code: cli("run", "--timeout", "120", "--file", "-", input=code)
+
+
+def test_all_of_humaneval_passes(hardened):
+    assert len(passing("humaneval.jsonl", hardened)) == 164
+
+
+def test_mbpp_passes_and_fails_as_it_does_with_no_sandbox(hardened, tmp_path):
+    def bare(code):
+        return subprocess.run([PYTHON, "-"], input=code.encode(), cwd=tmp_path, capture_output=True)
+
+    inside = passing("mbpp-python.jsonl", hardened)
+    assert inside == passing("mbpp-python.jsonl", bare)
+    assert len(inside) == 800
+
+
+@pytest.fixture
+def orphans():
+    """A function that lists our children; meanwhile every orphaned descendant becomes one."""
+
+    def children():
+        lists = Path("/proc/self/task").glob("*/children")
+        return {pid for path in lists for pid in path.read_text().split()}
+
+    before = children()
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    yield lambda: children() - before
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+def cgroups():
+    return {folder for folder, _, _ in os.walk("/sys/fs/cgroup")}
+
+
+@pytest.mark.parametrize("caller", ["cli", "user_cli"])
+def test_2000_runs_16_at_a_time_leave_nothing_behind(request, caller, user_dir, orphans):
+    command = request.getfixturevalue(caller)
+    environment = os.environ | {"TMPDIR": str(user_dir)}
+    cgroups_before, mounts_before = cgroups(), Path("/proc/self/mounts").read_text()
+
+    def run(number):
+        script = f"echo {number} > /tmp/n; setsid sleep 600 & cat /tmp/n"
+        done = command(
+            "run", "--quiet", "--timeout", "120", "--", "sh", "-c", script, env=environment
+        )
+        return done.stdout + done.stderr
+
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(run, range(2000))) == [f"{number}\n" for number in range(2000)]
+    made = cgroups() - cgroups_before
+    wait_until(lambda: not any(map(os.path.exists, made)), f"{made} to go")
+    assert orphans() == set()
+    assert Path("/proc/self/mounts").read_text() == mounts_before
+    assert list(user_dir.iterdir()) == []
