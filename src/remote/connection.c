@@ -22,10 +22,22 @@ static size_t keep_body(char *data, size_t size, size_t count, void *userdata)
     return body->failed ? 0 : size;
 }
 
-/* Keep-alive probes alone would not notice a peer that vanished with our data unacknowledged. */
-static int bound_silence(void *userdata, curl_socket_t fd, curlsocktype purpose)
+static bool has_sent(const asb_connection *connection)
 {
-    (void)userdata, (void)purpose;
+    long size = 0;
+    connection->curl->easy_getinfo(connection->easy, CURLINFO_REQUEST_SIZE, &size);
+    return size > 0;
+}
+
+static int prepare_socket(void *userdata, curl_socket_t fd, curlsocktype purpose)
+{
+    (void)purpose;
+    /* libcurl is about to repeat a request whose connection died, and that run would go uncounted.
+     */
+    if (has_sent(userdata))
+        return CURL_SOCKOPT_ERROR;
+    /* Keep-alive probes alone would not notice a peer that vanished with our data unacknowledged.
+     */
     const unsigned timeout_ms = SILENCE_S * 1000;
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
     return CURL_SOCKOPT_OK;
@@ -48,7 +60,8 @@ asb_connection *asb_connection_new(const asb_libcurl *curl, struct curl_slist *h
     curl->easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl->easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, SILENCE_S / 4L);
     curl->easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, SILENCE_S / 4L);
-    curl->easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, bound_silence);
+    curl->easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, prepare_socket);
+    curl->easy_setopt(easy, CURLOPT_SOCKOPTDATA, connection);
 #if CURL_AT_LEAST_VERSION(7, 80, 0)
     curl->easy_setopt(easy, CURLOPT_MAXLIFETIME_CONN, (long)REBALANCE_S);
 #endif
@@ -94,11 +107,11 @@ static int transfer(asb_connection *connection, int cancel_fd, CURLcode *ret_cod
 static void describe(const asb_connection *connection, CURLcode code, asb_reply *reply)
 {
     const asb_libcurl *curl = connection->curl;
-    long request_size = 0;
-    curl->easy_getinfo(connection->easy, CURLINFO_REQUEST_SIZE, &request_size);
-    reply->sent = request_size > 0;
+    reply->sent = has_sent(connection);
     if (code != CURLE_OK) {
-        if (!reply->failure[0])
+        if (code == CURLE_ABORTED_BY_CALLBACK)
+            snprintf(reply->failure, sizeof reply->failure, "the connection was lost");
+        else if (!reply->failure[0])
             snprintf(reply->failure, sizeof reply->failure, "%s", curl->easy_strerror(code));
         return;
     }

@@ -1,1 +1,2 @@
 lib_sources += files('../libcurl/libcurl.c', 'connection.c', 'remote.c')
+unit_tests += files('../../tests/unit/test_remote.c')
