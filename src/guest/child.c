@@ -14,6 +14,7 @@
 #include "guest/cpus.h"
 #include "guest/kernel.h"
 #include "guest/landlock.h"
+#include "guest/taskgate.h"
 
 static _Noreturn void fail(const guest_child *child, asb_start_step step, int error)
 {
@@ -161,6 +162,7 @@ int guest_child_spawn(const guest_child *child)
         pid = asb_checked(fork());
     if (pid != 0)
         return pid;
+    guest_taskgate_enter();
     guest_child_confine(child, in_cgroup);
     execute(child);
 }

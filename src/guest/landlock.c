@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "wire/landlock.h"
 
 /* The kernel's struct landlock_ruleset_attr and struct landlock_path_beneath_attr. */
@@ -26,15 +27,30 @@ enum { RULE_PATH_BENEATH = 1 };
 int asb_guest_landlock_prepare(const void *rules, size_t size)
 {
     asb_reader in = { .at = rules, .left = size };
-    const uint32_t id = asb_landlock_header_read(&in).uid;
+    const asb_landlock_header header = asb_landlock_header_read(&in);
+    const uint32_t uid = header.uid, gid = header.gid;
     if (in.failed)
         return -EBADMSG;
-    if (id == 0)
+    if (uid == 0)
         return 0;
     /* Only root can empty the bounding set, so now is the last chance. */
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
         capability++;
-    if (setgroups(0, NULL) < 0 || setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0)
+    if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+        return asb_errno();
+    return 0;
+}
+
+int asb_guest_landlock_furnish(const void *rules, size_t size, const char *scratch)
+{
+    asb_reader in = { .at = rules, .left = size };
+    const char *python = asb_landlock_header_read(&in).python;
+    char path[PATH_MAX];
+    int r = asb_path_format(path, "%s/" ASB_LANDLOCK_BIN, scratch);
+    if (r < 0 || !*python)
+        return r;
+    ASB_AUTO_CLOSE int fd = mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0 || symlinkat(python, fd, "python") < 0 || symlinkat(python, fd, "python3") < 0)
         return asb_errno();
     return 0;
 }
@@ -55,7 +71,8 @@ static int grant(int ruleset_fd, const char *path, uint32_t access)
     return asb_checked(syscall(SYS_landlock_add_rule, ruleset_fd, RULE_PATH_BENEATH, &rule, 0));
 }
 
-/* An earlier command cannot have swapped either folder for a link: it had no right to their parent. */
+/* An earlier command cannot have swapped either folder for a link: it had no right to their parent.
+ */
 int asb_guest_landlock_apply(const void *rules, size_t size, const char *workdir,
                              const char *tmpdir)
 {
@@ -67,7 +84,8 @@ int asb_guest_landlock_apply(const void *rules, size_t size, const char *workdir
         return 0;
 
     const ruleset_attr attr = { header.files, header.ports, header.scopes };
-    ASB_AUTO_CLOSE int ruleset_fd = (int)syscall(SYS_landlock_create_ruleset, &attr, sizeof attr, 0);
+    ASB_AUTO_CLOSE int ruleset_fd =
+        (int)syscall(SYS_landlock_create_ruleset, &attr, sizeof attr, 0);
     if (ruleset_fd < 0)
         return asb_errno();
     int r = grant(ruleset_fd, workdir, header.workdir_access & header.files);

@@ -1,4 +1,6 @@
 /* The limits that the guest enforces by looking, and the record of which ones a command hit. */
+#include "guest/hits.h"
+
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -65,6 +67,8 @@ void guest_account_end(guest *g, guest_command *command)
         exit->peak_memory_bytes = peak;
     guest_ran_out_of_memory(g, command);
     exit->hits |= guest_meter_full_disks(g);
+    if (guest_does(g, ASB_SETUP_WATCH_DISK) && guest_meter_disk_bytes(g) > g->setup.workspace_bytes)
+        exit->hits |= ASB_HIT_WORKSPACE;
     if (guest_meter_refused_forks(command->cgroup) > command->refused_forks_before)
         exit->hits |= ASB_HIT_PIDS;
     /* Python ignores SIGXFSZ, so for it the only record is the file. */
@@ -85,6 +89,11 @@ static void blame(guest *g, const guest_process *process, uint32_t hit, bool fat
     }
     if (fatal && !process)
         guest_processes_signal(g, NULL, SIGKILL);
+}
+
+void guest_note_hit(guest *g, uint32_t hit)
+{
+    blame(g, NULL, hit, false);
 }
 
 static void watch_memory(guest *g, const guest_usage *usage)
@@ -117,10 +126,18 @@ static void watch_processes(guest *g)
 
 static void watch_disk(guest *g, uint64_t now)
 {
+    static uint64_t last_bytes, hurry_until_ns;
     if (now < g->disk_check_ns)
         return;
-    if (guest_meter_disk_bytes(g) > g->setup.workspace_bytes)
+    const uint64_t bytes = guest_meter_disk_bytes(g);
+    if (bytes > g->setup.workspace_bytes)
         blame(g, NULL, ASB_HIT_WORKSPACE, true);
+    /* A fast writer would be far past the limit by the next ordinary look. */
+    if (bytes > last_bytes && bytes - last_bytes > ASB_MIB / 2)
+        hurry_until_ns = now + 5 * watchdog_period_ns;
+    if (now < hurry_until_ns)
+        g->tick_ns = now + ASB_MS / 2;
+    last_bytes = bytes;
     uint64_t after = asb_now_ns();
     g->disk_check_ns =
         after + 4 * (after - now); /* a large tree must not starve the other checks */

@@ -174,11 +174,50 @@ static void survey_folder(survey *s, int dir_fd, const char *name)
     s->depth--;
 }
 
+/* Files that have no name left and so are in no folder, but still take space. */
+typedef struct {
+    const guest *g;
+    dev_t device;
+    uint64_t bytes;
+    ino_t seen[64];
+    size_t seen_count;
+} nameless;
+
+static int add_if_nameless(void *userdata, int fds_fd, const char *name, unsigned char type)
+{
+    (void)type;
+    nameless *sum = userdata;
+    struct stat info;
+    if (fstatat(fds_fd, name, &info, 0) < 0 || info.st_nlink > 0 || info.st_dev != sum->device)
+        return 0;
+    for (size_t i = 0; i < sum->seen_count; i++)
+        if (sum->seen[i] == info.st_ino)
+            return 0;
+    if (sum->seen_count < ASB_COUNT(sum->seen))
+        sum->seen[sum->seen_count++] = info.st_ino;
+    sum->bytes += (uint64_t)info.st_blocks * 512;
+    return 0;
+}
+
+static void add_nameless(void *userdata, const guest_process *process)
+{
+    nameless *sum = userdata;
+    char path[32];
+    snprintf(path, sizeof path, "%d/fd", process->pid);
+    ASB_AUTO_CLOSE int fd = openat(sum->g->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        asb_each_entry(fd, add_if_nameless, sum);
+}
+
 uint64_t guest_meter_disk_bytes(const guest *g)
 {
     survey s = { .size_sought = UINT64_MAX };
     survey_folder(&s, g->work_fd, g->scratch ? g->scratch : ".");
-    return s.incomplete ? UINT64_MAX : s.bytes; /* what cannot be measured counts as too much */
+    if (s.incomplete)
+        return UINT64_MAX; /* what cannot be measured counts as too much */
+    nameless sum = { .g = g, .device = s.device };
+    guest_processes_each(g, NULL, add_nameless, &sum);
+    return s.bytes + sum.bytes;
 }
 
 bool guest_meter_file_at_limit(const guest *g)

@@ -12,6 +12,7 @@
 #include "guest/landlock.h"
 #include "guest/meter.h"
 #include "guest/processes.h"
+#include "guest/taskgate.h"
 
 static int open_folder(int dir_fd, const char *path)
 {
@@ -29,9 +30,10 @@ static int make_scratch(guest *g)
     int r = asb_path_format(tmp, "%s/tmp", g->scratch);
     if (r == 0 && (mkdir(workdir, 0755) < 0 || mkdir(tmp, 0755) < 0))
         r = asb_errno();
-    if (r == 0 && g->setup.landlock.size > 0)
-        g->tmp_fd = open_folder(AT_FDCWD, tmp);
-    return r;
+    if (r < 0 || g->setup.landlock.size == 0)
+        return r;
+    g->tmp_fd = open_folder(AT_FDCWD, tmp);
+    return asb_guest_landlock_furnish(g->setup.landlock.data, g->setup.landlock.size, g->scratch);
 }
 
 static int open_folders(guest *g, asb_error *err)
@@ -43,7 +45,8 @@ static int open_folders(guest *g, asb_error *err)
         return asb_fail_errno(err, r, "cannot open the working directory '%s'", g->setup.workdir);
     if (g->tmp_fd < 0)
         g->tmp_fd = open_folder(AT_FDCWD, "/tmp");
-    g->shm_fd = open_folder(AT_FDCWD, "/dev/shm");
+    if (!g->scratch)
+        g->shm_fd = open_folder(AT_FDCWD, "/dev/shm");
     return 0;
 }
 
@@ -81,11 +84,13 @@ static int become_supervisor(guest *g, asb_error *err)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && g->setup.nofile > 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
     /* Before the shield, which hands our /proc files to root. */
-    if (guest_does(g, ASB_SETUP_OWN_CGROUP))
+    if (guest_does(g, ASB_SETUP_OWN_CGROUP) || g->setup.landlock.size > 0)
         g->oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
     if (prctl(PR_SET_DUMPABLE, !guest_does(g, ASB_SETUP_SHIELD), 0, 0, 0) < 0)
         return asb_fail_errno(err, -errno, "the guest cannot shield itself from tracing");
     int r = guest_processes_init(g);
+    if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS))
+        r = guest_taskgate_open();
     return r < 0 ? asb_fail_errno(err, r, "the guest cannot keep track of processes") : 0;
 }
 
@@ -106,7 +111,7 @@ int guest_set_up(guest *g, asb_reader *body, asb_error *err)
 
     if (setup->landlock.size > 0 &&
         (r = asb_guest_landlock_prepare(setup->landlock.data, setup->landlock.size)) < 0)
-        return asb_refuse(err, r, NULL, "cannot prepare Landlock: %s", strerror(-r));
+        return asb_refuse(err, r, NULL, "cannot become the sandbox's own user: %s", strerror(-r));
     if ((r = become_supervisor(g, err)) < 0 || (r = open_folders(g, err)) < 0 ||
         (r = guest_tunnel_listen(g, err)) < 0)
         return r;

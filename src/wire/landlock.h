@@ -36,30 +36,38 @@ enum {
 enum { ASB_LANDLOCK_BIND_TCP = 1 << 0, ASB_LANDLOCK_CONNECT_TCP = 1 << 1 };
 enum { ASB_LANDLOCK_SCOPE_ABSTRACT = 1 << 0, ASB_LANDLOCK_SCOPE_SIGNAL = 1 << 1 };
 
+/* A folder beside the working directory, for the PATH. */
+#define ASB_LANDLOCK_BIN "bin"
+
 typedef struct {
-    uint32_t uid;                  /* the user and group that a root guest becomes; 0: it stays */
+    uint32_t uid, gid;             /* who a root guest becomes; with uid 0 it stays */
     uint32_t files, ports, scopes; /* what is denied unless a rule grants it */
     uint32_t workdir_access, tmpdir_access;
+    const char *python; /* what `python` and `python3` in ASB_LANDLOCK_BIN lead to, or "" */
 } asb_landlock_header;
 
 static inline void asb_landlock_header_write(asb_buf *out, const asb_landlock_header *header)
 {
     asb_put_u32(out, header->uid);
+    asb_put_u32(out, header->gid);
     asb_put_u32(out, header->files);
     asb_put_u32(out, header->ports);
     asb_put_u32(out, header->scopes);
     asb_put_u32(out, header->workdir_access);
     asb_put_u32(out, header->tmpdir_access);
+    asb_put_str(out, header->python);
 }
 
 static inline asb_landlock_header asb_landlock_header_read(asb_reader *in)
 {
     asb_landlock_header header;
     header.uid = asb_get_u32(in);
+    header.gid = asb_get_u32(in);
     header.files = asb_get_u32(in);
     header.ports = asb_get_u32(in);
     header.scopes = asb_get_u32(in);
     header.workdir_access = asb_get_u32(in);
     header.tmpdir_access = asb_get_u32(in);
+    header.python = asb_get_str(in);
     return header;
 }
