@@ -1,0 +1,240 @@
+/*
+ * The kubernetes back end: one Pod for each sandbox. The guest arrives in a ConfigMap and is the
+ * Pod's command, and `kubectl attach` is the stream. kubectl drops what a Pod writes before it has
+ * attached and just before the Pod ends; the guest writes at neither time.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "backend/kubernetes/kubectl.h"
+#include "backend/kubernetes/manifest.h"
+#include "backend/kubernetes/status.h"
+#include "base/clock.h"
+#include "policy/value.h"
+
+#define PENDING_VARIABLE "AGENT_SANDBOX_PENDING_TIMEOUT"
+#define MANAGED_SELECTOR "--selector=" ASB_KUBE_MANAGED_KEY "=" ASB_KUBE_MANAGED_VALUE
+
+enum { AUTOPSY_MS = 10000, KUBECTL_EXIT_MS = 2000 };
+
+typedef struct {
+    bool created;  /* or it may have been: the answer was lost */
+    int errors_fd; /* what `kubectl attach` complains of */
+} pod_link;
+
+/* What is known of a Pod that is being watched. */
+typedef struct {
+    const asb_policy *policy;
+    asb_pod_state state;
+    asb_error why;
+    bool told;
+} sighting;
+
+static int kubernetes_probe(const asb_policy *policy, asb_error *err)
+{
+    (void)policy;
+    return asb_kubectl_probe(err);
+}
+
+static int check_settings(const asb_link *link, asb_error *err)
+{
+    const asb_policy *policy = link->policy;
+    const char *network = policy->network ?: "full";
+    if (!asb_streq(network, "none") && !asb_streq(network, "full") && !asb_streq(network, "policy"))
+        return asb_usage(err, "use --network none, policy or full",
+                         "a Pod cannot join network '%s'", network);
+    if (asb_streq(network, "none") && asb_policy_wants(policy, ASB_P_NETWORK) &&
+        (policy->allow_hosts.count || policy->gateways.count))
+        return asb_refuse(err, -ENOTSUP,
+                          "add --network policy if the cluster's plug-in enforces NetworkPolicy",
+                          "--allow-host and --gateway need loopback, which the filter that keeps "
+                          "a Pod off the network blocks too");
+    return asb_link_check_settings(link, ASB_TAKES_IMAGE, err);
+}
+
+static int read_pending_timeout(uint64_t *ret_ms, asb_error *err)
+{
+    const char *text = secure_getenv(PENDING_VARIABLE);
+    return asb_parse_quantity(PENDING_VARIABLE, text && *text ? text : "60",
+                              (asb_range){ ASB_UNIT_MS, 1, 86400000 }, ret_ms, err);
+}
+
+static int submit(const char *doing, const char *verb, json_t *new_object, asb_error *err)
+{
+    json_auto_t *object = new_object;
+    if (!object)
+        return asb_fail(err, -EINVAL, NULL, "cannot %s: a setting is not UTF-8", doing);
+    return asb_kubectl(doing, ASB_KUBECTL_ARGV(verb, "--validate=false", "--filename=-"), object,
+                       NULL, err);
+}
+
+/* Named by its hash and immutable, so every sandbox of this build shares it. */
+static int provide_guest(asb_error *err)
+{
+    const asb_kube_name name = asb_kube_guest_name();
+    ASB_AUTO_BUF asb_buf found = { 0 };
+    int r = asb_kubectl(
+        "look for the guest's ConfigMap",
+        ASB_KUBECTL_ARGV("get", "configmap", name.text, "--ignore-not-found", "--no-headers"), NULL,
+        &found, err);
+    if (r == 0 && found.size == 0)
+        r = submit("create the guest's ConfigMap", "create", asb_kube_guest_map(), err);
+    return r == -EEXIST ? 0 : r;
+}
+
+/* Applied each time, in case it was edited. Two first runs may race to create it. */
+static int provide_isolation(asb_error *err)
+{
+    int r = submit("apply the NetworkPolicy", "apply", asb_kube_isolation(), err);
+    return r == -EEXIST ? 0 : r;
+}
+
+static int until_running(void *userdata, const json_t *pod, uint64_t *deadline_ns, asb_error *err)
+{
+    sighting *seen = userdata;
+    const asb_pod_state before = seen->state;
+    seen->state = asb_pod_read_status(pod, &seen->why);
+    if (seen->state == ASB_POD_RUNNING)
+        return 1;
+    if (seen->state > ASB_POD_RUNNING)
+        return asb_error_copy(err, &seen->why);
+    if (seen->state == ASB_POD_STARTING && before == ASB_POD_UNPLACED)
+        *deadline_ns = asb_now_ns() + ASB_KUBE_START_S * ASB_SECOND;
+    if (!seen->told && strstr(seen->why.message, "Unschedulable")) {
+        seen->told = true;
+        asb_policy_notify(seen->policy, "waiting for a node with room for the Pod");
+    }
+    return 0;
+}
+
+static int await_pod(asb_link *link, uint64_t pending_ms, asb_error *err)
+{
+    sighting seen = { .policy = link->policy, .state = ASB_POD_UNPLACED };
+    asb_fail(&seen.why, -ETIMEDOUT, NULL, "the Pod is still Pending");
+    int r = asb_kubectl_watch(asb_kube_pod_name(link).text, asb_deadline_ns((int64_t)pending_ms),
+                              link->cancel_fd, until_running, &seen, err);
+    return r == -ETIMEDOUT ? asb_error_copy(err, &seen.why) : ASB_MIN(r, 0);
+}
+
+static int attach(asb_link *link, pod_link *pod, asb_error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return asb_fail_errno(err, asb_errno(), "cannot make a pipe for kubectl");
+    pod->errors_fd = ends[0];
+    ASB_AUTO_CLOSE int write_fd = ends[1];
+    const asb_kube_name name = asb_kube_pod_name(link);
+    return asb_link_spawn(
+        link, NULL,
+        ASB_KUBECTL_ARGV("attach", name.text, "--container=sandbox", "--stdin", "--quiet"), NULL,
+        write_fd, err);
+}
+
+static int kubernetes_open(asb_link *link, asb_error *err)
+{
+    uint64_t pending_ms = 0;
+    int r = read_pending_timeout(&pending_ms, err);
+    if (r == 0)
+        r = check_settings(link, err);
+    if (r == 0)
+        r = asb_kubectl_find(err);
+    if (r == 0)
+        r = provide_guest(err);
+    if (r == 0 && asb_kube_trusts_plugin(link->policy))
+        r = provide_isolation(err);
+    if (r < 0)
+        return r;
+
+    pod_link *pod = link->state = malloc(sizeof *pod);
+    if (!pod)
+        return asb_no_memory(err);
+    r = submit("create the Pod", "create", asb_kube_plan_pod(link), err);
+    *pod = (pod_link){ .created = r == 0 || r == -EIO || r == -ETIMEDOUT, .errors_fd = -1 };
+    if (r == 0)
+        r = await_pod(link, pending_ms, err);
+    return r < 0 ? r : attach(link, pod, err);
+}
+
+static int until_ended(void *userdata, const json_t *pod, uint64_t *deadline_ns, asb_error *err)
+{
+    (void)deadline_ns, (void)err;
+    sighting *seen = userdata;
+    seen->state = asb_pod_read_status(pod, &seen->why);
+    return seen->state > ASB_POD_RUNNING;
+}
+
+/* The stream ends a second or two before the node reports why. */
+static void kubernetes_autopsy(asb_link *link, asb_autopsy *report)
+{
+    const pod_link *pod = link->state;
+    if (!pod || pod->errors_fd < 0)
+        return;
+    sighting seen = { .state = ASB_POD_UNPLACED };
+    asb_kubectl_watch(asb_kube_pod_name(link).text, asb_deadline_ns(AUTOPSY_MS), -1, until_ended,
+                      &seen, NULL);
+    char errors[4096] = "";
+    if (seen.state <= ASB_POD_RUNNING && read(pod->errors_fd, errors, sizeof errors - 1) > 0)
+        asb_kubectl_failure("stay attached to the Pod", errors, &report->error);
+    else if (seen.state >= ASB_POD_RUNNING)
+        report->error = seen.why;
+    report->out_of_memory = seen.state == ASB_POD_OUT_OF_MEMORY;
+}
+
+static void kubernetes_close(asb_link *link, bool orderly)
+{
+    ASB_AUTO_FREE pod_link *pod = ASB_TAKE(link->state, NULL);
+    asb_child_finish(&link->child, orderly ? KUBECTL_EXIT_MS : 0);
+    if (!pod)
+        return;
+    asb_closep(&pod->errors_fd);
+
+    const asb_kube_name name = asb_kube_pod_name(link);
+    asb_error failure;
+    if (pod->created && asb_kubectl("delete the Pod",
+                                    ASB_KUBECTL_ARGV("delete", "pod", name.text, "--now",
+                                                     "--ignore-not-found", "--timeout=30s"),
+                                    NULL, NULL, &failure) < 0)
+        asb_policy_notify(link->policy, "%s; `agent-sandbox cleanup` removes it once it has ended",
+                          failure.message);
+}
+
+static int delete_pods(const asb_sweep *sweep, const char *selector, const char *fields,
+                       asb_error *err)
+{
+    ASB_AUTO_BUF asb_buf names = { 0 };
+    int r = asb_kubectl("delete stray Pods",
+                        ASB_KUBECTL_ARGV("delete", "pods", selector, fields, "--now",
+                                         "--output=name", "--timeout=30s"),
+                        NULL, &names, err);
+    int count = 0;
+    for (char *rest = names.data, *name; r == 0 && (name = strsep(&rest, "\n")) && *name; count++)
+        if (sweep->removed)
+            sweep->removed(sweep->userdata, name);
+    return r < 0 ? r : count;
+}
+
+/* A guest ends when its owner goes, so a Pod that has not ended still has one, on some host. */
+static int kubernetes_cleanup(const asb_sweep *sweep, asb_error *err)
+{
+    if (asb_kubectl_probe(NULL) < 0)
+        return 0;
+    if (!sweep->session)
+        return delete_pods(sweep, MANAGED_SELECTOR,
+                           "--field-selector=status.phase!=Running,status.phase!=Pending", err);
+    char selector[160];
+    snprintf(selector, sizeof selector, MANAGED_SELECTOR "," ASB_KUBE_SESSION_KEY "=%s",
+             asb_kube_session_label(sweep->session).text);
+    return delete_pods(sweep, selector, "--field-selector=", err);
+}
+
+const asb_backend asb_backend_kubernetes = {
+    .name = "kubernetes",
+    /* A Pod cannot ask for a cgroup namespace, and most nodes cannot give it a user namespace. */
+    .never = ASB_BIT(ASB_P_USER_NS) | ASB_BIT(ASB_P_CGROUP_NS),
+    .remote = true,
+    .probe = kubernetes_probe,
+    .open = kubernetes_open,
+    .autopsy = kubernetes_autopsy,
+    .close = kubernetes_close,
+    .cleanup = kubernetes_cleanup,
+};
