@@ -33,7 +33,8 @@ ASB_PUBLIC int asb_runner_new(const asb_policy *policy, const char *preload, uns
 /** End the template and release the runner. No call on it may be in progress. */
 ASB_PUBLIC void asb_runner_free(asb_runner *runner);
 
-/** Whether Python code starts warm. If not, `*ret_reason` (may be NULL) lives as the runner does. */
+/** Whether Python code starts warm. If not, `*ret_reason` (may be NULL) lives as the runner does.
+ */
 ASB_PUBLIC bool asb_runner_is_warm(const asb_runner *runner, const char **ret_reason);
 
 /**

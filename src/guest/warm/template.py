@@ -7,7 +7,7 @@ already loaded, so that a job finds the sys.modules of a cold start, plus the pr
 
 import os
 import sys
-from _io import BytesIO, StringIO, _IOBase
+from io import BytesIO, IOBase, StringIO
 from _weakref import ref
 
 TYPE_CHECKING = False
@@ -129,7 +129,7 @@ def acts_when_destroyed(item: "Any") -> bool:
         return item.gi_frame is not None
     if type(item) in (BytesIO, StringIO):
         return False
-    return not (type(item).__module__ == "_io" and isinstance(item, _IOBase) and item.closed)
+    return not (type(item).__module__ == "_io" and isinstance(item, IOBase) and item.closed)
 
 
 def teardown_could_show() -> bool:

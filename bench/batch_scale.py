@@ -1,0 +1,87 @@
+"""A batch of 100,000 jobs against one of 10,000: its pace, its memory and what it leaves behind.
+
+Memory is the peak resident size of the `batch` process, read as the last result arrives, plus the
+template's proportional size. $ASB_BENCH_JOBS overrides the larger number.
+"""
+
+import json
+import os
+import subprocess
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from harness import BINARY, figure
+
+
+class Run(NamedTuple):
+    jobs_a_second: float
+    memory_mib: float
+    descriptors: int
+
+
+def kib(path: str, key: str) -> int:
+    lines = Path(path).read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(key))
+
+
+def descendants(pid: int) -> list[int]:
+    listings = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(word) for listing in listings for word in listing.read_text().split()]
+    return children + [below for child in children for below in descendants(child)]
+
+
+def feed(pipe: IO[str], count: int) -> None:
+    pipe.writelines(json.dumps({"code": f"print({n} * 2)"}) + "\n" for n in range(1, count + 1))
+    pipe.flush()
+
+
+def run(count: int) -> Run:
+    start = time.perf_counter()
+    argv = [BINARY, "batch", "-", "--quiet"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as batch:
+        assert batch.stdin and batch.stdout
+        threading.Thread(target=feed, args=(batch.stdin, count), daemon=True).start()
+        for _ in range(count):
+            result = json.loads(batch.stdout.readline())
+            if result["stdout"] != f"{result['id'] * 2}\n":
+                raise RuntimeError(f"a wrong result: {result}")
+        # Its input is still open, so the batch is there to be measured.
+        memory = kib(f"/proc/{batch.pid}/status", "VmHWM:")
+        memory += sum(kib(f"/proc/{pid}/smaps_rollup", "Pss:") for pid in descendants(batch.pid))
+        descriptors = len(os.listdir(f"/proc/{batch.pid}/fd"))
+    if batch.returncode != 0:
+        raise RuntimeError(f"batch exited with {batch.returncode}")
+    return Run(count / (time.perf_counter() - start), memory / 1024, descriptors)
+
+
+def census() -> Counter[str]:
+    """Count what a sandbox could leave behind. Other sandboxes on the host disturb this."""
+    found = Counter(mounts=len(Path("/proc/self/mountinfo").read_text().splitlines()))
+    for _, folders, _ in os.walk("/sys/fs/cgroup"):
+        found["cgroups"] += sum(name.startswith("agent-sandbox-") for name in folders)
+    own = os.readlink("/proc/self/ns/user")
+    for link in Path("/proc").glob("[0-9]*/ns/user"):
+        try:
+            found["processes in user namespaces"] += os.readlink(link) != own
+        except OSError:
+            continue
+    return found
+
+
+def main() -> None:
+    many = int(os.environ.get("ASB_BENCH_JOBS", 100_000))
+    before = census()
+    short, long = run(many // 10), run(many)
+    left = census() - before
+
+    print("\n| Jobs | Jobs a second | Memory, MiB | Open descriptors |\n|---:|---:|---:|---:|")
+    for count, (pace, memory, descriptors) in (many // 10, short), (many, long):
+        print(f"| {count:,} | {pace:.0f} | {memory:.1f} | {descriptors} |")
+    figure(
+        "Pace", long.jobs_a_second / short.jobs_a_second, "times the short batch's", at_least=0.9
+    )
+    figure("Memory", long.memory_mib / short.memory_mib, "times the short batch's", at_most=1.05)
+    figure(f"Left behind {dict(left) or ''}".rstrip(), sum(left.values()), at_most=0)
