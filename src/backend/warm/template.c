@@ -60,11 +60,17 @@ static int add_account(asb_plan *plan, const char *home)
     return 0;
 }
 
-static int plan_template(asb_template *template, asb_link *link, asb_error *err)
+static int spawn_and_plan(asb_template *template, asb_link *link, asb_error *err)
 {
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
-    int r = asb_native_plan(link, &plan, err);
+    int r = asb_link_spawn_guest(link, "warm", err);
     if (r < 0)
+        return r;
+    template->launcher = link->child;
+    template->socket_fd = link->stream_fd;
+    /* It gets no cgroup of its own, but its forks must be able to move into their jobs'. */
+    if ((r = asb_native_plan(link, &plan, err)) < 0 ||
+        (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
         return r;
     plan.uid = plan.host_uid;
     plan.gid = plan.host_gid;
@@ -102,18 +108,13 @@ static int add_instructions(asb_link *link, const char *preload, asb_error *err)
     return failed ? asb_no_memory(err) : 0;
 }
 
-static int spawn_launcher(asb_template *template, asb_link *link, asb_error *err)
+static int instruct_launcher(asb_template *template, asb_link *link, asb_error *err)
 {
     const asb_embedded *object = asb_embedded_find("warm.so");
     ASB_AUTO_CLOSE int object_fd = asb_memfd("agent-sandbox-warm", object->data, object->size);
     if (object_fd < 0)
         return asb_fail_errno(err, object_fd, "cannot load code from memory");
-    int r = asb_link_spawn_guest(link, "warm", err);
-    if (r < 0)
-        return r;
-    template->launcher = link->child;
-    template->socket_fd = link->stream_fd;
-    r = asb_send_fds(link->stream_fd, &(char){ WARM_BE_TEMPLATE }, 1, &object_fd, 1);
+    int r = asb_send_fds(link->stream_fd, &(char){ WARM_BE_TEMPLATE }, 1, &object_fd, 1);
     if (r == 0)
         r = warm_send_all(link->stream_fd, link->preamble.data, link->preamble.size);
 
@@ -135,9 +136,9 @@ static int launch(asb_template *template, const asb_policy *policy, const char *
     asb_link_init(&link);
     int r =
         asb_link_check_settings(&link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
-    if (r == 0 && (r = plan_template(template, &link, err)) == 0 &&
+    if (r == 0 && (r = spawn_and_plan(template, &link, err)) == 0 &&
         (r = add_instructions(&link, preload, err)) == 0)
-        r = spawn_launcher(template, &link, err);
+        r = instruct_launcher(template, &link, err);
     asb_buf_free(&link.preamble);
     asb_setup_free(&link.setup);
     return r;

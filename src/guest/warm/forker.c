@@ -11,7 +11,7 @@
 #include "guest/warm/interpreter.h"
 #include "guest/warm/protocol.h"
 
-enum { SIGNAL_MAX = 64, EXIT_NO_ORDER = 125 };
+enum { SIGNAL_MAX = 64, EXIT_NO_ORDER = 125, NR_CLONE3 = 435 };
 
 /* As the kernel holds them, since libc hides those that it uses itself. All zeros is the default.
  */
@@ -59,7 +59,7 @@ static int resemble_guest(const warm_order *order, const int *fds)
     return r < 0 ? r : kernel_drop_bounding_set();
 }
 
-static void confine(const warm_order *order, const int *fds, const asb_setup *setup)
+static void confine(const warm_order *order, const int *fds, const asb_setup *setup, bool in_cgroup)
 {
     int r = setup->flags & ASB_SETUP_DROP_CAPS ? resemble_guest(order, fds) : -ENOTSUP;
     if (r < 0) {
@@ -83,12 +83,12 @@ static void confine(const warm_order *order, const int *fds, const asb_setup *se
         .tag_resource = order->tag_resource,
         .tag = order->tag,
     };
-    guest_child_confine(&child, false);
+    guest_child_confine(&child, in_cgroup);
     close(child.report_fd);
     restore_signal_actions();
 }
 
-static _Noreturn __attribute__((noinline)) void become_job(const int *request)
+static _Noreturn __attribute__((noinline)) void become_job(const int *request, bool in_cgroup)
 {
     close(WARM_SOCKET_FD);
     close(request[WARM_REQUEST_REPLY]);
@@ -98,8 +98,41 @@ static _Noreturn __attribute__((noinline)) void become_job(const int *request)
     asb_setup setup;
     if (receive_order(request[WARM_REQUEST_ORDER], &order, fds, &message, &setup) < 0)
         _exit(EXIT_NO_ORDER);
-    confine(&order, fds, &setup);
+    confine(&order, fds, &setup, in_cgroup);
     asb_interpreter_run(asb_strv_items(&setup.env));
+}
+
+/*
+ * vfork() into a v2 cgroup. The child shares the stack, so the call must not be in a function that
+ * it would return from, such as syscall().
+ */
+static inline __attribute__((always_inline)) long vfork_into_cgroup(int folder_fd)
+{
+    const uint64_t into_cgroup = 1ULL << 33, args[11] = { [0] = CLONE_VM | CLONE_VFORK | into_cgroup,
+                                                          [4] = SIGCHLD,
+                                                          [10] = (uint64_t)folder_fd };
+#if defined(__x86_64__)
+    long result = NR_CLONE3;
+    __asm__ volatile("syscall" : "+a"(result) : "D"(args), "S"(sizeof args) : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+    register long number __asm__("x8") = NR_CLONE3, size __asm__("x1") = sizeof args;
+    register long result __asm__("x0") = (long)args;
+    __asm__ volatile("svc 0" : "+r"(result) : "r"(number), "r"(size) : "memory");
+#else
+    long result = args[0] ? -ENOSYS : -EINVAL;
+#endif
+    return result;
+}
+
+static _Noreturn __attribute__((noinline)) void fork_and_leave(const int *request, bool in_cgroup,
+                                                               volatile int *ret_pid)
+{
+    /* The C library's own, so that libraries with threads or locks get to prepare. */
+    int pid = asb_checked(fork());
+    if (pid == 0)
+        become_job(request, in_cgroup);
+    *ret_pid = pid;
+    _exit(0);
 }
 
 /*
@@ -110,14 +143,13 @@ static _Noreturn __attribute__((noinline)) void become_job(const int *request)
 static __attribute__((noinline)) int fork_orphan(const int *request)
 {
     volatile int outcome = -ECHILD;
-    pid_t inside = vfork();
-    if (inside == 0) {
-        /* The C library's own, so that libraries with threads or locks get to prepare. */
-        outcome = asb_checked(fork());
-        if (outcome == 0)
-            become_job(request);
-        _exit(0);
-    }
+    int cgroup_fd = request[WARM_REQUEST_CGROUP];
+    /* This is refused unless the cgroup is our user's. The fork then joins it later. */
+    pid_t inside = cgroup_fd < 0 ? -1 : (pid_t)vfork_into_cgroup(cgroup_fd);
+    if (inside == 0)
+        fork_and_leave(request, true, &outcome);
+    if (inside < 0 && (inside = vfork()) == 0)
+        fork_and_leave(request, false, &outcome);
     return inside < 0 || waitpid(inside, NULL, 0) < 0 ? asb_errno() : outcome;
 }
 
@@ -158,11 +190,11 @@ void warm_serve(void)
     start_copies();
     for (;;) {
         char byte;
-        int request[ASB_FDS_MAX];
+        int request[ASB_FDS_MAX] = { [WARM_REQUEST_CGROUP] = -1 };
         int count = asb_receive_fds(WARM_SOCKET_FD, &byte, 1, request);
         if (count < 0 && count != -EBADMSG)
             _exit(0);
-        if (count == WARM_REQUEST_COUNT) {
+        if (count >= WARM_REQUEST_CGROUP) {
             int pid = fork_into_sandbox(request);
             asb_write_all(request[WARM_REQUEST_REPLY], &pid, sizeof pid);
         }

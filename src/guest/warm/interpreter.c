@@ -156,11 +156,15 @@ static int run_script(const char *path)
     return code;
 }
 
-static void call_if_imported(const char *module_name, const char *function)
+/* The first two steps of the interpreter's own exit: wait for threads, then call `atexit`. */
+static void run_exit_hooks(void)
 {
-    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
-    if (module && !PyObject_CallMethod(module, function, NULL))
-        PyErr_WriteUnraisable(module);
+    PyObject *threading = PyDict_GetItemString(PyImport_GetModuleDict(), "threading");
+    if (threading && !PyObject_CallMethod(threading, "_shutdown", NULL))
+        PyErr_WriteUnraisable(threading);
+    PyObject *hooks = PyDict_GetItemString(PyImport_GetModuleDict(), "atexit");
+    if (hooks && !PyObject_CallMethod(hooks, "_run_exitfuncs", NULL))
+        PyErr_Clear(); /* it has printed that already */
 }
 
 /* An object written in C, such as a database connection, may have work to do when it closes. */
@@ -178,8 +182,7 @@ static bool holds_descriptors(void)
 /* The teardown writes to nearly every page of the template, which takes longer than most jobs. */
 static int finalise(int code)
 {
-    call_if_imported("threading", "_shutdown");
-    call_if_imported("atexit", "_run_exitfuncs");
+    run_exit_hooks();
     PyObject *done = holds_descriptors() ? NULL : call_helper("can_skip_teardown", NULL, NULL);
     if (done && PyObject_IsTrue(done) == 1) {
         early_exit_code = code;

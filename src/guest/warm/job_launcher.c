@@ -71,20 +71,32 @@ static int open_namespace(const char *path)
 }
 
 /* Returns the fork's pid. By then the template's go-betweens have gone, and it is our child. */
-static int request_fork(int template_fd, int order_fd)
+static int request_fork(int template_fd, int order_fd, int cgroup_fd)
 {
     ASB_AUTO_CLOSE int user_fd = open_namespace("/proc/self/ns/user");
     ASB_AUTO_CLOSE int pid_fd = open_namespace("/proc/self/ns/pid");
     int reply[2], pid;
     if (user_fd < 0 || pid_fd < 0 || pipe2(reply, O_CLOEXEC) < 0)
         return asb_errno();
-    const int fds[WARM_REQUEST_COUNT] = { user_fd, pid_fd, reply[1], order_fd };
-    int r = asb_send_fds(template_fd, "", 1, fds, ASB_COUNT(fds));
+    const int fds[WARM_REQUEST_COUNT] = { user_fd, pid_fd, reply[1], order_fd, cgroup_fd };
+    int r = asb_send_fds(template_fd, "", 1, fds, ASB_COUNT(fds) - (cgroup_fd < 0));
     close(reply[1]);
     if (r == 0)
         r = asb_read_exact(reply[0], &pid, sizeof pid);
     close(reply[0]);
     return r < 0 ? r : pid;
+}
+
+/*
+ * Being born in a v2 cgroup spares the wait for a grace period that moving into one takes. But a
+ * go-between is then in it too, which needs room: to kill it for memory would kill the template.
+ */
+static int birth_cgroup(const guest_child *child)
+{
+    const asb_setup *setup = child->setup;
+    bool cramped =
+        setup->pids == 1 || (setup->memory_bytes > 0 && setup->memory_bytes < 64 * ASB_MIB);
+    return cramped ? -1 : child->cgroup->fds[GUEST_CG_FOLDER];
 }
 
 typedef struct {
@@ -164,7 +176,7 @@ static int spawn_warm(void *context, const guest_child *child, pid_t *ret)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return asb_errno();
-    int pid = request_fork(template_fd, ends[1]);
+    int pid = request_fork(template_fd, ends[1], birth_cgroup(child));
     close(ends[1]);
     asb_closep(&template_fd);
     /* A fork that gets no order, or half of one, exits. */

@@ -7,7 +7,7 @@
  *           │                 ┊ fork
  *           └─ keeper ── guest ── job        the fork, adopted by the guest
  *
- * The guest sends the template four descriptors and nothing else. The fork then waits for the
+ * The guest sends the template a few descriptors and nothing else. The fork then waits for the
  * guest's order, confines itself as any command does, and only after that opens the job's script.
  */
 #pragma once
@@ -41,6 +41,7 @@ enum {
     WARM_REQUEST_PID_NS,
     WARM_REQUEST_REPLY, /* takes an int: the fork's pid in the sandbox, or a negative errno */
     WARM_REQUEST_ORDER, /* a socket, which only the fork reads */
+    WARM_REQUEST_CGROUP, /* may be left out: a v2 cgroup for the fork to be born in */
     WARM_REQUEST_COUNT,
 };
 

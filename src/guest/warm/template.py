@@ -7,7 +7,6 @@ already loaded, so that a job finds the sys.modules of a cold start, plus the pr
 
 import os
 import sys
-from io import BytesIO, IOBase, StringIO
 from _weakref import ref
 
 TYPE_CHECKING = False
@@ -28,6 +27,7 @@ def borrow(name: str) -> "Any":
 
 
 gc = borrow("gc")
+io = borrow("_io")
 thread = borrow("_thread")
 main = vars(sys.modules["__main__"])
 script = os.path.abspath(sys.argv[0])
@@ -127,9 +127,9 @@ def acts_when_destroyed(item: "Any") -> bool:
         return bool(callback) and getattr(callback, "__module__", None) not in TIDYING_MODULES
     if type(item) is GENERATOR:
         return item.gi_frame is not None
-    if type(item) in (BytesIO, StringIO):
+    if type(item) in (io.BytesIO, io.StringIO):
         return False
-    return not (type(item).__module__ == "_io" and isinstance(item, IOBase) and item.closed)
+    return not (type(item).__module__ == "_io" and isinstance(item, io._IOBase) and item.closed)
 
 
 def teardown_could_show() -> bool:
