@@ -64,8 +64,9 @@ static void check_backend(asb_checkup *checkup, const asb_backend *backend, cons
                         trial->error.hint, "%s", trial->error.message);
     else if (asb_streq(backend->name, "landlock"))
         asb_checkup_add(checkup, backend->name, ASB_CHECK_WEAK, NULL,
-                        "ran a program; it has no namespaces, so jobs share the host's user, see "
-                        "its paths and are not safe from each other");
+                        "ran a program; weaker than native: with no namespaces a job sees the "
+                        "host's paths, can chmod its user's files and has no loopback, and memory "
+                        "and disk limits are polled");
     else
         asb_checkup_add(checkup, backend->name, ASB_CHECK_OK, NULL, "%s",
                         trial->ran ? "ran a program under the hardened profile" : "is ready");

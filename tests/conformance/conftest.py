@@ -13,6 +13,8 @@ import pytest
 
 from conformance.expectations import EXPECT
 
+WITHOUT_ROOT = ("native", "landlock")
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "core: also runs on back ends that take seconds to start")
@@ -25,7 +27,9 @@ def pytest_collection_modifyitems(config, items):
             return True
         backend, caller = item.callspec.params["backend"], item.callspec.params["caller"]
         scope = os.environ.get("ASB_CONFORMANCE")
-        if caller == "user" and (backend != "native" or os.geteuid() != 0 or scope == "core"):
+        if caller == "user" and (
+            backend not in WITHOUT_ROOT or os.geteuid() != 0 or scope == "core"
+        ):
             return False
         if scope is None and not EXPECT[backend].slow:
             # Without root it is the limits that take another route.
@@ -96,7 +100,7 @@ class Box:
 
 @pytest.fixture(params=["self", "user"])
 def caller(request):
-    """Root also runs tests of `native` as a user without privileges."""
+    """Root also runs tests of some back ends as a user without privileges."""
     return request.param
 
 

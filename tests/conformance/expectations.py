@@ -16,6 +16,8 @@ class Expect:
 NO_WALLS = "the unsafe control applies no limit but the deadline and the output cap"
 NO_VIEW = "without a mount namespace the program sees the host's own file tree"
 IMAGE = "the test image has no compiler, node or scientific packages"
+NO_LOOPBACK = "it has no network, not even loopback"
+HOSTS_TMP = "/tmp is the host's; programs get $TMPDIR"
 REMOTE = "the Pod runs on a node that does not have the caller's files"
 
 EXPECT = {
@@ -50,12 +52,21 @@ EXPECT = {
         lacks={
             "own_root": NO_VIEW,
             "mounts": NO_VIEW,
+            "http_server_on_localhost": NO_LOOPBACK,
+            "own_hostname_resolves": NO_LOOPBACK,
+            "node_os_information": NO_LOOPBACK,
+            "process_pool_squares": "/dev/shm is the host's",
+            "tempfile_move_and_link": HOSTS_TMP,
+            "unix_socket_in_tmp": HOSTS_TMP,
+            "user_and_group_names": "root's sandbox has a user id with no account",
         }
     ),
     "kubernetes": Expect(
         slow=True,
         lacks={
             "mounts": REMOTE,
+            "noexec_tmp": "a Pod's volume cannot be noexec",
+            "test_the_profile_sets_the_user_and_the_working_directory": "each Pod gets a user id",
             "host_tools": IMAGE,
             "http_server_on_localhost": "the filter that blocks egress cannot tell loopback apart",
         },
