@@ -12,3 +12,4 @@ install_data(
 install_data('completions/_agent-sandbox', install_dir: datadir / 'zsh/site-functions')
 install_data('completions/agent-sandbox.fish', install_dir: datadir / 'fish/vendor_completions.d')
 install_data('apparmor/agent-sandbox', install_dir: datadir / 'agent-sandbox/apparmor')
+meson.add_install_script('install-launcher', guest, libexecdir)

@@ -23,10 +23,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from helpers import BUILD, ROOT, SANITIZED
-
-# A program that was built without the sanitizers cannot load a library that has them.
-PLAIN_BUILD = ROOT / "build" if SANITIZED else BUILD
+ROOT = Path(__file__).resolve().parent.parent
 NOT_EXAMPLES = ("text", "mermaid")
 SECONDS_PER_EXAMPLE = 300
 FENCE = re.compile(
@@ -201,13 +198,14 @@ def run_named(request, folder, env=None):
 
 def environment():
     """What a reader has after installing: the command, the Python package and the library."""
-    library = PLAIN_BUILD / "libagent-sandbox.so"
+    from helpers import BUILD  # here, or each page's run would wait for pytest to load
+
+    library = Path(os.environ["AGENT_SANDBOX_LIBRARY"])
     return {
         **os.environ,
         "PATH": f"{BUILD}:/usr/bin:{os.environ['PATH']}",
         "PYTHONPATH": str(ROOT / "python"),
-        "AGENT_SANDBOX_LIBRARY": str(library),
-        "EXAMPLE_CFLAGS": f"-I{ROOT}/include {library} -Wl,-rpath,{PLAIN_BUILD}",
+        "EXAMPLE_CFLAGS": f"-I{ROOT}/include {library} -Wl,-rpath,{library.parent}",
     }
 
 
