@@ -129,6 +129,7 @@ int asb_link_check_settings(const asb_link *link, unsigned takes, asb_error *err
 
 /* For a boundary with no storage of its own: a private working directory under $TMPDIR. */
 int asb_link_use_temp_workdir(asb_link *link, asb_error *err);
+int asb_link_use_temp_workdir_in(asb_link *link, const char *base, asb_error *err);
 
 /*
  * Picks host ids that nobody else uses, when the caller may become any user. False when it may

@@ -104,7 +104,11 @@ void asb_link_init(asb_link *link)
 
 int asb_link_use_temp_workdir(asb_link *link, asb_error *err)
 {
-    const char *base = getenv("TMPDIR");
+    return asb_link_use_temp_workdir_in(link, getenv("TMPDIR"), err);
+}
+
+int asb_link_use_temp_workdir_in(asb_link *link, const char *base, asb_error *err)
+{
     char scratch[PATH_MAX], tmp[PATH_MAX + 8];
     snprintf(scratch, sizeof scratch, "%s/agent-sandbox-%s", base && *base == '/' ? base : "/tmp",
              link->id);
