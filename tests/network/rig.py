@@ -215,14 +215,21 @@ def certificate(tmp_path_factory):
     return path
 
 
+def agent(cli, *flags, **options):
+    """The result of a run under `agent`. The exit status shows a sanitizer's last words."""
+    done = cli("run", "--json", "--profile", "agent", "--timeout", "120", *flags, **options)
+    assert done.stdout, done.stderr
+    result = json.loads(done.stdout)
+    assert done.returncode == result["exit_code"], done.stderr
+    return result
+
+
 def shell(cli, script, *flags, **options):
-    """The result of a shell script under `agent`."""
-    flags = ("--profile", "agent", "--timeout", "120", *flags)
-    return cli.result(*flags, "--language", "sh", "--code", script, **options)
+    return agent(cli, *flags, "--language", "sh", "--code", script, **options)
 
 
 def python(cli, code, *flags, **options):
-    return cli.result("--profile", "agent", "--timeout", "120", *flags, "--code", code, **options)
+    return agent(cli, *flags, "--code", code, **options)
 
 
 def output(result):
