@@ -180,22 +180,28 @@ static void kubernetes_autopsy(asb_link *link, asb_autopsy *report)
     report->out_of_memory = seen.state == ASB_POD_OUT_OF_MEMORY;
 }
 
+static void delete_pod(const asb_link *link, bool has_ended)
+{
+    const asb_kube_name name = asb_kube_pod_name(link);
+    /* The node takes a second or two to confirm an end, which is not worth it if we saw it. */
+    const char *const *argv =
+        ASB_KUBECTL_ARGV("delete", "pod", name.text, "--ignore-not-found", "--timeout=30s",
+                         has_ended ? "--force" : "--now");
+    asb_error failure;
+    if (asb_kubectl("delete the Pod", argv, NULL, NULL, &failure) < 0)
+        asb_policy_notify(link->policy, "%s; `agent-sandbox cleanup` removes it once it has ended",
+                          failure.message);
+}
+
 static void kubernetes_close(asb_link *link, bool orderly)
 {
     ASB_AUTO_FREE pod_link *pod = ASB_TAKE(link->state, NULL);
-    asb_child_finish(&link->child, orderly ? KUBECTL_EXIT_MS : 0);
+    const int status = asb_child_finish(&link->child, orderly ? KUBECTL_EXIT_MS : 0);
     if (!pod)
         return;
     asb_closep(&pod->errors_fd);
-
-    const asb_kube_name name = asb_kube_pod_name(link);
-    asb_error failure;
-    if (pod->created && asb_kubectl("delete the Pod",
-                                    ASB_KUBECTL_ARGV("delete", "pod", name.text, "--now",
-                                                     "--ignore-not-found", "--timeout=30s"),
-                                    NULL, NULL, &failure) < 0)
-        asb_policy_notify(link->policy, "%s; `agent-sandbox cleanup` removes it once it has ended",
-                          failure.message);
+    if (pod->created)
+        delete_pod(link, orderly && status == 0);
 }
 
 static int delete_pods(const asb_sweep *sweep, const char *selector, const char *fields,

@@ -20,7 +20,7 @@ typedef struct {
 asb_kube_name asb_kube_pod_name(const asb_link *link);
 asb_kube_name asb_kube_guest_name(void);
 
-/* A session's name may be any text, and a label may not. */
+/* The session's name, or its hash where that is too long for a label or ends wrongly for one. */
 asb_kube_name asb_kube_session_label(const char *session);
 
 /* These return NULL when memory runs out. The first also fills in the link's setup and enforced. */

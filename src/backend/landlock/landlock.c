@@ -186,8 +186,11 @@ static int landlock_open(asb_link *link, asb_error *err)
     if (!asb_policy_wants(policy, ASB_P_USER) || !asb_pick_host_ids(&host.uid, &host.gid))
         host.uid = 0;
 
+    const char *base = getenv("TMPDIR");
+    if (!base || (host.uid && !open_to_all(base, S_IWOTH | S_IXOTH)))
+        base = "/tmp";
     if ((r = check_mounts(policy, host.uid, err)) < 0 ||
-        (r = asb_link_use_temp_workdir(link, err)) < 0 ||
+        (r = asb_link_use_temp_workdir_in(link, base, err)) < 0 ||
         (policy->python && (r = use_chosen_python(link, &python, &host, err)) < 0))
         return r;
     char system_python[PATH_MAX];
