@@ -1,4 +1,7 @@
-/* Quantiles, the Hodges-Lehmann estimate with its Wilcoxon interval, and the sign test. */
+/*
+ * Quantiles, the Hodges-Lehmann estimate with its Wilcoxon interval, and the sign test. It does
+ * without libm, which every `run` would otherwise have to load.
+ */
 #include "stats/stats.h"
 
 #include <errno.h>
@@ -113,6 +116,15 @@ static double walsh_select(const double *sorted, size_t n, uint64_t rank)
     return value_of(low) + 0.0; /* turns -0 into 0 */
 }
 
+/* Newton's method, for value >= 1. From above, it falls until it is exact. */
+static double square_root(double value)
+{
+    double root = value;
+    while ((root + value / root) / 2 < root)
+        root = (root + value / root) / 2;
+    return root;
+}
+
 /*
  * The interval runs from the k-th smallest to the k-th largest Walsh average, where k is how many
  * values of the signed-rank statistic fit in the lower tail. Ties and zeros only widen its
@@ -123,7 +135,7 @@ static int interval_rank(size_t n, uint64_t *ret)
     double count = (double)n;
     if (n > EXACT_MAX_PAIRS) {
         double mean = count * (count + 1) / 4;
-        double deviation = sqrt(count * (count + 1) * (2 * count + 1) / 24);
+        double deviation = square_root(count * (count + 1) * (2 * count + 1) / 24);
         *ret = (uint64_t)(mean - Z_TAIL * deviation + 0.5);
         return 0;
     }
@@ -157,15 +169,19 @@ static double sign_test(const double *differences, size_t n)
     size_t trials = above + below;
     size_t rarer = above < below ? above : below;
 
-    /* In logarithms, because 2^-trials underflows long before the tail does. */
-    double log_term = -(double)trials * M_LN2;
-    double tail = 0;
-    for (size_t k = 0; k <= rarer; k++) {
-        tail += exp(log_term);
-        if (k < trials)
-            log_term += log((double)(trials - k) / (double)(k + 1));
+    /* The tail is sum * 2^exponent, because 2^-trials alone underflows long before it does. */
+    int exponent = -(int)trials;
+    double coefficient = 1;
+    double sum = 1;
+    for (size_t k = 0; k < rarer; k++) {
+        coefficient *= (double)(trials - k) / (double)(k + 1);
+        int shift;
+        sum = frexp(sum + coefficient, &shift);
+        coefficient = ldexp(coefficient, -shift);
+        exponent += shift;
     }
-    return fmin(1, 2 * tail);
+    double p = ldexp(sum, exponent + 1);
+    return p < 1 ? p : 1;
 }
 
 int asb_stats_compare(const double *a, const double *b, size_t n, asb_paired *ret)

@@ -45,8 +45,8 @@ static void add_conclusion(asb_buf *out, const asb_latency_pair *pair)
     else if (differs(stats))
         asb_buf_printf(out, "%s is %s than %s, by %.2f to %.2f ms.", name_of(pair->a).text,
                        stats->estimate > 0 ? "slower" : "faster", name_of(pair->b).text,
-                       1e3 * fmin(fabs(stats->ci_low), fabs(stats->ci_high)),
-                       1e3 * fmax(fabs(stats->ci_low), fabs(stats->ci_high)));
+                       1e3 * ASB_MIN(fabs(stats->ci_low), fabs(stats->ci_high)),
+                       1e3 * ASB_MAX(fabs(stats->ci_low), fabs(stats->ci_high)));
     else
         asb_buf_printf(out,
                        "No difference was found, though one under %.2f ms could have been missed.",
@@ -55,8 +55,8 @@ static void add_conclusion(asb_buf *out, const asb_latency_pair *pair)
 
 static void print_bar(const asb_summary *summary, double scale)
 {
-    int solid = ASB_MAX(1, (int)lround(summary->median / scale * CHART_WIDTH));
-    int faint = (int)lround(summary->p95 / scale * CHART_WIDTH);
+    int solid = ASB_MAX(1, (int)(summary->median / scale * CHART_WIDTH + 0.5));
+    int faint = (int)(summary->p95 / scale * CHART_WIDTH + 0.5);
     for (int column = 0; column < ASB_MAX(solid, faint); column++)
         putchar(column < solid ? '#' : '-');
     putchar('\n');
@@ -71,7 +71,7 @@ static void print_targets(const asb_latency *study)
         if (target->left_out || target->ablated)
             continue;
         width = ASB_MAX(width, (int)strlen(name_of(target).text));
-        scale = fmax(scale, target->summary.p95);
+        scale = ASB_MAX(scale, target->summary.p95);
     }
     printf("%-*s %9s %9s %9s  # to the median, - to p95\n", width, "target", "median", "p95",
            "p99");
