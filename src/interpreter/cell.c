@@ -189,8 +189,6 @@ static const char *settle(asb_cell *cell)
 static uint32_t suspected_hits(const asb_cell *cell)
 {
     const char *message = error_member(cell, "message");
-    if (asb_skip_prefix(message, "[Errno 28]") && cell->policy->workspace_bytes)
-        return ASB_HIT_WORKSPACE;
     if (asb_skip_prefix(message, "[Errno 27]") && cell->policy->fsize_bytes)
         return ASB_HIT_FSIZE;
     if (asb_streq(message, "can't start new thread") && cell->policy->pids)
@@ -198,8 +196,15 @@ static uint32_t suspected_hits(const asb_cell *cell)
     return 0;
 }
 
-static void add_state_hints(const asb_cell *cell, asb_strv *hints)
+static void add_own_hints(const asb_cell *cell, asb_strv *hints)
 {
+    const asb_policy *policy = cell->policy;
+    /* The exception does not say which of the two is full. */
+    if (asb_skip_prefix(error_member(cell, "message"), "[Errno 28]") && policy->workspace_bytes &&
+        policy->tmp_bytes)
+        asb_strv_printf(hints, "The working directory holds %s and /tmp %s; delete some files.",
+                        asb_format_size(policy->workspace_bytes).text,
+                        asb_format_size(policy->tmp_bytes).text);
     if (cell->outputs_dropped)
         asb_strv_printf(hints,
                         "Some outputs were left out: one may take %s, and a cell's together %s. "
@@ -224,7 +229,7 @@ static void add_hints(const asb_cell *cell, asb_result *result)
     asb_result_add_hints(result, cell->policy, cell->timeout_ms);
     asb_buf_free(&result->errors);
     result->hits = hits;
-    add_state_hints(cell, &result->hints);
+    add_own_hints(cell, &result->hints);
 }
 
 asb_result *asb_cell_finish(asb_cell *cell)

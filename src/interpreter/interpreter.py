@@ -153,6 +153,12 @@ def parse(code: str, filename: str) -> ast.Module:
             return tree
 
 
+def is_silenced(statement: ast.stmt, lines: list[str]) -> bool:
+    """Whether a semicolon follows it, which in a notebook hides its value."""
+    last_line = lines[(statement.end_lineno or 1) - 1].encode()
+    return last_line[statement.end_col_offset :].lstrip().startswith(b";")
+
+
 @contextlib.contextmanager
 def environment(variables: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
@@ -244,12 +250,14 @@ class Interpreter:
         return self.wait_for(value) if code.co_flags & CO_COROUTINE else value
 
     def execute(self, code: str, filename: str) -> None:
-        code = code.lstrip("\ufeff").replace("\r\n", "\n")
+        code = code.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        if code.lstrip("\n").startswith((" ", "\t")):
+            code = importlib.import_module("textwrap").dedent(code)
         lines = [line + "\n" for line in code.split("\n")]
         linecache.cache[filename] = (len(code), None, lines, filename)
         tree = parse(code, filename)
         last = tree.body[-1] if tree.body else None
-        if not isinstance(last, ast.Expr) or code.rstrip().endswith(";"):
+        if not isinstance(last, ast.Expr) or is_silenced(last, lines):
             self.evaluate(tree, filename, "exec")
             return
         tree.body.pop()
@@ -321,6 +329,7 @@ def main() -> None:
     # Only now, so that an ast.py in the working directory was not taken for ours.
     sys.path.insert(0, "")
     builtins.__dict__.update(display=interpreter.display, __shell__=run_shell)
+    builtins.__dict__.update(exit=sys.exit, quit=sys.exit)  # the usual ones close sys.stdin
 
     events.emit(READY)
     for line in requests:

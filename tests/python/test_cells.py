@@ -24,7 +24,9 @@ def test_variables_last_and_the_last_expression_is_the_value(box):
     ("code", "text", "stdout"),
     [
         ("", None, ""),
-        ("1;", None, ""),
+        ("'é' ;  # hidden", None, ""),
+        ("1  # shown;", "1", ""),
+        ("\n    y = 1\n    y + 1\n", "2", ""),
         ("'é\\0'", "'é\\x00'", ""),
         ("\ufeffx = 2\r\nx * 2\r\n", "4", ""),
         ("print('no newline', end='')", None, "no newline"),
@@ -71,11 +73,17 @@ def test_an_exception_keeps_the_variables(run, code, name):
     run("kept = 1")
     cell = run(code)
     assert (cell.status, cell.error.name, cell.timed_out) == ("exception", name, False)
-    assert run("kept").text == "1"
+    assert run("import sys; sys.stdin.read() or kept").text == "1"
 
 
 def test_a_missing_module_gets_a_hint(run):
     assert "'nonesuch' is not in the sandbox" in run("import nonesuch").hints[0]
+
+
+def test_a_full_folder_gets_a_hint():
+    with Sandbox().open(workspace="1m") as box:
+        cell = box.run_code("open('big', 'wb').write(bytes(2**21))")
+    assert cell.hints == ["The working directory holds 1 MiB and /tmp 16 MiB; delete some files."]
 
 
 def test_variables_in_env_hold_for_one_cell(run):
