@@ -24,6 +24,7 @@ typedef struct {
 
     pthread_mutex_t input_lock; /* for the lines, and for claims on the journal */
     asb_lines lines;
+    bool cannot_read;
 
     pthread_mutex_t output_lock; /* for the rest, and for appending to the journal */
     pthread_cond_t worker_ended;
@@ -197,7 +198,8 @@ static int do_next_job(batch *b, asb_error *err)
     ASB_AUTO(job_line_free) job_line line = { 0 };
     asb_status status = ASB_STATUS_ERROR;
     pthread_mutex_lock(&b->input_lock);
-    int r = read_job(&b->lines, &line, err);
+    int r = b->cannot_read ? 0 : read_job(&b->lines, &line, err);
+    b->cannot_read |= r < 0;
     bool done_earlier = r > 0 && asb_journal_claim(b->options->journal, line.key, &status);
     pthread_mutex_unlock(&b->input_lock);
     if (r <= 0)

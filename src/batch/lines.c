@@ -13,6 +13,7 @@ static bool starts_with(const char *text, size_t size, const char *prefix)
 /* In these formats every line would be malformed, which one message says better than a million. */
 static int check_format(const asb_lines *lines, asb_error *err)
 {
+    static const char from_array[] = "pipe it in: `jq -c '.[]' FILE | agent-sandbox batch -`";
     static const struct {
         const char *magic, *format, *remedy;
     } formats[] = {
@@ -20,6 +21,9 @@ static int check_format(const asb_lines *lines, asb_error *err)
         { "\xfe\xff", "UTF-16", "convert it with `iconv -f UTF-16 -t UTF-8`" },
         { "\x1f\x8b", "gzip", "pipe it in: `zcat FILE | agent-sandbox batch -`" },
         { "\x28\xb5\x2f\xfd", "Zstandard", "pipe it in: `zstdcat FILE | agent-sandbox batch -`" },
+        { "[\n", "a JSON array", from_array },
+        { "[\r", "a JSON array", from_array },
+        { "[{", "a JSON array", from_array },
         { "PAR1", "Parquet", "write it out with one JSON object on each line" },
     };
     for (size_t i = 0; i < ASB_COUNT(formats); i++)

@@ -8,8 +8,6 @@
 #include "batch/cases.h"
 #include "sandbox/hooks.h"
 
-#pragma weak asb_packages_prepare
-
 struct asb_runner {
     asb_policy *policy;
     asb_template *template; /* NULL when jobs start cold */
@@ -140,7 +138,7 @@ static int start_template(asb_runner *runner, const char *preload, asb_error *er
     /* Each sandbox prepares its own copy of the policy, so the template must too. */
     ASB_AUTO_POLICY asb_policy *prepared = NULL;
     int r = asb_policy_copy(runner->policy, &prepared, err);
-    if (r < 0 || (asb_packages_prepare && (r = asb_packages_prepare(prepared, -1, err)) < 0))
+    if (r < 0 || (r = asb_packages_prepare(prepared, -1, err)) < 0)
         return r;
     if (!(runner->fixed_settings = fixed_settings_of(runner->policy)))
         return asb_no_memory(err);

@@ -56,7 +56,8 @@ def test_a_line_may_be_longer_than_one_read(cli):
 
 
 @pytest.mark.parametrize(
-    ("data", "named"), [("{}".encode("utf-16"), b"UTF-16"), (gzip.compress(b"{}"), b"gzip")]
+    ("data", "named"),
+    [("{}".encode("utf-16"), b"UTF-16"), (gzip.compress(b"{}"), b"gzip"), (b"[\n{}\n]", b"array")],
 )
 def test_another_format_is_named_once(cli, data, named):
     done = cli("batch", "-", input=data, text=False)

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -222,3 +224,39 @@ def test_another_back_end_says_that_preload_does_nothing(cli):
     flags = ["--profile", "subprocess", "--preload", "json"]
     assert "warm" not in run_job(cli, {"code": "pass"}, *flags)
     assert "--preload has no effect" in cli("batch", "-", *flags).stderr
+
+
+@pytest.mark.parametrize("who", ["cli", "user_cli"])
+def test_the_rest_of_the_policy_reaches_a_warm_job(request, who, user_dir):
+    code = (
+        "import os, resource\nopen('/data/mark', 'a').write('x')\n"
+        "print(os.getuid(), os.getgid(), resource.getrlimit(resource.RLIMIT_STACK)[0])\n"
+        "print(sorted(name for name in os.environ if name.endswith('PROXY')), os.environ['A'])"
+    )
+    flags = ["--mount", f"{user_dir}:/data:rw", "--user", "1234:99", "--stack", "32m"]
+    flags += ["--env", "A=b", "--allow-host", "allowed.test"]
+    [(warm, cold)] = warm_and_cold(request.getfixturevalue(who), [{"code": code}], *flags)
+    assert warm["stdout"].startswith(f"1234 99 {32 << 20}\n[")
+    assert "'HTTPS_PROXY'" in warm["stdout"]
+    assert warm == cold
+    assert (user_dir / "mark").read_text() == "xx"
+
+
+def test_a_warm_job_has_the_network_that_its_policy_names(cli):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        job = {"code": f"import socket\nsocket.create_connection({listener.getsockname()})"}
+        control, guarded = run_job(cli, job, "--network", "full"), run_job(cli, job)
+    assert (control["warm"], control["status"]) == (True, "ok")
+    assert guarded["warm"]
+    assert "ConnectionRefusedError" in guarded["stderr"]
+
+
+def test_the_template_has_no_privilege(cli):
+    with cli.popen("batch", "-", **PIPES) as batch:
+        ask(batch, {"code": "pass"})
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in descendants(batch.pid)]
+    interpreters = [text for text in statuses if text.startswith("Name:\tpython3")]
+    assert interpreters
+    for text in interpreters:
+        assert re.search(r"CapPrm:\t0+\n.*CapBnd:\t0+\n.*NoNewPrivs:\t1", text, re.DOTALL)
+        assert "Uid:\t0\t" not in text

@@ -108,12 +108,15 @@ static _Noreturn __attribute__((noinline)) void become_job(const int *request, b
  */
 static inline __attribute__((always_inline)) long vfork_into_cgroup(int folder_fd)
 {
-    const uint64_t into_cgroup = 1ULL << 33, args[11] = { [0] = CLONE_VM | CLONE_VFORK | into_cgroup,
-                                                          [4] = SIGCHLD,
-                                                          [10] = (uint64_t)folder_fd };
+    const uint64_t into_cgroup = 1ULL << 33, args[11] = {
+        [0] = CLONE_VM | CLONE_VFORK | into_cgroup, [4] = SIGCHLD, [10] = (uint64_t)folder_fd
+    };
 #if defined(__x86_64__)
     long result = NR_CLONE3;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(args), "S"(sizeof args) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(args), "S"(sizeof args)
+                     : "rcx", "r11", "memory");
 #elif defined(__aarch64__)
     register long number __asm__("x8") = NR_CLONE3, size __asm__("x1") = sizeof args;
     register long result __asm__("x0") = (long)args;

@@ -39,8 +39,8 @@ enum { WARM_SOCKET_FD = 3, WARM_OBJECT_FD };
 enum {
     WARM_REQUEST_USER_NS,
     WARM_REQUEST_PID_NS,
-    WARM_REQUEST_REPLY, /* takes an int: the fork's pid in the sandbox, or a negative errno */
-    WARM_REQUEST_ORDER, /* a socket, which only the fork reads */
+    WARM_REQUEST_REPLY,  /* takes an int: the fork's pid in the sandbox, or a negative errno */
+    WARM_REQUEST_ORDER,  /* a socket, which only the fork reads */
     WARM_REQUEST_CGROUP, /* may be left out: a v2 cgroup for the fork to be born in */
     WARM_REQUEST_COUNT,
 };
