@@ -39,6 +39,7 @@ spec:
             - --token-file=/run/secrets/agent-sandbox/token
             - --backend=$(BACKEND)
             - --jobs=2
+            - --drain-timeout=65
             # An open sandbox lives in one worker, and the Service could not find it again.
             - --max-sandboxes=0
           env:

@@ -184,9 +184,8 @@ static void delete_pod(const asb_link *link, bool has_ended)
 {
     const asb_kube_name name = asb_kube_pod_name(link);
     /* The node takes a second or two to confirm an end, which is not worth it if we saw it. */
-    const char *const *argv =
-        ASB_KUBECTL_ARGV("delete", "pod", name.text, "--ignore-not-found", "--timeout=30s",
-                         has_ended ? "--force" : "--now");
+    const char *const *argv = ASB_KUBECTL_ARGV("delete", "pod", name.text, "--ignore-not-found",
+                                               "--timeout=30s", has_ended ? "--force" : "--now");
     asb_error failure;
     if (asb_kubectl("delete the Pod", argv, NULL, NULL, &failure) < 0)
         asb_policy_notify(link->policy, "%s; `agent-sandbox cleanup` removes it once it has ended",

@@ -41,7 +41,8 @@ asb_kube_name asb_kube_session_label(const char *session)
     char digest[ASB_SHA256_HEX];
     asb_kube_name name;
     const size_t length = strlen(session);
-    const bool fits = length > 0 && length < sizeof name.text && !strchr("_.-", session[length - 1]);
+    const bool fits =
+        length > 0 && length < sizeof name.text && !strchr("_.-", session[length - 1]);
     snprintf(name.text, sizeof name.text, "%.63s",
              fits ? session : asb_sha256_hex(digest, session, length));
     return name;

@@ -1,0 +1,162 @@
+"""The kubernetes back end, in a namespace that enforces the restricted standard."""
+
+import hashlib
+import json
+import os
+import socket
+import subprocess
+
+import pytest
+
+import doc_examples
+from engines.kubernetes.cluster import IMAGE
+from helpers import BINARY, ROOT, Command, wait_until
+
+ON_A_POD = ["--backend", "kubernetes", "--image", IMAGE, "--timeout", 120]
+
+
+@pytest.fixture
+def kube(namespace):
+    """The command, with the namespace as kubectl's default. No test may leave a Pod."""
+    yield Command(BINARY, env=namespace.env)
+    assert namespace.pods() == []
+
+
+def start(kube, *flags):
+    """A run whose program is up and waits for a line."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    run = kube.popen("run", *ON_A_POD, *flags, "-i", "--", "sh", "-c", "echo up; read x", **pipes)
+    assert run.stdout.readline() == b"up\n", run.stderr.read()
+    return run
+
+
+def failure(kube, *flags, **options):
+    result = kube.result(*ON_A_POD, *flags, "--code", "pass", **options)
+    assert (result["status"], result["exit_code"], result["timed_out"]) == ("error", 125, False)
+    return result["error"]
+
+
+@pytest.fixture
+def account(namespace, tmp_path):
+    """The command, as a user who has the shipped role and nothing else."""
+    namespace.kubectl("apply", "-f", ROOT / "deploy/kubernetes/sandbox-role.yaml")
+    namespace.kubectl("create", "serviceaccount", "agent")
+    grant = ["--role=agent-sandbox", f"--serviceaccount={namespace.name}:agent"]
+    namespace.kubectl("create", "rolebinding", "agent", *grant)
+    config = json.loads(namespace.kubectl("config", "view", "--raw", "-o", "json"))
+    config["users"][0]["user"] = {"token": namespace.kubectl("create", "token", "agent").strip()}
+    (tmp_path / "config").write_text(json.dumps(config))
+    return Command(BINARY, env={**namespace.env, "KUBECONFIG": str(tmp_path / "config")})
+
+
+CONNECT = """
+import os, pwd, socket, sys
+print(pwd.getpwuid(os.getuid()).pw_name, os.path.exists('/var/run/secrets'))
+socket.create_connection((sys.argv[1], int(sys.argv[2]))).close()
+"""
+
+
+def test_the_guest_blocks_egress_unless_the_plug_in_is_vouched_for(kube, account, namespace):
+    with socket.create_server((os.environ["ASB_NODE_ADDRESS"], 0)) as listener:
+        listener.setblocking(False)
+        program = ["--", "python3", "-c", CONNECT, *listener.getsockname()]
+
+        blocked = account.result(*ON_A_POD, *program)
+        assert (blocked["status"], blocked["stdout"]) == ("exited", "sandbox False\n")
+        assert blocked["enforced"]["network"] == "guest-seccomp"
+        pytest.raises(BlockingIOError, listener.accept)
+
+        # The control: this cluster ignores NetworkPolicy, so vouching for it is a mistake.
+        vouched = account.result(*ON_A_POD, "--network", "policy", *program)
+        assert (vouched["status"], vouched["enforced"]["network"]) == ("ok", "network-policy")
+        listener.accept()[0].close()
+
+
+def test_a_pod_ends_with_its_caller_and_cleanup_removes_it(kube, namespace):
+    namespace.create(
+        apiVersion="node.k8s.io/v1", kind="RuntimeClass", metadata={"name": "plain"}, handler="runc"
+    )
+    with start(
+        kube, "--runtime", "plain", "--network", "policy", "--session", "not-a-label."
+    ) as run:
+        [pod] = namespace.pods()
+        assert pod["spec"]["runtimeClassName"] == "plain"
+        assert 120 < pod["spec"]["activeDeadlineSeconds"] < 2 * 3600
+        policy = json.loads(namespace.kubectl("get", "networkpolicy", "-o", "json"))["items"][0]
+        selector = policy["spec"]["podSelector"]["matchLabels"]
+        assert selector and selector.items() <= pod["metadata"]["labels"].items()
+
+        assert kube("cleanup").returncode == kube("cleanup", "--session", "other").returncode == 0
+        assert len(namespace.pods()) == 1
+        run.kill()
+    wait_until(lambda: namespace.pods()[0]["status"]["phase"] != "Running", "the Pod's end")
+    done = kube("cleanup", "--session", "not-a-label.")
+    assert pod["metadata"]["name"] in done.stdout + done.stderr
+
+
+def test_the_last_bytes_and_the_status_arrive(kube):
+    data = os.urandom(3 << 20)
+    program = ["--output-limit", "8m", "-i", "--", "sh", "-c", "cat; exit 7"]
+    done = kube("run", *ON_A_POD, *program, input=data, text=False)
+    assert done.returncode == 7
+    assert hashlib.sha256(done.stdout).digest() == hashlib.sha256(data).digest()
+
+
+def test_an_eviction_is_an_error(kube, namespace):
+    with start(kube) as run:
+        name = namespace.pods()[0]["metadata"]["name"]
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        path = f"/api/v1/namespaces/{namespace.name}/pods/{name}/eviction"
+        namespace.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
+        assert run.wait() == 125
+        assert b"the Pod was evicted" in run.stderr.read()
+
+
+def test_a_pod_that_fits_no_node_is_an_error(kube, namespace):
+    impatient = {**namespace.env, "AGENT_SANDBOX_PENDING_TIMEOUT": "2"}
+    error = failure(kube, "--memory", "4096g", env=impatient)
+    assert "Pending" in error and "Insufficient memory" in error
+
+
+def test_an_image_that_cannot_be_pulled_is_an_error(kube):
+    with socket.socket() as no_registry:
+        no_registry.bind(("127.0.0.1", 0))
+        image = f"127.0.0.1:{no_registry.getsockname()[1]}/absent"
+        assert "cannot pull the image" in failure(kube, "--image", image)
+
+
+def test_a_full_quota_is_an_error(kube, namespace):
+    namespace.kubectl("create", "quota", "none", "--hard=pods=0")
+    namespace.kubectl("wait", "quota/none", "--for=jsonpath={.status.hard.pods}=0")
+    error = failure(kube)
+    namespace.kubectl("delete", "quota", "none")
+    assert "exceeded quota" in error
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--runtime", "absent"], 'RuntimeClass "absent" not found'),
+        (["--profile", "docker-baseline"], "violates PodSecurity"),
+        (["--network", "bridge"], "cannot join network"),
+        (["--allow-host", "example.test"], "need loopback"),
+        (["--mount", "/usr/share:/data"], "--mount"),
+    ],
+)
+def test_what_cannot_be_had_is_refused_by_name(kube, flags, words):
+    assert words in failure(kube, *flags)
+
+
+def test_an_exported_pod_is_admitted_and_runs(kube, namespace):
+    exported = kube("export", "kubernetes", "--image", IMAGE, "--", "python3", "-c", "print(2 + 2)")
+    assert exported.returncode == 0, exported.stderr
+    created = namespace.kubectl("create", "-f", "-", "-o", "name", input=exported.stdout).split()
+    [pod] = [name for name in created if name.startswith("pod/")]
+    namespace.kubectl("wait", pod, "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s")
+    logs = namespace.kubectl("logs", pod)
+    namespace.kubectl("delete", *created)
+    assert logs == "4\n"
+
+
+def test_the_documented_run(request, tmp_path, kube, namespace):
+    doc_examples.run_named(request, tmp_path, env={"KUBECONFIG": namespace.env["KUBECONFIG"]})
