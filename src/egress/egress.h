@@ -54,6 +54,7 @@ typedef struct asb_egress_client {
     /* Returns how many bytes came, 0 at their end, -ETIMEDOUT or -EPIPE. */
     ssize_t (*read)(struct asb_egress_client *client, void *out, size_t size, int timeout_ms);
     int (*write)(struct asb_egress_client *client, const void *data, size_t size);
+    int (*write_from_pipe)(struct asb_egress_client *client, int pipe_fd, size_t size);
     void (*end_writing)(struct asb_egress_client *client);
     void (*close)(struct asb_egress_client *client);
 } asb_egress_client;

@@ -4,10 +4,14 @@
  */
 #include "egress/relay.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "egress/thread.h"
+
+enum { BURST_SIZE = 65536, BURST_PAUSE_MS = 100 };
 
 typedef struct {
     asb_connection *c;
@@ -15,6 +19,40 @@ typedef struct {
     atomic_int refusal;
     atomic_bool half_closed;
 } relay;
+
+/*
+ * Once a download proves large, its pages go from socket to socket through a pipe, uncopied.
+ * Returns when the server pauses or ends, with an error only if bytes were lost.
+ */
+static int splice_burst(asb_connection *c)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return 0;
+    ASB_AUTO_CLOSE int out_fd = ends[0];
+    ASB_AUTO_CLOSE int in_fd = ends[1];
+    if (fcntl(in_fd, F_SETPIPE_SZ, ASB_PEER_BUFFER_SIZE) < 0)
+        return 0;
+    for (;;) {
+        int got = asb_checked(
+            splice(c->server_fd, NULL, in_fd, NULL, ASB_PEER_BUFFER_SIZE, SPLICE_F_NONBLOCK));
+        if (got == -EAGAIN && asb_connection_wait(c, c->server_fd, POLLIN, BURST_PAUSE_MS) == 0)
+            continue;
+        int r = got > 0 ? c->stream->write_from_pipe(c->stream, out_fd, (size_t)got) : 0;
+        if (got <= 0 || r < 0)
+            return r;
+    }
+}
+
+static int pass_on(asb_connection *c, asb_peer *from, asb_peer *to)
+{
+    bool large = from == &c->server && from->unread.len >= BURST_SIZE;
+
+    int r = asb_connection_send(c, to, from->unread);
+    from->unread.len = 0;
+    return r == 0 && large ? splice_burst(c) : r;
+}
 
 /* An open connection may be silent for ever. A half-closed one may be all that a dead peer left. */
 static int receive(relay *link, asb_peer *from)
@@ -32,10 +70,9 @@ static int copy(relay *link, asb_peer *from, asb_peer *to)
 {
     int r;
 
-    do {
-        r = asb_connection_send(link->c, to, from->unread);
-        from->unread.len = 0;
-    } while (r == 0 && (r = receive(link, from)) == 0);
+    do
+        r = pass_on(link->c, from, to);
+    while (r == 0 && (r = receive(link, from)) == 0);
     link->half_closed = true;
     return r == -ENODATA ? 0 : r;
 }
@@ -87,9 +124,6 @@ int asb_relay(asb_connection *c, asb_relay_gate *gate)
 
 void asb_relay_response(asb_connection *c)
 {
-    while (asb_connection_send(c, &c->client, c->server.unread) == 0) {
-        c->server.unread.len = 0;
-        if (asb_connection_await_server(c) < 0)
-            return;
-    }
+    while (pass_on(c, &c->server, &c->client) == 0 && asb_connection_await_server(c) == 0)
+        continue;
 }

@@ -199,6 +199,24 @@ int asb_channel_write(asb_channel *channel, const void *data, size_t size, uint6
     return r;
 }
 
+int asb_channel_splice(asb_channel *channel, int pipe_fd, size_t size)
+{
+    asb_session *session = channel->session;
+    pthread_mutex_lock(&session->lock);
+    while (size > 0 && !channel->ended && !session->ended) {
+        size_t step = ASB_MIN(asb_channel_room(channel), size);
+        if (step == 0) {
+            asb_session_wait(session, &channel->changed, ASB_NEVER);
+            continue;
+        }
+        asb_session_send_piped(session, channel->id, pipe_fd, step);
+        channel->credit -= (int64_t)step;
+        size -= step;
+    }
+    pthread_mutex_unlock(&session->lock);
+    return size > 0 ? -EPIPE : 0;
+}
+
 int asb_channel_tell(asb_channel *channel, asb_frame_type type, const uint32_t *numbers,
                      size_t count)
 {

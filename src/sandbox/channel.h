@@ -17,6 +17,12 @@ int asb_channel_next(asb_channel *channel, uint64_t deadline_ns, asb_frame *ret)
 /* Sends bytes as DATA, blocking while the guest has no room. */
 int asb_channel_write(asb_channel *channel, const void *data, size_t size, uint64_t deadline_ns);
 
+/*
+ * The same for `size` bytes that wait in a pipe, with no copy where the stream has room. The
+ * stream must be non-blocking, and the thread must block SIGPIPE.
+ */
+int asb_channel_splice(asb_channel *channel, int pipe_fd, size_t size);
+
 /* Sends a frame whose body is `count` numbers, such as EOF with none. It never blocks. */
 int asb_channel_tell(asb_channel *channel, asb_frame_type type, const uint32_t *numbers,
                      size_t count);

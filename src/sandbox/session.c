@@ -2,9 +2,12 @@
 #include "sandbox/session.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+
+#include "base/io.h"
 
 static const uint64_t ping_period_ns = 5 * ASB_SECOND;
 static const size_t backlog_max = 2 * ASB_MIB;
@@ -90,6 +93,26 @@ void asb_session_send(asb_session *session, uint32_t channel, asb_frame_type typ
     }
     if ((idle && session->out_at < session->out.size) || session->out.failed)
         asb_session_wake(session);
+}
+
+void asb_session_send_piped(asb_session *session, uint32_t channel, int pipe_fd, size_t size)
+{
+    const uint32_t header[] = { htobe32((uint32_t)size), htobe32(channel), htobe32(ASB_F_DATA) };
+    asb_buf *out = &session->out;
+    asb_buf_add(out, header, sizeof header);
+    flush(session);
+    if (session->out_at == out->size && !out->failed) {
+        ssize_t moved = splice(pipe_fd, NULL, session->stream_fd, NULL, size, SPLICE_F_NONBLOCK);
+        size -= moved > 0 ? (size_t)moved : 0;
+    }
+    if (size == 0)
+        return;
+    char *room = asb_buf_reserve(out, size);
+    if (room && asb_read_exact(pipe_fd, room, size) == 0)
+        asb_buf_commit(out, size);
+    else
+        out->failed = true;
+    asb_session_wake(session);
 }
 
 void asb_session_end(asb_session *session, const asb_error *why, bool lost)

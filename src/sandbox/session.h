@@ -94,6 +94,10 @@ void asb_session_lose(asb_session *session, int code, const char *why);
 /* Queues a frame and sends what it can. Never blocks. */
 void asb_session_send(asb_session *session, uint32_t channel, asb_frame_type type, const void *body,
                       size_t size);
+
+/* The same for DATA that waits in a pipe. It is copied only if the stream has no room for it. */
+void asb_session_send_piped(asb_session *session, uint32_t channel, int pipe_fd, size_t size);
+
 bool asb_session_has_room(const asb_session *session);
 
 /* Has the session's thread look at its channels again. */

@@ -5,6 +5,7 @@
 
 #include "audit/audit.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "egress/egress.h"
 #include "sandbox/hooks.h"
 
@@ -59,6 +60,11 @@ static ssize_t tunnel_read(asb_egress_client *client, void *out, size_t size, in
 static int tunnel_write(asb_egress_client *client, const void *data, size_t size)
 {
     return asb_channel_write(((tunnel *)client)->channel, data, size, ASB_NEVER);
+}
+
+static int tunnel_write_from_pipe(asb_egress_client *client, int pipe_fd, size_t size)
+{
+    return asb_channel_splice(((tunnel *)client)->channel, pipe_fd, size);
 }
 
 static void tunnel_end_writing(asb_egress_client *client)
@@ -131,6 +137,9 @@ static int start(asb_tunnels *tunnels, asb_link *link, asb_error *err)
     if (r < 0)
         return r;
 
+    r = asb_set_nonblocking(link->stream_fd);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot prepare the sandbox's stream");
     /* With a whole window in the kernel, a download is seldom queued and copied a second time. */
     setsockopt(link->stream_fd, SOL_SOCKET, SO_SNDBUF, &(int){ ASB_WINDOW }, sizeof(int));
 
@@ -168,7 +177,9 @@ int asb_tunnels_accept(asb_tunnels *tunnels, uint32_t index, asb_channel *channe
     tunnel *t = malloc(sizeof *t);
     if (!t)
         return -ENOMEM;
-    *t = (tunnel){ { tunnel_read, tunnel_write, tunnel_end_writing, tunnel_close }, channel };
+    *t = (tunnel){ { tunnel_read, tunnel_write, tunnel_write_from_pipe, tunnel_end_writing,
+                     tunnel_close },
+                   channel };
 
     int r = asb_egress_accept(tunnels->egress, tunnels->ports[index], &t->client);
     if (r < 0)
