@@ -25,6 +25,8 @@ enum {
  * @param preload  NULL, or modules for the template to import, such as "numpy,pandas". They are
  *                 imported before the system-call filter and the limits apply, so this is the
  *                 operator's choice and never a client's. One that fails is ASB_ERROR_USAGE.
+ *                 Naming any also vouches for the policy's packages, root and mounts, whose
+ *                 start-up hooks then run there too; with NULL, such a policy starts jobs cold.
  * @param flags    0 or ASB_RUNNER_COLD.
  */
 ASB_PUBLIC int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags,

@@ -1,4 +1,4 @@
-lib_sources += files('cases.c', 'compare.c', 'cpus.c', 'runner.c')
+lib_sources += files('cases.c', 'compare.c', 'cpus.c', 'eligible.c', 'runner.c')
 cli_sources += files(
   '../cli/cmd_batch.c', 'batch.c', 'fleet.c', 'journal.c', 'lines.c', 'local.c', 'progress.c',
 )

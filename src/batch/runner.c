@@ -2,10 +2,9 @@
 #include "agent_sandbox/runner.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
 
-#include "backend/warm/template.h"
 #include "batch/cases.h"
+#include "batch/eligible.h"
 #include "sandbox/hooks.h"
 
 struct asb_runner {
@@ -45,30 +44,6 @@ static bool policy_suits(const asb_runner *runner, const asb_policy *policy)
            policy->level == runner->policy->level;
 }
 
-/* Python looks in the working directory for modules and, as it is HOME, for dot files. */
-static bool file_changes_startup(const asb_template *template, const asb_job_file *file)
-{
-    const char *name = file->name;
-    if (!name || asb_streq(name, ASB_TEMPLATE_SCRIPT))
-        return true;
-    char module[NAME_MAX + 1];
-    snprintf(module, sizeof module, "%.*s", (int)strcspn(name, "./"), name);
-    const char *rest = name + strlen(module);
-    bool importable = *rest != '.' || strstr(rest, ".py") || strstr(rest, ".so");
-    return name[0] == '.' || (importable && asb_template_has_module(template, module));
-}
-
-static bool job_suits(const asb_template *template, const asb_job *job)
-{
-    if (!job->language || !asb_streq(job->language, "python") || job->tty || job->cwd ||
-        job->env.count > 0 || (job->code_name && !asb_streq(job->code_name, ASB_TEMPLATE_SCRIPT)))
-        return false;
-    for (size_t i = 0; i < job->file_count; i++)
-        if (file_changes_startup(template, &job->files[i]))
-            return false;
-    return true;
-}
-
 static bool template_works(asb_runner *runner)
 {
     if (asb_template_alive(runner->template))
@@ -85,7 +60,7 @@ static int run_one(void *userdata, const asb_policy *policy, const asb_job *job,
     asb_runner *runner = c->runner;
     /* Libraries size their thread pools as they are imported. */
     if (!c->policy_suits || whole_cpus(policy) != whole_cpus(runner->policy) ||
-        !job_suits(runner->template, job) || !template_works(runner))
+        !asb_job_may_start_warm(runner->template, policy, job) || !template_works(runner))
         return asb_run_with(policy, job, NULL, ret, err);
 
     asb_run_options warm = { asb_template_backend(runner->template), runner->template,
@@ -114,23 +89,6 @@ int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *
     if (job->case_count > 0)
         return asb_run_cases(policy, job, run_one, &c, ret, err);
     return run_one(&c, policy, job, ret, err);
-}
-
-/* Leaves the reason in `why` when there can be no template. */
-static int check_template_possible(const asb_policy *policy, unsigned flags, asb_error *why)
-{
-    if (flags & ASB_RUNNER_COLD)
-        return asb_fail(why, -ENOTSUP, NULL, "cold starts were asked for");
-    const asb_backend *backend;
-    int r = asb_backend_choose(policy, &backend, why);
-    if (r < 0)
-        return r;
-    if (!asb_streq(backend->name, "native"))
-        return asb_fail(why, -ENOTSUP, NULL, "only the native back end has warm starts, not %s",
-                        backend->name);
-    if (policy->level != ASB_LEVEL_HARDENED || policy->off != 0)
-        return asb_fail(why, -ENOTSUP, NULL, "warm starts need a hardened profile");
-    return 0;
 }
 
 static int start_template(asb_runner *runner, const char *preload, asb_error *err)
@@ -162,8 +120,11 @@ int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags
     int r = asb_policy_check(policy, err);
     if (r < 0 || (r = asb_policy_copy(policy, &runner->policy, err)) < 0)
         return r;
-    if (check_template_possible(policy, flags, &runner->why_cold) == 0 &&
-        (r = start_template(runner, preload ? preload : "", err)) < 0)
+    preload = preload ? preload : "";
+    if (flags & ASB_RUNNER_COLD)
+        (void)asb_fail(&runner->why_cold, -ENOTSUP, NULL, "cold starts were asked for");
+    else if (asb_policy_may_start_warm(policy, *preload, &runner->why_cold) == 0 &&
+             (r = start_template(runner, preload, err)) < 0)
         return r;
     *ret = ASB_TAKE(runner, NULL);
     return 0;

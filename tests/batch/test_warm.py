@@ -192,6 +192,30 @@ def test_a_preloaded_module_sees_the_sandbox_and_not_the_host(cli, with_module, 
     assert re.match(r"\(False, False, \[\(1, 'lo'\)", json.loads(done.stdout)["stdout"])
 
 
+@pytest.mark.parametrize(
+    ("flags", "place"),
+    [
+        (["--env", "PYTHONPATH=/own"], "/own"),
+        ([], "/work/.local/lib/python{}/site-packages"),
+    ],
+)
+def test_mounted_start_up_code_is_confined_unless_vouched_for(cli, user_dir, flags, place):
+    user_dir.chmod(0o755)
+    (user_dir / "usercustomize.py").write_text(
+        "confined = 'Seccomp:\\t2' in open('/proc/self/status').read()"
+    )
+    version = run_job(cli, {"code": "import sys\nprint(*sys.version_info[:2], sep='.', end='')"})
+    mount = f"{user_dir}:{place.format(version['stdout'])}"
+    job = {"code": "import sys\nprint(sys.modules['usercustomize'].confined)"}
+
+    def confined(*more):
+        return run_job(cli, job, *flags, "--mount", *more)["stdout"]
+
+    assert confined(mount, "--preload", "os") == "False\n"
+    assert confined(mount) == "True\n"
+    assert confined(f"{mount}:rw", "--preload", "os") == "True\n"
+
+
 def test_jobs_go_on_cold_when_the_template_is_lost(cli):
     with cli.popen("batch", "-", stderr=subprocess.PIPE, **PIPES) as batch:
         assert ask(batch, {"code": "pass"})["warm"]
@@ -229,17 +253,17 @@ def test_another_back_end_says_that_preload_does_nothing(cli):
 @pytest.mark.parametrize("who", ["cli", "user_cli"])
 def test_the_rest_of_the_policy_reaches_a_warm_job(request, who, user_dir):
     code = (
-        "import os, resource\nopen('/data/mark', 'a').write('x')\n"
+        "import os, resource\nassert open('/data/mark').read()\n"
         "print(os.getuid(), os.getgid(), resource.getrlimit(resource.RLIMIT_STACK)[0])\n"
         "print(sorted(name for name in os.environ if name.endswith('PROXY')), os.environ['A'])"
     )
-    flags = ["--mount", f"{user_dir}:/data:rw", "--user", "1234:99", "--stack", "32m"]
+    (user_dir / "mark").write_text("x")
+    flags = ["--mount", f"{user_dir}:/data", "--user", "1234:99", "--stack", "32m"]
     flags += ["--env", "A=b", "--allow-host", "allowed.test"]
     [(warm, cold)] = warm_and_cold(request.getfixturevalue(who), [{"code": code}], *flags)
     assert warm["stdout"].startswith(f"1234 99 {32 << 20}\n[")
     assert "'HTTPS_PROXY'" in warm["stdout"]
     assert warm == cold
-    assert (user_dir / "mark").read_text() == "xx"
 
 
 def test_a_warm_job_has_the_network_that_its_policy_names(cli):
