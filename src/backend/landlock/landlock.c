@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #include "backend/landlock/rules.h"
 #include "backend/root.h"
@@ -15,7 +16,7 @@
 
 #define OTHER_HOST_HINT "use --backend native or docker, or a host with Linux 6.12 and Landlock on"
 
-enum { ASK_VERSION = 1 };
+enum { ASK_VERSION = 1, SPARE_TASKS = 4096 };
 
 static int landlock_version(const asb_policy *policy, asb_error *err)
 {
@@ -170,8 +171,14 @@ static void plan_limits(asb_link *link, uint32_t uid)
     /* RLIMIT_NPROC counts all of a user's tasks, so a shared user's jobs would starve each other.
      */
     enforce(link, ASB_P_PIDS, uid ? "rlimit" : "watchdog", uid ? 0 : ASB_SETUP_WATCH_PIDS, 0);
-    if (uid && link->setup.pids)
+    if (link->setup.pids == 0)
+        return;
+    /* For those it is only a ceiling on a fork bomb that outruns the watchdog. */
+    struct sysinfo host;
+    if (uid)
         link->setup.nproc = link->setup.pids + 1;
+    else if (sysinfo(&host) == 0)
+        link->setup.nproc = link->setup.pids + host.procs + SPARE_TASKS;
 }
 
 static int landlock_open(asb_link *link, asb_error *err)

@@ -10,7 +10,7 @@ import pytest
 
 import doc_examples
 from engines.kubernetes.cluster import IMAGE
-from helpers import BINARY, ROOT, Command, wait_until
+from helpers import BINARY, PYTHON, ROOT, Command, wait_until
 
 ON_A_POD = ["--backend", "kubernetes", "--image", IMAGE, "--timeout", 120]
 
@@ -100,6 +100,22 @@ def test_the_last_bytes_and_the_status_arrive(kube):
     done = kube("run", *ON_A_POD, *program, input=data, text=False)
     assert done.returncode == 7
     assert hashlib.sha256(done.stdout).digest() == hashlib.sha256(data).digest()
+
+
+def test_an_open_sandbox_reaches_a_gateway_over_its_stream(kube, namespace):
+    program = """
+import socket, sys, threading
+from agent_sandbox import Sandbox
+
+service = socket.create_server(("127.0.0.1", 0))
+threading.Thread(target=lambda: service.accept()[0].sendall(b"hello"), daemon=True).start()
+gateway = f"db=127.0.0.1:{service.getsockname()[1]}"
+with Sandbox(backend="kubernetes", network="policy", gateways=[gateway]).open() as box:
+    box.exec(["bash", "-c", "head -c 5 < /dev/tcp/${GATEWAY_DB/://} > got"], timeout=120)
+    sys.stdout.buffer.write(box.read("got"))
+"""
+    env = {**doc_examples.environment(), "KUBECONFIG": namespace.env["KUBECONFIG"]}
+    assert subprocess.check_output([PYTHON, "-c", program], env=env) == b"hello"
 
 
 def test_an_eviction_is_an_error(kube, namespace):
