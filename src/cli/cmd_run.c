@@ -24,7 +24,7 @@ typedef struct {
 
 /* What has gone to the caller's streams. */
 typedef struct {
-    bool one_screen; /* both are a terminal, so they share a line */
+    bool one_screen; /* both go to one place, so they share a line */
     bool mid_line, wrote_stderr;
     int failure;
 } console;
@@ -291,9 +291,17 @@ static int report(const asb_result *result, const options *o, console *screen)
     return EXIT_NOT_THE_PROGRAM;
 }
 
+static bool streams_are_joined(void)
+{
+    struct stat out;
+    struct stat errors;
+    return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
+           out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
+}
+
 static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
 {
-    console screen = { .one_screen = isatty(STDOUT_FILENO) && isatty(STDERR_FILENO) };
+    console screen = { .one_screen = streams_are_joined() };
     ASB_AUTO_RESULT asb_result *result = NULL;
     if (r == 0)
         r = execute(cli, o, &screen, &result, err);

@@ -1,9 +1,8 @@
 /* The one table of settings, and how each kind is read. */
 #include "policy/settings.h"
 
+#include <limits.h>
 #include <stdio.h>
-
-#include "base/path.h"
 
 #define ALNUM "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define HOUR_MS ((uint64_t)3600 * 1000)
@@ -56,6 +55,11 @@ static int check_workdir(const char *name, const char *value, asb_error *err)
         value[strspn(value, ALNUM "_.-/")])
         return asb_usage(err, NULL, "%s must be a plain absolute path such as /work, not '%s'",
                          name, value);
+    static const char *const reserved[] = { "/bin",  "/dev",  "/etc", "/lib", "/lib64",
+                                            "/proc", "/sbin", "/sys", "/usr" };
+    for (size_t i = 0; i < ASB_COUNT(reserved); i++)
+        if (asb_streq(value, reserved[i]))
+            return asb_usage(err, NULL, "%s '%s' would hide a system folder", name, value);
     return 0;
 }
 

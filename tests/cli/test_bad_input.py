@@ -37,6 +37,7 @@ TRUE = ["--", "true"]
         (["--cwd", "../x", *TRUE], ["../x"]),
         (["--mount", "absent:/data", *TRUE], ["absent", "No such file"]),
         (["--mount", ".:relative", *TRUE], ["relative", "absolute"]),
+        (["--workdir", "/usr", *TRUE], ["/usr", "system folder"]),
         (["--user", "me", *TRUE], ["me", "UID"]),
         (["--allow-syscall", "no_such_call", *TRUE], ["no_such_call"]),
         (["--python", "/no/python", "--code", "1"], ["/no/python"]),

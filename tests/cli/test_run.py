@@ -84,3 +84,8 @@ def test_a_script_runs_as_its_first_line_or_extension_says(cli, tmp_path, name, 
 def test_git_commits_and_the_local_time_zone_is_utc(cli):
     script = "git init -q . && git commit -q --allow-empty -m x && head -c 4 /etc/localtime"
     assert cli.result("--", "sh", "-c", script)["stdout"] == "TZif"
+
+
+def test_the_last_line_is_a_line_of_its_own_when_the_streams_are_joined(cli):
+    done = cli("run", "--", "printf", "open", stderr=subprocess.STDOUT)
+    assert done.stdout.startswith("open\n[native/hardened] exit=0 ")
