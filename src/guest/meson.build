@@ -36,3 +36,4 @@ embedded += guest
 
 # Never built: it is here so that linters and editors learn how the sources compile.
 static_library('guest-sources', guest_sources, include_directories: includes, build_by_default: false)
+unit_tests += files('../../tests/unit/test_frame.c')
