@@ -9,7 +9,7 @@
 #include "backend/docker/engine.h"
 
 #define ASB_GUEST_FOLDER "/.agent-sandbox"
-#define ASB_GUEST_PATH ASB_GUEST_FOLDER "/guest"
+#define ASB_GUEST_PATH "/.agent-sandbox/guest"
 
 /* The volumes that hold the guest. A sandbox that could write to one would own all later ones. */
 #define ASB_GUEST_VOLUME_PREFIX "agent-sandbox-guest-"

@@ -117,21 +117,39 @@ static void adopt_environment(const asb_image *image, asb_link *link)
     }
 }
 
+/*
+ * Podman 4's monitor records an OOM kill as a file in its current folder, and Podman looks for it
+ * in the container's. Started anywhere else, it loses the record and litters the caller's folder.
+ */
+static void start_in_own_folder(const container *self, asb_strv *argv)
+{
+    ASB_AUTO_CALL asb_call call = asb_call_of(self->engine.program, "container", "inspect",
+                                              "--format", "{{.StaticDir}}", self->name);
+    if (asb_call_finish(&call, NULL) < 0)
+        return;
+    const char *folder = asb_buf_str(&call.out);
+    asb_strv_add_all(argv, "/bin/sh", "-c", "cd \"$0\" 2>/dev/null; exec \"$@\"");
+    asb_strv_printf(argv, "%.*s", (int)strcspn(folder, "\n"), folder);
+}
+
 static int attach(asb_link *link, container *self, asb_error *err)
 {
+    ASB_AUTO_STRV asb_strv argv = { 0 };
+    if (self->engine.podman && !self->engine.remote)
+        start_in_own_folder(self, &argv);
+    asb_strv_add_all(&argv, self->engine.program, "start", "--attach", "--interactive");
+    /* Podman looks for its detach keys in the stream, terminal or not. */
+    if (self->engine.podman)
+        asb_strv_add(&argv, "--detach-keys=");
+    asb_strv_add(&argv, self->name);
+    if (argv.failed)
+        return asb_no_memory(err);
+
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return asb_fail_errno(err, -errno, "cannot attach to the container");
     self->errors_fd = ends[0];
-    /* Podman looks for its detach keys in the stream, terminal or not. */
-    const char *const argv[] = { self->engine.program,
-                                 "start",
-                                 "--attach",
-                                 "--interactive",
-                                 self->engine.podman ? "--detach-keys=" : "--",
-                                 self->name,
-                                 NULL };
-    int r = asb_link_spawn(link, NULL, argv, NULL, ends[1], err);
+    int r = asb_link_spawn(link, NULL, asb_strv_items(&argv), NULL, ends[1], err);
     close(ends[1]);
     return r;
 }

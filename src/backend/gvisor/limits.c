@@ -13,8 +13,8 @@
 
 #define KERNEL_MEMORY_BYTES (64 * ASB_MIB)
 
-/* On the ptrace platform each task inside costs several threads and stub processes outside. */
-enum { KERNEL_TASKS = 128, HOST_TASKS_PER_TASK = 8 };
+/* On the ptrace platform each task inside costs a varying number outside, often over twenty. */
+enum { KERNEL_TASKS = 256, HOST_TASKS_PER_TASK = 48 };
 enum { CPU_PERIOD_US = 100000, EMPTY_WAIT_MS = 10000, EMPTY_POLL_MS = 2 };
 
 void asb_gvisor_limit_inside(asb_link *link, uint64_t *host_memory_bytes, uint64_t *host_pids)

@@ -1,1 +1,11 @@
 lib_sources += files('bundle.c', 'gvisor.c', 'limits.c', 'spec.c')
+
+# It is loaded inside sandboxes, so no option of the main build applies to it.
+embedded += custom_target(
+  input: 'statx_shim.c',
+  output: 'statx-shim.so',
+  command: [
+    cc.cmd_array(), '-D_GNU_SOURCE', '-O2', '-s', '-shared', '-fPIC', '-nostdlib',
+    '-fno-stack-protector', '@INPUT@', '-o', '@OUTPUT@',
+  ],
+)

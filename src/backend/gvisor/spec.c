@@ -10,6 +10,7 @@
 #include "base/path.h"
 
 #define GUEST_PATH "/.agent-sandbox/guest"
+#define SHIM_PATH "/.agent-sandbox/statx-shim.so"
 
 bool asb_spec_shares_network(const asb_policy *policy)
 {
@@ -52,7 +53,7 @@ static int make_symlink(int bundle_fd, const char *path, const char *destination
 
 static int lay_out(const asb_bundle *bundle, const asb_node *node)
 {
-    bool bind = node->kind == ASB_NODE_BIND, mount = bind || node->kind == ASB_NODE_TMPFS;
+    bool bind = node->kind == ASB_NODE_BIND, mount = node->kind >= ASB_NODE_BIND;
     bool file = node->kind == ASB_NODE_FILE || (bind && (node->flags & ASB_NODE_IS_FILE));
     char path[PATH_MAX];
     int r = asb_path_format(path, "root%s", node->target);
@@ -82,6 +83,32 @@ static json_t *tmpfs_mount(const asb_node *node, uint32_t uid, uint32_t gid)
                      "tmpfs", "options", node->flags & ASB_NODE_NOEXEC ? "noexec" : "exec",
                      node->flags & ASB_NODE_SHARED ? "mode=1777" : "mode=755",
                      json_sprintf("uid=%" PRIu32, uid), json_sprintf("gid=%" PRIu32, gid), size);
+}
+
+/* Only folders are masked outside /proc. */
+static json_t *mask_mount(const asb_node *node)
+{
+    return json_pack("{ss ss ss s[ss]}", "destination", node->target, "type", "tmpfs", "source",
+                     "tmpfs", "options", "ro", "mode=755");
+}
+
+/* Adds the node's mount, if it is one. */
+static int add_mount(json_t *mounts, const asb_node *node, uint32_t uid, uint32_t gid)
+{
+    switch (node->kind) {
+    case ASB_NODE_DIR:
+    case ASB_NODE_FILE:
+    case ASB_NODE_SYMLINK:
+        return 0;
+    case ASB_NODE_BIND:
+        return json_array_append_new(mounts, bind_mount(node));
+    case ASB_NODE_TMPFS:
+        return json_array_append_new(mounts, tmpfs_mount(node, uid, gid));
+    case ASB_NODE_MASK:
+        return json_array_append_new(mounts, mask_mount(node));
+    default:
+        return -1;
+    }
 }
 
 /* None, or Docker's defaults; a control gets the powerful ones too. They hold only inside. */
@@ -118,11 +145,20 @@ static json_t *configuration(const asb_policy *policy, uint32_t uid, uint32_t gi
                      "linux", "namespaces", namespaces);
 }
 
-static int place_guest(const asb_bundle *bundle)
+static int place(const asb_bundle *bundle, const char *path, const void *data, size_t size)
+{
+    int r = make_folders(bundle->dir_fd, path, false);
+    return r < 0 ? r : asb_bundle_write(bundle, path, data, size);
+}
+
+static int place_own_files(const asb_bundle *bundle)
 {
     const asb_embedded *guest = asb_embedded_find("guest");
-    int r = make_folders(bundle->dir_fd, "root" GUEST_PATH, false);
-    return r < 0 ? r : asb_bundle_write(bundle, "root" GUEST_PATH, guest->data, guest->size);
+    const asb_embedded *shim = asb_embedded_find("statx-shim.so");
+    int r = place(bundle, "root" GUEST_PATH, guest->data, guest->size);
+    if (r >= 0)
+        r = place(bundle, "root" SHIM_PATH, shim->data, shim->size);
+    return r < 0 ? r : place(bundle, "root/etc/ld.so.preload", SHIM_PATH, strlen(SHIM_PATH));
 }
 
 int asb_spec_write(const asb_policy *policy, const asb_root *root, const asb_bundle *bundle,
@@ -131,16 +167,14 @@ int asb_spec_write(const asb_policy *policy, const asb_root *root, const asb_bun
     bool as_root = policy->off & ASB_BIT(ASB_P_USER);
     uint32_t uid = as_root ? 0 : policy->uid, gid = as_root ? 0 : policy->gid;
     json_auto_t *mounts = json_array();
-    int r = place_guest(bundle);
+    int r = place_own_files(bundle);
     for (size_t i = 0; i < root->count && r >= 0; i++) {
         const asb_node *node = &root->nodes[i];
-        if (is_emulated(node) || node->kind > ASB_NODE_TMPFS)
+        if (is_emulated(node))
             continue;
         if ((r = lay_out(bundle, node)) < 0)
             return asb_fail_errno(err, r, "cannot make '%s' in the sandbox's root", node->target);
-        if ((node->kind == ASB_NODE_BIND && json_array_append_new(mounts, bind_mount(node)) < 0) ||
-            (node->kind == ASB_NODE_TMPFS &&
-             json_array_append_new(mounts, tmpfs_mount(node, uid, gid)) < 0))
+        if (add_mount(mounts, node, uid, gid) < 0)
             return asb_usage(err, "use paths in UTF-8", "runsc cannot mount '%s'", node->target);
     }
 

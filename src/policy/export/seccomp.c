@@ -91,6 +91,13 @@ int asb_export_seccomp(const asb_policy *policy, const char *const *command, asb
         return asb_usage(err, "choose hardened or agent",
                          "the profile '%s' keeps the engine's own filter", policy->profile);
 
+    /* An engine would pass over a misspelt name in silence. */
+    ASB_AUTO_BUF asb_buf unused = { 0 };
+    int r =
+        asb_filter_compose(ASB_BIT(ASB_FILTER_ALLOW_LIST), &policy->allow_syscalls, &unused, err);
+    if (r < 0)
+        return r;
+
     /* With no "architectures" only the native one is allowed, which shuts out foreign ABIs. */
     const asb_rule_set *set = &asb_filter_rules[ASB_FILTER_ALLOW_LIST];
     json_auto_t *profile = json_pack(

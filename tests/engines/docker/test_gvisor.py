@@ -1,0 +1,101 @@
+"""What is particular to the gvisor back end. The conformance suite covers the rest."""
+
+import os
+from pathlib import Path
+
+from engines.docker.support import (
+    Greeter,
+    assert_refused,
+    greeting_from,
+    in_rig,
+    serving,
+    sleeping,
+    unique,
+)
+from helpers import wait_until
+
+pytestmark = in_rig
+
+GVISOR = ["--backend", "gvisor", "--timeout", 120]
+FORK_UNTIL_REFUSED = """
+import os, subprocess
+children = []
+try:
+    while len(children) < 100:
+        children.append(subprocess.Popen(["sleep", "600"]))
+except OSError:
+    pass
+print(len(children))
+"""
+
+
+def runsc_processes():
+    def is_runsc(process):
+        try:
+            return (process / "exe").readlink().name == "runsc"
+        except OSError:
+            return False
+
+    return list(filter(is_runsc, Path("/proc").glob("[0-9]*")))
+
+
+def test_the_program_sees_neither_the_hosts_kernel_nor_its_paths(cli, tmp_path):
+    program = ["--mount", f"{tmp_path}:/in", "--", "cat", "/proc/version", "/proc/self/mountinfo"]
+    inside, control = cli.result(*GVISOR, *program), cli.result("--backend", "native", *program)
+    assert (inside["status"], inside["enforced"]["kernel"]) == ("ok", "gvisor")
+    for secret in (os.uname().release, tmp_path.name):
+        assert secret in control["stdout"] and secret not in inside["stdout"]
+
+
+def test_processes_are_limited_inside_and_runsc_survives_it(cli):
+    r = cli.result(*GVISOR, "--memory", "512m", "--code", FORK_UNTIL_REFUSED)
+    assert (r["status"], r["stdout"]) == ("ok", "63\n")
+
+
+def test_the_hosts_network_is_there_only_when_asked_for(cli):
+    with serving("127.0.0.1", Greeter) as port:
+        program = [*GVISOR, "--code", greeting_from("127.0.0.1", port)]
+        assert cli.result("--network", "full", *program)["stdout"] == "b'hello'\n"
+        assert "refused" in cli.result(*program)["stderr"]
+        assert "refused" in cli.result("--profile", "docker-baseline", *program)["stderr"]
+
+
+def test_a_user_without_privileges_or_cgroups_keeps_the_limits(user_cli):
+    r = user_cli.result(*GVISOR, "--code", "print(2 + 2); b'x' * (300 << 20); input()", umask=0o077)
+    assert (r["stdout"], r["status"]) == ("4\n", "out_of_memory")
+    assert (r["enforced"]["memory"], r["enforced"]["cpus"]) == ("watchdog", "affinity")
+
+
+def test_a_writable_mount_belongs_to_the_sandboxs_user(cli, tmp_path):
+    os.chown(tmp_path, 65534, 65534)
+    cli.result(*GVISOR, "--mount", f"{tmp_path}:/out:rw", "--", "sh", "-c", "echo kept > /out/a")
+    assert ((tmp_path / "a").read_text(), (tmp_path / "a").stat().st_uid) == ("kept\n", 65534)
+
+
+def test_sigkill_leaves_no_runsc_and_cleanup_removes_its_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folders = tmp_path / "agent-sandbox/gvisor"
+    with sleeping(cli, *GVISOR) as process:
+        cli("cleanup")
+        assert runsc_processes() and len(os.listdir(folders)) == 1
+        process.kill()
+    wait_until(lambda: not runsc_processes(), "runsc to end")
+    assert "gVisor sandbox" in cli("cleanup").stdout
+    assert os.listdir(folders) == []
+
+
+def test_cleanup_of_a_session_ends_its_sandbox(cli):
+    session = unique()
+    with sleeping(cli, *GVISOR, "--session", session) as process:
+        cli("cleanup", "--session", session)
+        assert process.wait() == 125
+
+
+def test_ls_and_stat_work_on_an_old_runsc(cli):
+    assert cli.result(*GVISOR, "--", "stat", "-c", "%F", "/usr")["stdout"] == "directory\n"
+
+
+def test_an_image_is_refused_with_the_way_to_run_one(cli):
+    done = cli("run", *GVISOR, "--image", "python", "--", "true")
+    assert_refused(done, "--image")
+    assert "--runtime runsc" in done.stderr
