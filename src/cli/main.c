@@ -8,9 +8,6 @@
 
 #pragma weak asb_cmd_chaos
 #pragma weak asb_cmd_demo
-#pragma weak asb_cmd_export
-#pragma weak asb_cmd_mcp
-#pragma weak asb_cmd_serve
 
 typedef struct {
     const char *name;

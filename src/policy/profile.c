@@ -99,7 +99,8 @@ static int at_line(int r, const origin *from, const asb_ini_entry *entry, asb_er
 static int load_base(const asb_ini *ini, const origin *from, asb_policy **ret, asb_error *err)
 {
     const asb_ini_entry *base = NULL;
-    for (const asb_ini_entry *entry = ini->entries; entry < ini->entries + ini->count; entry++) {
+    for (size_t i = 0; i < ini->count; i++) {
+        const asb_ini_entry *entry = &ini->entries[i];
         if (!names_the_base(entry))
             continue;
         if (base)

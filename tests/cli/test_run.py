@@ -89,3 +89,21 @@ def test_git_commits_and_the_local_time_zone_is_utc(cli):
 def test_the_last_line_is_a_line_of_its_own_when_the_streams_are_joined(cli):
     done = cli("run", "--", "printf", "open", stderr=subprocess.STDOUT)
     assert done.stdout.startswith("open\n[native/hardened] exit=0 ")
+
+
+def test_rootfs_replaces_the_hosts_system_folders(cli, tmp_path):
+    (tmp_path / "bin").mkdir()
+    source = '#include <unistd.h>\nint main(void) { return access("/usr", F_OK) == 0 ? 1 : 42; }'
+    build = ["cc", "-static", "-x", "c", "-", "-o", tmp_path / "bin/only"]
+    subprocess.run(build, input=source, text=True, check=True)
+    assert cli.result("--rootfs", tmp_path, "--", "only")["exit_code"] == 42
+    assert cli.result("--file-in", tmp_path / "bin/only", "--", "./only")["exit_code"] == 1
+
+
+def test_a_protection_that_cannot_be_applied_is_refused_unless_best_effort(cli):
+    flags = ["--profile", "subprocess", "--memory", "64m"]
+    refused = cli.result(*flags, "--", "echo", "ran")
+    assert (refused["exit_code"], refused["stdout"]) == (125, "")
+    assert "memory" in refused["error"]
+    allowed = cli.result(*flags, "--best-effort", "--", "echo", "ran")
+    assert (allowed["stdout"], allowed["enforced"]["memory"]) == ("ran\n", "none")
