@@ -10,18 +10,27 @@
 
 void asb_e2b_download(asb_server *server, asb_request *request, asb_box *box)
 {
-    (void)server;
     asb_error error;
+    asb_entry entry;
     char path[PATH_MAX];
-    void *data;
-    size_t size;
     if (asb_box_resolve(box, asb_request_query(request, "path") ?: "", path, &error) < 0 ||
-        asb_sandbox_get(box->sandbox, path, &data, &size, &error) < 0) {
+        asb_sandbox_stat(box->sandbox, path, &entry, &error) < 0) {
         asb_e2b_reply_failure(request, &error);
         return;
     }
+    void *data;
+    size_t size;
+    if (!asb_http_reserve_download(server->http, request, entry.size))
+        return;
+    if (asb_sandbox_get(box->sandbox, path, &data, &size, &error) < 0) {
+        asb_e2b_reply_failure(request, &error);
+        return;
+    }
+    ASB_AUTO_BUF asb_buf body = { .data = data, .size = size, .capacity = size + 1 };
+    /* Again, because the file may have grown. */
+    if (!asb_http_reserve_download(server->http, request, size))
+        return;
     /* A signed link opens in a browser, where the file must not become a page of this origin. */
-    asb_buf body = { .data = data, .size = size, .capacity = size + 1 };
     asb_reply_buf(request, MHD_HTTP_OK, "application/octet-stream", &body);
     asb_reply_header(request, "Content-Disposition", "attachment");
     asb_reply_header(request, "Content-Security-Policy", "sandbox");

@@ -254,11 +254,13 @@ static void on_request_end(void *userdata, struct MHD_Connection *connection, vo
     release_body(http, peer);
     if (peer->request.response)
         http->mhd.destroy_response(peer->request.response);
+    const uint64_t download_bytes = peer->request.download_bytes;
     peer->request = (asb_request){ 0 };
     if (ASB_TAKE(peer->body_unread, false) && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         linger(peer->fd);
 
     ASB_LOCK(&http->lock);
+    http->load.download_bytes -= download_bytes;
     http->load.answering -= ASB_TAKE(peer->answering, false);
     peer->deadline_ns = asb_deadline_ns(IDLE_MS);
 }
@@ -333,6 +335,21 @@ asb_http_load asb_http_get_load(asb_http *http)
 {
     ASB_LOCK(&http->lock);
     return http->load;
+}
+
+bool asb_http_reserve_download(asb_http *http, asb_request *request, uint64_t size)
+{
+    const uint64_t most = BODIES_HELD * http->options.max_body_bytes;
+    size = ASB_MIN(size, most);
+    ASB_LOCK(&http->lock);
+    if (http->load.download_bytes - request->download_bytes + size > most) {
+        asb_reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS,
+                          "the server is sending too many large files; try again shortly");
+        return false;
+    }
+    http->load.download_bytes += size - request->download_bytes;
+    request->download_bytes = size;
+    return true;
 }
 
 void asb_http_give_up(asb_http *http)

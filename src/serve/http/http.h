@@ -21,7 +21,7 @@ typedef struct {
 } asb_http_options;
 
 typedef struct {
-    uint64_t connections, body_bytes;
+    uint64_t connections, body_bytes, download_bytes;
     uint64_t answering; /* requests that are being handled, or whose answer is being sent */
 } asb_http_load;
 
@@ -32,6 +32,12 @@ int asb_http_start(int listen_fd, const asb_http_options *options, asb_http **re
 void asb_http_tick(asb_http *http);
 
 asb_http_load asb_http_get_load(asb_http *http);
+
+/*
+ * Counts `size` bytes against the bound on large answers until this one has been sent. One answer
+ * alone always fits. False after answering with 429.
+ */
+bool asb_http_reserve_download(asb_http *http, asb_request *request, uint64_t size);
 
 /* Makes every request's gone_fd readable, now and from now on. */
 void asb_http_give_up(asb_http *http);

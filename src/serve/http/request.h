@@ -25,6 +25,7 @@ typedef struct {
     char box_id[32];    /* the sandbox whose key it showed */
 
     unsigned status; /* 0 until it is answered */
+    uint64_t download_bytes;
     struct MHD_Response *response;
     struct MHD_Connection *connection;
     const asb_libmhd *mhd;
