@@ -61,7 +61,7 @@ function conclusion({ a, ci95_s: interval, min_detectable_s: least }) {
 }
 
 const differences = (pairs) =>
-  table([{ title: "Pair" }, number("Difference"), number("95% interval"), { title: "Conclusion" }],
+  table([{ title: "Pair" }, number("Difference"), { title: "95% interval", class: "number optional" }, { title: "Conclusion" }],
     pairs.map((pair) =>
       [`${pair.a} − ${pair.b}`, seconds(pair.estimate_s), pair.ci95_s?.map(seconds).join(" to "), conclusion(pair)]));
 

@@ -7,8 +7,8 @@ import { statusBadge } from "./result.js";
 import { canReopen, reopen } from "./run.js";
 
 const COLUMNS = [
-  { title: "Finished" }, { title: "Job", class: "mono" }, { title: "Profile" }, { title: "Status" },
-  { title: "Time", class: "number" }, { title: "Memory", class: "number" },
+  { title: "Finished", class: "optional" }, { title: "Job", class: "mono optional" }, { title: "Profile" }, { title: "Status" },
+  { title: "Time", class: "number" }, { title: "Memory", class: "number optional" },
   { title: el("span", { class: "offscreen" }, "Reopen"), class: "number" },
 ];
 

@@ -80,8 +80,9 @@ function enforced(result) {
   const applied = entries.filter(([, mechanism]) => mechanism !== "none").length;
   const rows = entries.map(([name, mechanism]) =>
     [name.replaceAll("_", " "), el("span", { class: mechanism === "none" ? "badge warn" : "mono" }, mechanism)]);
+  const share = applied < entries.length ? `${applied} of ` : "";
   return entries.length > 0 && el("details", {},
-    el("summary", {}, "Enforced", el("span", { class: "muted" }, `${applied} of ${count(entries.length, "protection")}`)),
+    el("summary", {}, "Enforced", el("span", { class: "muted" }, share + count(entries.length, "protection"))),
     pairs(rows, "inset"));
 }
 

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from helpers import PYTHON, ROOT, needs_root
 from serve.server import Server
 
 GUARDED = [
@@ -77,6 +78,28 @@ def test_server_name_admits_that_host_alone(serve):
     server = serve("--server-name", "sandbox.example")
     assert profiles_status(server, Host="sandbox.example", Origin="https://sandbox.example") == 200
     assert profiles_status(server, Host="other.example") == 403
+
+
+IN_A_NETWORK_OF_ITS_OWN = """
+import fcntl, socket, struct, sys
+from serve.server import Server
+
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sh22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
+with Server(*sys.argv[1:], "--listen", "0.0.0.0:0") as server:
+    for host in ["workers.default.svc", "192.0.2.1:8750", "other.example"]:
+        print(server.call("GET", "/v1/profiles", headers={"Host": host}).status)
+"""
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("flags", "other"), [([], "200"), (["--server-name", "workers.default.svc"], "403")]
+)
+def test_on_a_network_any_host_passes_unless_names_are_given(cli, flags, other):
+    argv = ["unshare", "--net", PYTHON, "-c", IN_A_NETWORK_OF_ITS_OWN, *cli.line("serve", *flags)]
+    done = subprocess.run(argv, cwd=ROOT / "tests", capture_output=True, text=True)
+    assert done.stdout.split() == ["200", "200", other], done.stderr
+    assert "without TLS" in done.stderr
 
 
 def test_a_token_file_is_used_and_its_token_is_not_printed(serve, tmp_path):
