@@ -5,11 +5,6 @@
 #include "filter/filter.h"
 #include "sandbox/handle.h"
 
-#pragma weak asb_packages_prepare
-#pragma weak asb_tunnels_new
-#pragma weak asb_tunnels_accept
-#pragma weak asb_tunnels_free
-
 uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy)
 {
     if (policy->off & ASB_BIT(ASB_P_WALL) || job->timeout_ms < 0)
@@ -175,8 +170,7 @@ static int open_sandbox(asb_sandbox *sandbox, const asb_policy *policy, const as
         return asb_fail_errno(err, r, "cannot name the sandbox");
     if (policy->audit_log && (r = asb_audit_open(link->policy, link->id, &sandbox->audit, err)) < 0)
         return r;
-    if (asb_packages_prepare &&
-        (r = asb_packages_prepare(sandbox->policy, link->cancel_fd, err)) < 0)
+    if ((r = asb_packages_prepare(sandbox->policy, link->cancel_fd, err)) < 0)
         return r;
     r = connect_or_fall_back(sandbox, backend, err);
     return r < 0 ? r : asb_audit_opened(sandbox->audit, link, err);

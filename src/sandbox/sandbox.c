@@ -4,8 +4,6 @@
 #include "base/sha256.h"
 #include "sandbox/handle.h"
 
-#pragma weak asb_tunnels_report
-
 const asb_policy *asb_sandbox_policy(const asb_sandbox *sandbox)
 {
     return sandbox->policy;
