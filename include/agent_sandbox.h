@@ -204,6 +204,10 @@ typedef struct asb_sandbox asb_sandbox;
 /** Start a sandbox, blocking until every protection is in place. The policy is copied. */
 ASB_PUBLIC int asb_sandbox_open(const asb_policy *policy, asb_sandbox **ret, asb_error *err);
 
+/** The same, but it gives up, even in a download, once `cancel_fd` is readable. */
+ASB_PUBLIC int asb_sandbox_open_cancellable(const asb_policy *policy, int cancel_fd,
+                                            asb_sandbox **ret, asb_error *err);
+
 /** End everything inside, and make every blocked or later call fail with ASB_ERROR_CLOSED. */
 ASB_PUBLIC void asb_sandbox_kill(asb_sandbox *sandbox);
 
