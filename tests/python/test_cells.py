@@ -1,6 +1,7 @@
 """Box.run_code: the stateful interpreter."""
 
 import json
+import socket
 
 import pytest
 
@@ -84,6 +85,25 @@ def test_a_full_folder_gets_a_hint():
     with Sandbox().open(workspace="1m") as box:
         cell = box.run_code("open('big', 'wb').write(bytes(2**21))")
     assert cell.hints == ["The working directory holds 1 MiB and /tmp 16 MiB; delete some files."]
+
+
+def test_a_refused_host_gets_a_hint():
+    code = """
+        import http.client, os
+        proxy = http.client.HTTPConnection(os.environ["http_proxy"].split("/")[2])
+        proxy.request("CONNECT", os.environ["TARGET"])
+        proxy.getresponse().status
+    """
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
+        allowed, other = (f"127.0.0.1:{server.getsockname()[1]}" for server in (one, two))
+        with Sandbox().open(allow_hosts=[allowed]) as box:
+            passed, refused = (box.run_code(code, env={"TARGET": at}) for at in (allowed, other))
+    assert (passed.text, passed.limits_hit) == ("200", [])
+    assert (refused.text, refused.limits_hit) == ("403", ["network"])
+    assert other in refused.hints[0]
 
 
 def test_variables_in_env_hold_for_one_cell(run):
