@@ -80,9 +80,22 @@ static void mount_all(void)
                    mounts[i].options),
              "mount", mounts[i].target);
     }
-    errno =
-        -asb_write_text(AT_FDCWD, "/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids +cpu");
-    must(-errno, "enable", "the cgroup controllers");
+}
+
+static void tune_kernel(void)
+{
+    static const char *const settings[][2] = {
+        { "/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids +cpu" },
+        /* Runtimes reserve far more than this small machine has. The cgroup limits what is used. */
+        { "/proc/sys/vm/overcommit_memory", "1" },
+    };
+    for (size_t i = 0; i < ASB_COUNT(settings); i++) {
+        errno = -asb_write_text(AT_FDCWD, settings[i][0], "%s", settings[i][1]);
+        must(-errno, "write to", settings[i][0]);
+    }
+    /* The kernel's own default is too low to be the ceiling of every policy. */
+    const struct rlimit files = { 1 << 20, 1 << 20 };
+    must(setrlimit(RLIMIT_NOFILE, &files), "raise", "the limit on open files");
 }
 
 static int open_if_port(void *userdata, int dir_fd, const char *name, unsigned char type)
@@ -120,9 +133,7 @@ int guest_vm_init_main(int argc, char **argv)
     load_modules();
     leave_initramfs();
     mount_all();
-    /* The kernel's own default is too low to be the ceiling of every policy. */
-    const struct rlimit files = { 1 << 20, 1 << 20 };
-    must(setrlimit(RLIMIT_NOFILE, &files), "raise", "the limit on open files");
+    tune_kernel();
     int port_fd = open_port();
 
     pid_t launcher = must(fork(), "start", "the launcher");
