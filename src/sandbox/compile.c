@@ -18,7 +18,7 @@ static void raise_limit(uint64_t *limit, uint64_t least)
 
 static void make_room(asb_policy *policy)
 {
-    policy->timeout_ms = 30000;
+    raise_limit(&policy->timeout_ms, 30000);
     policy->cpu_time_ms = 0;
     raise_limit(&policy->memory_bytes, ASB_GIB);
     raise_limit(&policy->workspace_bytes, 256 * ASB_MIB);

@@ -85,6 +85,8 @@ static int greet(asb_sandbox *sandbox, asb_error *err)
     asb_buf_free(&link->preamble);
     if (r < 0)
         return asb_sandbox_explain(sandbox, -EPIPE, err);
+    if (!link->one_shot)
+        session->cancel_fd = link->cancel_fd = -1; /* it was lent for the start alone */
     session->ends_ns = asb_deadline_ns((int64_t)link->lifetime_ms) + session->slack_ns;
     session->accept = sandbox->tunnels ? accept_connection : NULL;
     session->accept_userdata = sandbox;
@@ -205,8 +207,8 @@ void asb_sandbox_close(asb_sandbox *sandbox)
         close_sandbox(sandbox, NULL);
 }
 
-int asb_sandbox_open_for(const asb_policy *policy, const asb_job *job,
-                         const asb_run_options *options, asb_sandbox **ret, asb_error *err)
+static int open_new(const asb_policy *policy, const asb_job *job, const asb_run_options *options,
+                    int cancel_fd, asb_sandbox **ret, asb_error *err)
 {
     asb_sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox)
@@ -214,7 +216,7 @@ int asb_sandbox_open_for(const asb_policy *policy, const asb_job *job,
     *sandbox = (asb_sandbox){
         .link = { .lifetime_ms = job ? one_shot_lifetime_ms(job, policy) : policy->lifetime_ms,
                   .one_shot = job != NULL,
-                  .cancel_fd = job ? job->cancel_fd : -1,
+                  .cancel_fd = cancel_fd,
                   .context = options ? options->context : NULL,
                   .stream_fd = -1 },
         .exec_flags = options ? options->exec_flags : 0,
@@ -231,7 +233,19 @@ int asb_sandbox_open_for(const asb_policy *policy, const asb_job *job,
     return 0;
 }
 
+int asb_sandbox_open_for(const asb_policy *policy, const asb_job *job,
+                         const asb_run_options *options, asb_sandbox **ret, asb_error *err)
+{
+    return open_new(policy, job, options, job ? job->cancel_fd : -1, ret, err);
+}
+
 int asb_sandbox_open(const asb_policy *policy, asb_sandbox **ret, asb_error *err)
 {
-    return asb_sandbox_open_for(policy, NULL, NULL, ret, err);
+    return open_new(policy, NULL, NULL, -1, ret, err);
+}
+
+int asb_sandbox_open_cancellable(const asb_policy *policy, int cancel_fd, asb_sandbox **ret,
+                                 asb_error *err)
+{
+    return open_new(policy, NULL, NULL, cancel_fd, ret, err);
 }

@@ -18,6 +18,7 @@ NO_VIEW = "without a mount namespace the program sees the host's own file tree"
 IMAGE = "the test image has no compiler, node or scientific packages"
 NO_LOOPBACK = "it has no network, not even loopback"
 HOSTS_TMP = "/tmp is the host's; programs get $TMPDIR"
+BLIND_FILTER = "the filter that blocks egress cannot tell loopback apart"
 REMOTE = "the Pod runs on a node that does not have the caller's files"
 
 EXPECT = {
@@ -68,7 +69,8 @@ EXPECT = {
             "noexec_tmp": "a Pod's volume cannot be noexec",
             "test_the_profile_sets_the_user_and_the_working_directory": "each Pod gets a user id",
             "host_tools": IMAGE,
-            "http_server_on_localhost": "the filter that blocks egress cannot tell loopback apart",
+            "http_server_on_localhost": BLIND_FILTER,
+            "own_hostname_resolves": BLIND_FILTER,
         },
     ),
 }
