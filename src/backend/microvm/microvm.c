@@ -59,6 +59,23 @@ static bool is_named_mount(const asb_policy *policy, const asb_node *node)
     return false;
 }
 
+/*
+ * Where a bind goes among QEMU's shared folders: at its own inside path, or, if that lies within
+ * another bind, under a number. There a link in the other could lead it elsewhere in QEMU's root.
+ */
+static char *shared_path(const asb_policy *policy, const asb_root *inside, size_t index)
+{
+    const asb_node *node = &inside->nodes[index];
+    const char *share = is_named_mount(policy, node) ? ASB_VM_SHARE_LIVE : ASB_VM_SHARE_CACHED;
+    bool nested = false;
+    for (const asb_node *other = inside->nodes; other < node; other++)
+        nested |= other->kind == ASB_NODE_BIND && asb_path_within(node->target, other->target);
+    char *path;
+    int length = nested ? asprintf(&path, "/%s/.nested-%zu", share, index)
+                        : asprintf(&path, "/%s%s", share, node->target);
+    return length < 0 ? NULL : path;
+}
+
 /* What the root hides in a shared folder must be hidden from the machine's kernel as well. */
 static void share_masks(const asb_root *inside, size_t bind_index, const char *path,
                         asb_root *shared)
@@ -75,7 +92,7 @@ static void share_masks(const asb_root *inside, size_t bind_index, const char *p
 }
 
 /*
- * Each of the host's files in the root is mounted twice: under a number in a shared folder of
+ * Each of the host's files in the root is mounted twice: in a shared folder of
  * QEMU's, and from there at its own place inside. So the machine learns no path of the host's, and
  * it is the host's kernel that decides what may be written.
  */
@@ -85,9 +102,8 @@ static int share_binds(const asb_policy *policy, asb_root *inside, asb_root *sha
         asb_node *node = &inside->nodes[i];
         if (node->kind != ASB_NODE_BIND || is_the_machines_own(node))
             continue;
-        char *path;
-        if (asprintf(&path, "/%s/%zu",
-                     is_named_mount(policy, node) ? ASB_VM_SHARE_LIVE : ASB_VM_SHARE_CACHED, i) < 0)
+        char *path = shared_path(policy, inside, i);
+        if (!path)
             return asb_no_memory(err);
         asb_root_add(shared, ASB_NODE_BIND, node->flags, path, node->source, 0);
         share_masks(inside, i, path, shared);

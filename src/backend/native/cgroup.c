@@ -177,6 +177,13 @@ int asb_cgroup_admit(const asb_cgroup_plan *cgroups, pid_t launcher, asb_error *
     return 0;
 }
 
+void asb_cgroup_enter_scope(const asb_policy *policy)
+{
+    ASB_AUTO(asb_cgroup_plan_free) asb_cgroup_plan plan = { 0 };
+    if (asb_cgroup_plan_make(policy, &plan, NULL) == 0)
+        asb_cgroup_admit(&plan, getpid(), NULL);
+}
+
 typedef struct {
     const asb_sweep *sweep;
     const char *parent;

@@ -32,3 +32,9 @@ int asb_cgroup_sweep(const asb_cgroup_plan *cgroups, const asb_sweep *sweep);
  */
 void asb_cgroup_step_aside(void);
 void asb_cgroup_step_back(void);
+
+/*
+ * Likewise for our own command: where the policy would take route 3, moves this process into the
+ * scope. Call it before entering a PID namespace, from which systemd cannot be asked.
+ */
+void asb_cgroup_enter_scope(const asb_policy *policy);
