@@ -18,6 +18,7 @@ NO_VIEW = "without a mount namespace the program sees the host's own file tree"
 IMAGE = "the test image has no compiler, node or scientific packages"
 NO_LOOPBACK = "it has no network, not even loopback"
 HOSTS_TMP = "/tmp is the host's; programs get $TMPDIR"
+OWNERS = "a mount keeps its owner, and what is written belongs to the sandbox's user"
 BLIND_FILTER = "the filter that blocks egress cannot tell loopback apart"
 REMOTE = "the Pod runs on a node that does not have the caller's files"
 
@@ -40,11 +41,18 @@ EXPECT = {
             NO_WALLS,
         )
     ),
-    "docker": Expect(lacks={"host_tools": IMAGE}),
-    "podman": Expect(slow=True, lacks={"host_tools": IMAGE}),
+    "docker": Expect(lacks={"host_tools": IMAGE, "rw_mounts": OWNERS}),
+    "podman": Expect(slow=True, lacks={"host_tools": IMAGE, "rw_mounts": OWNERS}),
     "gvisor": Expect(
         slowdown=2,
-        lacks={"host_tools": IMAGE, "host_sees_processes": "they run under another kernel"},
+        lacks={
+            "host_sees_processes": "they run under another kernel",
+            "rw_mounts": OWNERS,
+            "pty_child_sees_terminal": "runsc 20221219 cannot open /dev/tty",
+            "test_ctrl_z_and_ctrl_c_reach_the_job_and_not_the_sandbox": (
+                "the terminals of runsc 20221219 send no signals"
+            ),
+        },
     ),
     "microvm": Expect(
         slow=True, slowdown=10, lacks={"host_sees_processes": "they run under another kernel"}

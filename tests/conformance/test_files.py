@@ -118,7 +118,7 @@ def test_each_run_starts_with_an_empty_working_directory(box):
 @pytest.mark.needs("mounts")
 def test_a_mount_is_read_only_unless_it_says_rw(box, tmp_path):
     data = tmp_path / "data"
-    data.mkdir(mode=0o755 if box.backend in ("docker", "podman") else 0o700)
+    data.mkdir(mode=0o755 if box.backend in ("docker", "podman", "gvisor") else 0o700)
     (data / "a").write_text("hello")
     r = box.sh("cat /data/a; touch /data/b", "--mount", "data:/data")
     assert (r["stdout"], r["status"]) == ("hello", "exited")
