@@ -103,7 +103,9 @@ def test_a_log_that_cannot_be_written_refuses_the_run(cli, tmp_path, name):
 def test_a_full_disk_stops_connections_and_leaves_no_half_entry(cli, tmp_path, log, web):
     small = tmp_path / "small"
     small.mkdir()
-    wrapper = f'mount -t tmpfs -o size=8k none {small}; trap "cp {small}/log {log}" EXIT; "$@"; exit'
+    wrapper = (
+        f'mount -t tmpfs -o size=8k none {small}; trap "cp {small}/log {log}" EXIT; "$@"; exit'
+    )
     script = f"while curl -sf -o /dev/null {web.url}; do :; done"
     flags = ["--allow-host", web.host, "--audit-log", small / "log"]
     result = shell(with_mounts(cli, wrapper), script, *flags)
