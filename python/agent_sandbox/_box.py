@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import byref, c_size_t, c_void_p
 from typing import Any, Literal, TypeVar, overload
 
-from ._call import blocking
+from ._call import blocking, current
 from ._errors import SandboxClosedError
 from ._handle import Handle
 from ._job import FilesIn, Job, OnOutput
@@ -36,7 +36,7 @@ class Box:
     """
 
     def __init__(self, policy: c_void_p) -> None:
-        sandbox = create(lib.asb_sandbox_open, policy)
+        sandbox = create(lib.asb_sandbox_open_cancellable, policy, current().cancel_fd())
         interpreter = self._interpreter = c_void_p()
 
         def release(pointer: c_void_p) -> None:

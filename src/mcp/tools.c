@@ -316,7 +316,10 @@ static int ensure_open(asb_mcp_session *session, asb_mcp_reply *reply, asb_error
         asb_mcp_say(reply, "Note: The sandbox had ended, so this call runs in a new one. Earlier "
                            "files, processes and variables are gone.");
     }
-    int r = session->sandbox ? 0 : asb_sandbox_open(session->policy, &session->sandbox, err);
+    int r = 0;
+    if (!session->sandbox)
+        r = asb_sandbox_open_cancellable(session->policy, session->cancel_fd, &session->sandbox,
+                                         err);
     if (r == 0 && !session->interpreter)
         r = asb_interpreter_new(session->sandbox, NULL, &session->interpreter, err);
     return r;

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agent_sandbox import AsyncSandbox, UsageError
+from agent_sandbox import AsyncSandbox, SandboxWarning, UsageError
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
@@ -81,3 +81,19 @@ def test_run_many_takes_an_asynchronous_iterable_and_can_be_cancelled(sleeper):
         assert not sleeper.running()
 
     asyncio.run(main())
+
+
+def test_cancelling_open_ends_a_slow_pull(sleeper, tmp_path, monkeypatch):
+    limits = '"MemoryLimit": true, "SwapLimit": true, "PidsLimit": true, "CpuCfsQuota": true'
+    info = f'{{"OSType": "linux", "SecurityOptions": ["name=seccomp"], {limits}}}'
+    engine = f"case $1 in info) echo '{info}';; pull) exec {sleeper.line};; *) exit 1;; esac"
+    (tmp_path / "docker").write_text(f"#!/bin/sh\n{engine}\n")
+    (tmp_path / "docker").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+
+    async def main():
+        await cancel_once_started(AsyncSandbox(backend="docker", image="slow").open(), sleeper)
+        assert not sleeper.running()
+
+    with pytest.warns(SandboxWarning, match="pulling"):
+        asyncio.run(main())
