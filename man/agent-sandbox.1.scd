@@ -140,6 +140,16 @@ which succeed. A _target_ is _profile_ or _profile_@_backend_.
 *--attacks* _name_..., *--reps* _n_
 	Which attacks to run, and how many times (3).
 
+*--list*
+	List the attacks, and run none.
+
+*--image* _name_, *--runtime* _name_
+	The image and the runtime for targets on an engine.
+
+*--evidence*, *--progress-json*
+	Print the evidence for blocked attacks too; or print each cell as a line of
+	JSON in place of the matrix.
+
 *--ablate*
 	Run with each protection off, and with each alone.
 
