@@ -6,9 +6,6 @@
 #include "cli/cli.h"
 #include "policy/value.h"
 
-#pragma weak asb_cmd_chaos
-#pragma weak asb_cmd_demo
-
 typedef struct {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -38,8 +35,7 @@ static void print_help(FILE *to)
           "Run code that nobody has read under a named hardening profile.\n\nCommands:\n",
           to);
     for (size_t i = 0; i < ASB_COUNT(commands); i++)
-        if (commands[i].run)
-            fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
+        fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
     fputs("\nTry: agent-sandbox run --code 'print(2 + 2)'\n"
           "'agent-sandbox COMMAND --help' lists a command's flags.\n",
           to);
@@ -49,8 +45,6 @@ static int dispatch(int argc, char **argv)
 {
     asb_nearest search = { argv[0] };
     for (const command *known = commands; known < commands + ASB_COUNT(commands); known++) {
-        if (!known->run)
-            continue;
         asb_nearest_offer(&search, known->name);
         if (!asb_streq(known->name, argv[0]))
             continue;

@@ -1,3 +1,4 @@
+# The other commands are listed by the folders that implement them.
 cli_sources += files(
   'main.c', 'flags.c', 'messages.c', 'out_file.c', 'signals.c', 'terminal.c', 'trial.c',
   'cmd_run.c', 'cmd_profiles.c', 'cmd_cleanup.c',

@@ -102,10 +102,10 @@ def test_tmp(box):
 
 
 def test_cpu_time(box):
-    r = box.sh("while :; do :; done", "--cpu-time", "0.2", "--timeout", "120")
+    r = box.sh("while :; do :; done", "--cpu-time", box.seconds(0.2), "--timeout", "120")
     assert r["limits_hit"] == ["cpu_time"]
     assert r["exit_code"] != 0
-    assert box.sh("sleep 0.3", "--cpu-time", "0.2")["status"] == "ok"
+    assert box.sh(f"sleep {box.seconds(0.3)}", "--cpu-time", box.seconds(0.2))["status"] == "ok"
 
 
 def test_stack(box):
