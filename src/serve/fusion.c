@@ -1,6 +1,5 @@
 /* SandboxFusion's POST /run_code, as a job and its result. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -104,7 +103,7 @@ static int lower_limits(asb_job *job, const order *asked, const asb_policy *poli
 {
     if (asked->timeout_s <= 0)
         return asb_usage(err, NULL, "'run_timeout' must be above 0");
-    job->timeout_ms = (int64_t)fmin(ceil(asked->timeout_s * 1000), (double)policy->timeout_ms);
+    job->timeout_ms = (int64_t)ASB_MIN(asked->timeout_s * 1000 + 0.999, (double)policy->timeout_ms);
     const double memory_bytes = asked->memory_mib * (double)ASB_MIB;
     if (memory_bytes > 0 && memory_bytes < (double)policy->memory_bytes)
         asb_strv_printf(&job->limits, "memory=%" PRIu64, (uint64_t)memory_bytes);

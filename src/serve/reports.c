@@ -3,7 +3,6 @@
  * moves its process into namespaces, and streams what it reports.
  */
 #include <fcntl.h>
-#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -181,7 +180,7 @@ static json_t *read_options(const asb_server *server, asb_request *request)
 static bool add_count(asb_request *request, asb_strv *command, const char *name, double value,
                       int least, int most)
 {
-    if (value < least || value > most || value != floor(value)) {
+    if (value < least || value > most || value != (double)(int64_t)value) {
         asb_reply_problem(request, MHD_HTTP_BAD_REQUEST,
                           "'%s' must be a whole number from %d to %d", name, least, most);
         return false;

@@ -1,6 +1,5 @@
 /* E2B's calls about sandboxes: create, list, describe, connect, set timeout and kill. */
 
-#include <math.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -42,7 +41,7 @@ static bool read_lifetime(const asb_server *server, asb_request *request, json_t
                           uint64_t *ret_ms)
 {
     const double most_s = (double)server->config->max_lifetime_ms / 1000;
-    double seconds = fmin(DEFAULT_LIFETIME_S, most_s);
+    double seconds = ASB_MIN(DEFAULT_LIFETIME_S, most_s);
     if (!asb_request_read(request, body, { "timeout", .number = &seconds }))
         return false;
     if (seconds < 0 || seconds > most_s) {
@@ -51,7 +50,7 @@ static bool read_lifetime(const asb_server *server, asb_request *request, json_t
                           most_s);
         return false;
     }
-    *ret_ms = (uint64_t)fmax(seconds * 1000, 1);
+    *ret_ms = (uint64_t)ASB_MAX(seconds * 1000, 1);
     return true;
 }
 
@@ -231,10 +230,10 @@ static int64_t read_time_ms(const char *text)
     char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
     if (!rest)
         return 0;
-    const double fraction = *rest == '.' ? fmin(strtod(rest, &rest), 1) : 0;
+    const double fraction = *rest == '.' ? strtod(rest, &rest) : 0;
     struct tm zone = { 0 };
     const long offset_s = strptime(rest, "%z", &zone) ? zone.tm_gmtoff : 0;
-    return (timegm(&parts) - offset_s) * 1000 + lround(fraction * 1000);
+    return (timegm(&parts) - offset_s) * 1000 + (int64_t)(ASB_MIN(fraction, 1) * 1000 + 0.5);
 }
 
 static bool is_wanted(const listing *list, const asb_box *box)
