@@ -26,9 +26,11 @@ const distinct = (list, key) => [...new Set(list.map((cell) => cell[key]))];
 function showEvidence(cell) {
   byId("evidence-title").textContent = cell.attack;
   const facts = [
+    ["Attempt", cell.tries],
     ["Target", cell.target],
     ["Verdict", el("span", { class: `badge ${look(cell.verdict).tone}` }, cell.verdict)],
     ["Grade", GRADES.get(cell.grade) ?? cell.grade],
+    ["Judged by", cell.judged],
     ["Closed by", cell.closed_by],
   ];
   byId("evidence-body").replaceChildren(
@@ -96,8 +98,10 @@ function moveFocus(event) {
 
 function cellsOf(report) {
   return report.targets.flatMap(({ name, attacks }) =>
-    Object.entries(attacks).map(([attack, { verdict, grade, evidence, category, closed_by }]) =>
-      ({ target: name, attack, verdict, grade, evidence, category, closed_by })));
+    Object.entries(attacks).map(([attack, { verdict, grade, evidence }]) => {
+      const { category, tries, judged, closed_by } = report.catalogue?.[attack] ?? {};
+      return { target: name, attack, verdict, grade, evidence, category, tries, judged, closed_by };
+    }));
 }
 
 export function setUpChaos(offer) {
