@@ -50,7 +50,7 @@ static void each_protection_removes_its_own_flag_and_no_other(void **state)
 static void a_control_loses_the_engines_defaults_but_never_gets_its_host(void **state)
 {
     (void)state;
-    assert_true(has_flag(ASB_PROTECTIONS_ALL, "--cap-add=ALL"));
+    assert_true(has_flag(ASB_PROTECTIONS_ALL, "--cap-add=SYS_ADMIN"));
     assert_true(has_flag(ASB_PROTECTIONS_ALL, "seccomp=unconfined"));
     assert_true(has_flag(ASB_PROTECTIONS_ALL, "--network=bridge"));
     assert_true(has_flag(ASB_PROTECTIONS_ALL, "--ipc=private"));

@@ -115,16 +115,10 @@ static int add_mount(json_t *file, json_t *service, const asb_mount *mount)
 int asb_export_compose(const asb_policy *policy, const char *const *command, asb_buf *out,
                        asb_error *err)
 {
-    int r = asb_container_check(policy, err);
+    ASB_AUTO_STRV asb_strv flags = { 0 };
+    int r = asb_container_unsupervised_flags(policy, &flags, err);
     if (r < 0)
         return r;
-
-    ASB_AUTO_STRV asb_strv flags = { 0 };
-    asb_container container = asb_container_of(policy);
-    asb_container_flags(policy, &container, &flags);
-    asb_container_unsupervised_flags(policy, &flags);
-    if (flags.failed)
-        return asb_no_memory(err);
 
     static const char *const from_stdin[] = { "python3", "-", NULL };
     json_auto_t *service = json_pack(

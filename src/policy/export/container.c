@@ -72,7 +72,10 @@ static void add_privileges(const asb_policy *policy, const asb_container *contai
     if (asb_policy_wants(policy, ASB_P_CAPABILITIES))
         asb_strv_add(flags, "--cap-drop=ALL");
     else if (switched_off(policy, ASB_P_CAPABILITIES))
-        asb_strv_add(flags, "--cap-add=ALL");
+        /* Not ALL, which fails on an engine that itself lacks one. */
+        asb_strv_add_all(flags, "--cap-add=SYS_ADMIN", "--cap-add=SYS_NICE", "--cap-add=SYS_PTRACE",
+                         "--cap-add=SYS_RAWIO", "--cap-add=NET_ADMIN", "--cap-add=NET_RAW",
+                         "--cap-add=SYSLOG");
 
     if (asb_policy_wants(policy, ASB_P_NO_NEW_PRIVS))
         asb_strv_add(flags, "--security-opt=no-new-privileges");
@@ -249,8 +252,14 @@ static void add_ulimit(asb_strv *flags, const char *name, uint64_t value)
         asb_strv_printf(flags, "--ulimit=%s=%" PRIu64, name, value);
 }
 
-void asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags)
+int asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags, asb_error *err)
 {
+    int r = asb_container_check(policy, err);
+    if (r < 0)
+        return r;
+    asb_container container = asb_container_of(policy);
+    asb_container_flags(policy, &container, flags);
+
     add_ulimit(flags, "nofile", if_wanted(policy, ASB_P_NOFILE, policy->nofile));
     add_ulimit(flags, "fsize", if_wanted(policy, ASB_P_FSIZE, policy->fsize_bytes));
     add_ulimit(flags, "cpu", whole_seconds(if_wanted(policy, ASB_P_CPU_TIME, policy->cpu_time_ms)));
@@ -261,7 +270,7 @@ void asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags)
     asb_export_environment(policy, &env);
     for (size_t i = 0; i < env.count; i++)
         asb_strv_printf(flags, "--env=%s", env.items[i]);
-    flags->failed |= env.failed;
+    return flags->failed || env.failed ? asb_no_memory(err) : 0;
 }
 
 void asb_container_gaps(const asb_policy *policy, asb_buf *out)

@@ -26,8 +26,8 @@ void asb_container_flags(const asb_policy *policy, const asb_container *containe
 /* Adds the --mount flag for one mount. */
 void asb_container_mount(const asb_mount *mount, bool podman, asb_strv *flags);
 
-/* Adds what the guest would otherwise see to: resource limits and variables. */
-void asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags);
+/* For exports: those flags, then the resource limits and variables that the guest would set. */
+int asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags, asb_error *err);
 
 /* Adds the comment lines for what a container cannot do without the guest. */
 void asb_container_gaps(const asb_policy *policy, asb_buf *out);

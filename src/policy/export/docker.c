@@ -17,14 +17,10 @@ static void add_flag(asb_buf *out, const char *flag)
 int asb_export_docker(const asb_policy *policy, const char *const *command, asb_buf *out,
                       asb_error *err)
 {
-    int r = asb_container_check(policy, err);
+    ASB_AUTO_STRV asb_strv flags = { 0 };
+    int r = asb_container_unsupervised_flags(policy, &flags, err);
     if (r < 0)
         return r;
-
-    ASB_AUTO_STRV asb_strv flags = { 0 };
-    asb_container container = asb_container_of(policy);
-    asb_container_flags(policy, &container, &flags);
-    asb_container_unsupervised_flags(policy, &flags);
     for (size_t i = 0; i < policy->mount_count; i++)
         asb_container_mount(&policy->mounts[i], false, &flags);
     asb_strv_add(&flags, "--entrypoint=");
