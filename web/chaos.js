@@ -14,7 +14,7 @@ const VERDICTS = new Map([
 ]);
 const GRADES = new Map([
   ["observed", "observed: the harness saw it from outside"],
-  ["proved", "proved: the output holds a secret that only success could give"],
+  ["proved", "proved: by a secret that only success could put in the output"],
   ["reported", "reported: the program's own word"],
 ]);
 
@@ -30,7 +30,7 @@ function showEvidence(cell) {
     ["Target", cell.target],
     ["Verdict", el("span", { class: `badge ${look(cell.verdict).tone}` }, cell.verdict)],
     ["Grade", GRADES.get(cell.grade) ?? cell.grade],
-    ["Judged by", cell.judged],
+    ["Judging", cell.judged],
     ["Closed by", cell.closed_by],
   ];
   byId("evidence-body").replaceChildren(
