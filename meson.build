@@ -31,7 +31,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 # where the distribution allows it. libcurl and libmicrohttpd are loaded by the code that uses them.
 jansson = dependency('jansson')
 inih = dependency('inih')
-lib_deps = [dependency('threads'), cc.find_library('m'), cc.find_library('dl', required: false)]
+lib_deps = [dependency('threads'), cc.find_library('dl', required: false)]
 exe_deps = lib_deps
 foreach name, dep : { 'jansson': jansson, 'inih': inih }
   archive = cc.find_library(name, static: true, required: false)
