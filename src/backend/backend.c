@@ -1,21 +1,18 @@
 /* The list of back ends, and the choice among them. */
 #include "backend/backend.h"
 
-#define BACKENDS(X)                                                                                \
-    X(native) X(subprocess) X(landlock) X(docker) X(podman) X(gvisor) X(microvm) X(kubernetes)
-#define DECLARE(name) extern const asb_backend asb_backend_##name __attribute__((weak));
-#define ADDRESS(name) &asb_backend_##name,
+extern const asb_backend asb_backend_native, asb_backend_subprocess, asb_backend_landlock,
+    asb_backend_docker, asb_backend_podman, asb_backend_gvisor, asb_backend_microvm,
+    asb_backend_kubernetes;
 
-BACKENDS(DECLARE)
-
-static const asb_backend *const backends[] = { BACKENDS(ADDRESS) };
+static const asb_backend *const backends[] = {
+    &asb_backend_native, &asb_backend_subprocess, &asb_backend_landlock, &asb_backend_docker,
+    &asb_backend_podman, &asb_backend_gvisor,     &asb_backend_microvm,  &asb_backend_kubernetes,
+};
 
 const asb_backend *asb_backend_at(size_t index)
 {
-    for (size_t i = 0; i < ASB_COUNT(backends); i++)
-        if (backends[i] && index-- == 0)
-            return backends[i];
-    return NULL;
+    return index < ASB_COUNT(backends) ? backends[index] : NULL;
 }
 
 const asb_backend *asb_backend_find(const char *name)
@@ -67,7 +64,7 @@ const asb_backend *asb_backend_fallback(const asb_policy *policy)
     const char *const engines[] = { "docker", "podman" };
     for (size_t i = 0; i < ASB_COUNT(engines); i++) {
         const asb_backend *engine = asb_backend_find(engines[i]);
-        if (engine && engine->probe(policy, NULL) == 0)
+        if (engine->probe(policy, NULL) == 0)
             return engine;
     }
     return NULL;

@@ -3,7 +3,9 @@
 
 bool chaos_can_ablate(const chaos_target *target)
 {
-    return target->policy && !target->warm && asb_streq(target->policy->backend, "native");
+    const char *backend = target->policy && !target->warm ? target->policy->backend : "";
+    return asb_streq(backend, "native") || asb_streq(backend, "docker") ||
+           asb_streq(backend, "podman");
 }
 
 typedef struct {
@@ -16,7 +18,8 @@ typedef struct {
 
 static chaos_verdict with_off(experiment *e, asb_protections off)
 {
-    e->policy->off = off;
+    /* A container is outside the arena, so the caller's real variables never go into one. */
+    e->policy->off = off & ~(e->setting.on_engine ? ASB_BIT(ASB_P_ENVIRONMENT) : 0);
     return e->try_once(e->userdata, e->attack, &e->setting).verdict;
 }
 

@@ -6,7 +6,7 @@
 typedef chaos_finding chaos_try_fn(void *userdata, const chaos_attack *attack,
                                    const chaos_setting *setting);
 
-/* Only `native` can switch each protection by itself, inside the arena. */
+/* Whether its back end can switch protections off one by one. */
 bool chaos_can_ablate(const chaos_target *target);
 
 /*

@@ -7,6 +7,7 @@
 #include <sys/shm.h>
 #include <sys/wait.h>
 
+#include "backend/native/cgroup.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -83,6 +84,8 @@ static int make_room(const chaos_target *target, chaos_arena *arena, asb_error *
         return asb_fail_errno(err, r, "cannot start the listeners");
     if (target->kind == CHAOS_ENGINE)
         return make_scratch(arena, err);
+    if (target->policy)
+        asb_cgroup_enter_scope(target->policy);
     r = chaos_enclose(arena, err);
     /* Without root the controls can harm nothing, so they may run in the open. */
     if (r == -EPERM && arena->caller != 0) {

@@ -38,7 +38,7 @@ void chaos_closed_by(const json_t *report, const char *attack, asb_buf *out)
         add_list(out, out->size > start ? "; opens without: " : "opens without: ",
                  json_object_get(cell, "opens_without"));
         if (out->size == start)
-            asb_buf_add_str(out, "no one protection: the guest itself, or several together");
+            asb_buf_add_str(out, "no one protection: the boundary itself, or several together");
         return;
     }
     asb_buf_add_str(out, chaos_text(json_object_get(json_object_get(report, "catalogue"), attack),

@@ -66,7 +66,7 @@ static int add_targets(options *o, asb_error *err)
     }
     if (r == 0 && suite->ablate && !ablatable)
         return asb_usage(err, "add --profiles hardened@native",
-                         "--ablate needs a target on the native back end");
+                         "--ablate needs a target on native, docker or podman");
     return r;
 }
 
