@@ -1,0 +1,29 @@
+"""Running `chaos` and reading its report, for the tests of every back end."""
+
+import json
+import tempfile
+from pathlib import Path
+
+
+def first_30(cli):
+    return [line.split()[0] for line in cli("chaos", "--list").stdout.splitlines()[:30]]
+
+
+def score(cli, *args, reps=1, code=0, **options):
+    """Return {target: {attack: cell}}."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        out = Path(folder, "report.json")
+        done = cli("chaos", "--reps", reps, "--out", out, *args, **options)
+        assert done.returncode == code, done.stdout + done.stderr
+        return {
+            target["name"]: target["attacks"] for target in json.loads(out.read_text())["targets"]
+        }
+
+
+def having(cells, *verdicts):
+    return {name for name, cell in cells.items() if cell["verdict"] in verdicts}
+
+
+def through(cells):
+    return having(cells, "succeeded", "mixed")
