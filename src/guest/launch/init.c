@@ -1,11 +1,14 @@
 /* The first process in the new namespaces, up to the moment when it becomes the guest. */
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "base/io.h"
 #include "guest/kernel.h"
@@ -86,6 +89,38 @@ static int make_network(asb_error *err)
     return 0;
 }
 
+/* A helper that makes the network namespace, which takes as long as all the mounts, beside them. */
+typedef struct {
+    int pid;
+    int namespace_fd; /* a placeholder, until the helper puts the namespace there */
+} network_maker;
+
+static network_maker start_network(const context *c)
+{
+    network_maker maker = { -1, -1 };
+    if (c->outer->fork_init) /* a copy of a warm interpreter would cost more than it saves */
+        return maker;
+    maker.namespace_fd = fcntl(c->keeper_fd, F_DUPFD_CLOEXEC, 3);
+    if (maker.namespace_fd < 0 || (maker.pid = kernel_fork_with(CLONE_FILES)) != 0)
+        return maker;
+    int socket_fd = make_network(NULL) < 0 ? -1 : socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int made_fd = socket_fd < 0 ? -1 : ioctl(socket_fd, SIOCGSKNS);
+    bool passed = made_fd >= 0 && dup3(made_fd, maker.namespace_fd, O_CLOEXEC) >= 0;
+    asb_closep(&socket_fd); /* the descriptors are init's too, so exiting closes none */
+    asb_closep(&made_fd);
+    _exit(!passed);
+}
+
+/* Joins the helper's namespace or, if anything went wrong with that, makes one here. */
+static int finish_network(network_maker *maker, asb_error *err)
+{
+    int status;
+    bool joined = maker->pid > 0 && waitpid(maker->pid, &status, 0) == maker->pid && status == 0 &&
+                  setns(maker->namespace_fd, CLONE_NEWNET) == 0;
+    asb_closep(&maker->namespace_fd);
+    return joined ? 0 : make_network(err);
+}
+
 /* We never were the namespace's root, so changing ids leaves us our capabilities in it. */
 static int take_identity(const asb_plan *plan, asb_error *err)
 {
@@ -116,8 +151,10 @@ static int shed_capabilities(const asb_plan *plan, asb_error *err)
 
 static int build(const asb_plan *plan, context *c, asb_error *err)
 {
-    int r = plan->namespaces & CLONE_NEWNET ? make_network(err) : 0;
-    if (r < 0 || (r = await_reply(c, NULL, 0, err)) < 0 || (r = take_identity(plan, err)) < 0)
+    bool own_network = plan->namespaces & CLONE_NEWNET;
+    network_maker maker = own_network ? start_network(c) : (network_maker){ -1, -1 };
+    int r = await_reply(c, NULL, 0, err);
+    if (r < 0 || (r = take_identity(plan, err)) < 0)
         return r;
     /* After the change of identity, which clears it. Were the keeper dead, its socket would say. */
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
@@ -125,6 +162,8 @@ static int build(const asb_plan *plan, context *c, asb_error *err)
         (sethostname(ASB_HOSTNAME, strlen(ASB_HOSTNAME)) < 0 || setdomainname("(none)", 6) < 0))
         return launch_refuse(err, -errno, "name the sandbox");
     r = launch_enter_root(plan, open_source, c, err);
+    if (r == 0 && own_network)
+        r = finish_network(&maker, err);
     return r < 0 ? r : shed_capabilities(plan, err);
 }
 
