@@ -4,19 +4,34 @@ from pathlib import Path
 
 import pytest
 
+from engines.chaos_report import verdicts
 from helpers import PYTHON, ROOT
 
 CALLERS = ["root", "session", "undelegated"]
+thorough = pytest.mark.thorough
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.parametrize("kind", CALLERS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=() if kind == "session" else thorough) for kind in CALLERS]
+)
 def test_conformance(as_caller, kind):
     done = as_caller(kind, PYTHON)(
         "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/conformance", cwd=ROOT
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout.splitlines()[-1], done.stdout
+
+
+@thorough
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("kind", CALLERS)
+def test_of_the_first_30_attacks_only_the_kernels_version_gets_through(as_caller, user_dir, kind):
+    user_dir.chmod(0o777)
+    found = verdicts(as_caller(kind), "hardened@native", user_dir / "report.json")
+    assert found.pop("succeeded") == {"kernel_version_leak"}
+    assert found.keys() <= {"blocked", "n/a"}
+    assert {"memory_bomb", "thread_bomb", "fork_bomb", "cpu_spin"} <= found["blocked"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import doc_examples
+from engines.chaos_report import verdicts
 from helpers import wait_until
 
 MICROVM = ["--backend", "microvm", "--timeout", "300"]
@@ -161,3 +163,15 @@ def test_what_cannot_work_is_refused(cli, flags, words):
     done = cli("run", *MICROVM, *flags, "--", "echo", "ran")
     assert (done.returncode, done.stdout) == (125, "")
     assert words in done.stderr
+
+
+def test_the_manuals_example(request, tmp_path):
+    doc_examples.run_named(request, tmp_path)
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(1200)
+def test_none_of_the_first_30_attacks_gets_through(cli, tmp_path):
+    found = verdicts(cli, "hardened@microvm", tmp_path / "report.json")
+    assert found.keys() <= {"blocked", "n/a"}
+    assert len(found["blocked"]) >= 27
