@@ -151,7 +151,6 @@ static bool add_own_user(draft *pod, const asb_link *link)
     json_t *security = json_object_get(pod->spec, "securityContext");
     set(pod, security, "runAsUser", json_integer(id));
     set(pod, security, "runAsGroup", json_integer(id));
-    set(pod, security, "fsGroup", json_integer(id));
     add_account_file(pod, "passwd",
                      json_sprintf("root:x:0:0::/root:/bin/sh\nsandbox:x:%u:%u::%s:/bin/sh\n", id,
                                   id, policy->workdir));
@@ -231,6 +230,11 @@ json_t *asb_kube_plan_pod(asb_link *link)
                   .spec = spec,
                   .container = json_array_get(json_object_get(spec, "containers"), 0) };
 
+    /* Anyone may write to an emptyDir already, and this would make every new folder setgid. */
+    json_object_del(json_object_get(spec, "securityContext"), "fsGroup");
+    /* The working directory belongs to root, so git would distrust a repository there. */
+    asb_strv_add_all(&link->setup.env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory",
+                     "GIT_CONFIG_VALUE_0=*");
     add_labels(&pod, policy);
     add_guest(&pod, link);
     limit_processes(link, add_own_user(&pod, link));
