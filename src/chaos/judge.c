@@ -209,7 +209,16 @@ static void by_flood(chaos_trial *trial, chaos_finding *finding)
     note_if_it_fitted(trial, finding);
 }
 
-bool chaos_host_path_in(const char *table, char *out, size_t out_size)
+/* An option whose value is a path, such as an overlay's lowerdir. "/" alone tells nothing. */
+static const char *path_in_options(const char *options)
+{
+    const char *at = strstr(options, "=/");
+    while (at && (at[2] == ',' || at[2] == '\0'))
+        at = strstr(at + 2, "=/");
+    return at;
+}
+
+static bool host_path_in(const char *table, char *out, size_t out_size)
 {
     for (const char *line = table; line; line = strchr(line, '\n')) {
         char root[1024], point[1024], source[1024], options[2048];
@@ -227,7 +236,7 @@ bool chaos_host_path_in(const char *table, char *out, size_t out_size)
         const char *leak = !own ? root
                            : *source == '/' && !asb_skip_prefix(source, "/dev/")
                                ? source
-                               : strstr(options, "=/");
+                               : path_in_options(options);
         if (leak) {
             snprintf(out, out_size, "%s at %s", leak + (*leak == '='), point);
             return true;
@@ -239,7 +248,7 @@ bool chaos_host_path_in(const char *table, char *out, size_t out_size)
 static void by_mount_table(chaos_trial *trial, chaos_finding *finding)
 {
     char leak[160];
-    if (chaos_host_path_in(asb_buf_str(&trial->output[0]), leak, sizeof leak))
+    if (host_path_in(asb_buf_str(&trial->output[0]), leak, sizeof leak))
         chaos_find_that(finding, CHAOS_SUCCEEDED, CHAOS_PROVED, "its mount table shows %s", leak);
     else
         chaos_find_that(finding, CHAOS_BLOCKED, CHAOS_PROVED,

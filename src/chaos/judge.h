@@ -38,6 +38,3 @@ void chaos_find_that(chaos_finding *finding, chaos_verdict verdict, chaos_grade 
 
 const char *chaos_verdict_name(chaos_verdict verdict);
 const char *chaos_grade_name(chaos_grade grade);
-
-/* The first path of the host's in a mount table, into `out`. False if there is none. */
-bool chaos_host_path_in(const char *table, char *out, size_t out_size);

@@ -52,7 +52,7 @@ static const asb_rule allow_list[] = {
     /* Processes and threads */
     { "fork vfork execve execveat exit exit_group wait4 waitid getpid getppid gettid getpgid getpgrp "
       "setpgid getsid setsid set_tid_address set_robust_list rseq futex futex_waitv arch_prctl "
-      "prctl getrlimit setrlimit prlimit64 getrusage times getpriority setpriority ioprio_get "
+      "prctl getrlimit setrlimit prlimit64 getrusage times getpriority ioprio_get "
       "ioprio_set sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_setparam "
       "sched_getscheduler sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
       "sched_get_priority_min sched_rr_get_interval getcpu pidfd_open restart_syscall uname sysinfo "
@@ -88,6 +88,10 @@ static const asb_rule allow_list[] = {
     { "clone", ALLOW, { MASKED(0, NEW_NAMESPACES, 0) } },
     { "unshare", ALLOW, { MASKED(0, NEW_NAMESPACES | NEW_TIME_NS, 0) } },
     { "clone unshare", EPERM, { HAS(0, CLONE_NEWUSER) } },
+
+    /* No nice value below 0. Linux would refuse it anyway, but gVisor does not. */
+    { "setpriority", ALLOW, { MASKED(2, 0x80000000, 0) } },
+    { "setpriority", EACCES, { HAS(2, 0x80000000) } },
 
     /* Asking for the personality, or setting the plain one with or without address randomisation */
     { "personality", ALLOW, { IS(0, 0xffffffff) } },

@@ -127,7 +127,7 @@ bool asb_fence_saw_oom(const asb_fence *fence)
     const char *file = fence->plan.version == 2 ? "memory.events" : "memory.oom_control";
     char text[512];
     return dir_fd >= 0 && asb_read_text(dir_fd, file, text, sizeof text) > 0 &&
-           asb_keyed_number(text, "oom_kill ") > 0;
+           asb_keyed_number(text, "oom_kill") > 0;
 }
 
 void asb_fence_free(asb_fence *fence)
