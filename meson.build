@@ -57,9 +57,7 @@ foreach folder : [
   'src/egress', 'src/packages', 'src/audit', 'src/sandbox', 'src/stats', 'src/batch', 'src/remote',
   'src/interpreter', 'src/chaos', 'src/mcp', 'src/serve', 'src/cli', 'src/guest',
 ]
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+  subdir(folder)
 endforeach
 
 embedded_c = custom_target(
@@ -98,24 +96,20 @@ if not get_option('wheel')
   )
 endif
 
-if cli_sources.length() > 0
-  cli = executable(
-    'agent-sandbox', cli_sources,
-    objects: lib_static.extract_all_objects(recursive: false),
-    include_directories: includes,
-    dependencies: exe_deps + header_deps,
-    pie: true,
-    install: true,
-  )
-endif
+cli = executable(
+  'agent-sandbox', cli_sources,
+  objects: lib_static.extract_all_objects(recursive: false),
+  include_directories: includes,
+  dependencies: exe_deps + header_deps,
+  pie: true,
+  install: true,
+)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 foreach source : cmocka.found() ? unit_tests : []
   test(fs.stem(source), executable(fs.stem(source), source, dependencies: [lib_internal, cmocka]))
 endforeach
 
-foreach folder : ['man', 'examples', 'python', 'packaging', 'tests/fuzz', 'bench']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+foreach folder : ['man', 'examples', 'python', 'packaging']
+  subdir(folder)
 endforeach

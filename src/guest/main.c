@@ -25,7 +25,7 @@ int main(int argc, char **argv)
     if (argc < 2)
         guest_serve(&(guest_host){ .in_fd = STDIN_FILENO, .out_fd = STDOUT_FILENO });
     for (size_t i = 0; i < ASB_COUNT(modes); i++)
-        if (asb_streq(argv[1], modes[i].name) && modes[i].main)
+        if (asb_streq(argv[1], modes[i].name))
             return modes[i].main(argc - 2, argv + 2);
     fputs("This program is part of agent-sandbox, which starts it as needed.\n", stderr);
     return 2;

@@ -71,7 +71,7 @@ END
 
 rig_build_test_image() {
     rig_debian_root layer.tar --include=python3,python-is-python3 \
-        --include=ca-certificates,tzdata,netbase,python3-pip,git
+        --include=ca-certificates,tzdata,netbase,passwd,python3-pip,git
     rig_pack_image "$ASB_TEST_IMAGE" python3
 }
 
