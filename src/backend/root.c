@@ -76,7 +76,7 @@ static bool is_covered(const asb_root *root, const char *path)
 {
     for (size_t i = 0; i < root->count; i++) {
         const asb_node *node = &root->nodes[i];
-        bool mirrors = node->kind == ASB_NODE_SYMLINK ||
+        bool mirrors = (node->kind == ASB_NODE_SYMLINK && !asb_streq(node->target, "/var/tmp")) ||
                        (node->kind == ASB_NODE_BIND && asb_streq(node->source, node->target));
         if (mirrors && asb_path_within(path, node->target))
             return true;

@@ -76,10 +76,12 @@ static const asb_rule allow_list[] = {
     { "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt "
       "sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg", ALLOW },
     { "socket socketpair", ALLOW, { IS(0, AF_UNIX) } },
-    { "socket", ALLOW, { IS(0, AF_INET), IS(2, 0) } },
+    { "socket", ALLOW, { IS(0, AF_INET), MASKED(1, 0xf, SOCK_STREAM), IS(2, 0) } },
+    { "socket", ALLOW, { IS(0, AF_INET), MASKED(1, 0xf, SOCK_DGRAM), IS(2, 0) } },
     { "socket", ALLOW, { IS(0, AF_INET), IS(2, IPPROTO_TCP) } },
     { "socket", ALLOW, { IS(0, AF_INET), IS(2, IPPROTO_UDP) } },
-    { "socket", ALLOW, { IS(0, AF_INET6), IS(2, 0) } },
+    { "socket", ALLOW, { IS(0, AF_INET6), MASKED(1, 0xf, SOCK_STREAM), IS(2, 0) } },
+    { "socket", ALLOW, { IS(0, AF_INET6), MASKED(1, 0xf, SOCK_DGRAM), IS(2, 0) } },
     { "socket", ALLOW, { IS(0, AF_INET6), IS(2, IPPROTO_TCP) } },
     { "socket", ALLOW, { IS(0, AF_INET6), IS(2, IPPROTO_UDP) } },
     { "socket", ALLOW, { IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE) } },
@@ -124,6 +126,9 @@ static const asb_rule guard[] = {
     /* A descriptor can be made to send its owner any signal. */
     { "fcntl", EPERM, { IS(1, F_SETSIG), IS(2, SIGKILL) } },
     { "fcntl", EPERM, { IS(1, F_SETSIG), IS(2, SIGSTOP) } },
+    /* The core limit is 1, which alone keeps the host's dump handler away. `ulimit -c 0` is ordinary. */
+    { "setrlimit", 0, { IS(0, RLIMIT_CORE) } },
+    { "prlimit64", 0, { IS(0, 0), IS(1, RLIMIT_CORE), NONZERO(2) } },
     /* The guest knows a command's processes by one of these two limits: see guest/processes.c. */
     { "setrlimit", EPERM, { IS(0, RLIMIT_LOCKS) } },
     { "setrlimit", EPERM, { IS(0, RLIMIT_RSS) } },

@@ -17,7 +17,7 @@ enum { ASB_RULE_ALLOW = -1 };
 typedef struct {
     const char *syscalls;  /* names with a space between; an architecture may lack some */
     int answer;            /* ASB_RULE_ALLOW, or the errno that the call returns unmade (0 too) */
-    asb_arg_test tests[2]; /* all must hold */
+    asb_arg_test tests[3]; /* all must hold */
 } asb_rule;
 
 typedef struct {

@@ -3,9 +3,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 
 #include "base/io.h"
 #include "base/path.h"
@@ -97,7 +99,11 @@ static void add_share(void *userdata, const guest_process *process)
 {
     shares *sum = userdata;
     char path[40], text[2048];
-    snprintf(path, sizeof path, "%d/smaps_rollup", process->pid);
+    /* Between vfork and exec, a child's memory is its parent's. */
+    if (syscall(SYS_kcmp, process->living_thread, process->parent, KCMP_VM, 0, 0) == 0 &&
+        process->resident_bytes > 0)
+        return;
+    snprintf(path, sizeof path, "%d/smaps_rollup", process->living_thread);
     if (asb_read_text(sum->g->proc_fd, path, text, sizeof text) <= 0 || !strstr(text, "Pss_Anon")) {
         sum->private_bytes += process->resident_bytes;
         return;

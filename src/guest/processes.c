@@ -56,6 +56,28 @@ bool guest_tree_holds(const guest *g, const guest_tree *tree, const guest_proces
            tag.rlim_max == guest_tree_tag(g, tree->id);
 }
 
+/* Once the main thread has exited, the process's own entry shows no memory. Any other's does. */
+static int read_living_thread(void *userdata, int tasks_fd, const char *thread, unsigned char type)
+{
+    (void)type;
+    guest_process *process = userdata;
+    char path[32], text[128];
+    snprintf(path, sizeof path, "%s/statm", thread);
+    const char *resident =
+        asb_read_text(tasks_fd, path, text, sizeof text) > 0 ? strchr(text, ' ') : NULL;
+    process->resident_bytes =
+        resident ? strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+    process->living_thread = (pid_t)strtol(thread, NULL, 10);
+    return process->resident_bytes > 0;
+}
+
+static void each_in(const guest *g, const char *folder, asb_visit_fn *visit, void *userdata)
+{
+    ASB_AUTO_CLOSE int fd = openat(g->proc_fd, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        asb_each_entry(fd, visit, userdata);
+}
+
 static bool read_process(const guest *g, pid_t pid, guest_process *ret)
 {
     enum { PARENT = 4, SESSION = 6, USER_TICKS = 14, THREADS = 20, PAGES = 24 }; /* as in proc(5) */
@@ -73,6 +95,7 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
     const uint64_t *ticks = &field[USER_TICKS];
     *ret = (guest_process){
         .pid = pid,
+        .living_thread = pid,
         .parent = (pid_t)field[PARENT],
         .session = (pid_t)field[SESSION],
         .dead = (state == 'Z' || state == 'X') && field[THREADS] <= 1,
@@ -80,6 +103,10 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
         .cpu_ns = (ticks[0] + ticks[1] + ticks[2] + ticks[3]) * 10 * ASB_MS,
         .resident_bytes = field[PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
     };
+    if (ret->resident_bytes == 0 && ret->threads > 1) {
+        snprintf(path, sizeof path, "%d/task", pid);
+        each_in(g, path, read_living_thread, ret);
+    }
     return true;
 }
 
@@ -137,13 +164,6 @@ static int queue_children(void *userdata, int tasks_fd, const char *thread, unsi
         }
     }
     return 0;
-}
-
-static void each_in(const guest *g, const char *folder, asb_visit_fn *visit, walk *w)
-{
-    ASB_AUTO_CLOSE int fd = openat(g->proc_fd, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        asb_each_entry(fd, visit, w);
 }
 
 void guest_processes_each(const guest *g, const guest_tree *tree, guest_process_fn *visit,

@@ -5,7 +5,8 @@
 
 typedef struct {
     pid_t pid, parent, session;
-    bool dead; /* a zombie with no thread left */
+    pid_t living_thread; /* through which its memory can be read */
+    bool dead;           /* a zombie with no thread left */
     uint32_t threads;
     uint64_t cpu_ns; /* its own, and that of the children it has waited for */
     uint64_t resident_bytes;

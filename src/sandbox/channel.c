@@ -6,6 +6,9 @@
 /* The guest allows itself fewer, but it closes a connection before we do. */
 enum { ACCEPTED_MAX = 256 };
 
+/* Far above what data may queue, so only a guest that provokes answers and reads none gets here. */
+static const size_t backlog_limit = 64 * ASB_MIB;
+
 static asb_channel *new_channel(asb_session *session, uint32_t id)
 {
     asb_channel *channel = malloc(sizeof *channel);
@@ -64,7 +67,7 @@ static void give_credit(asb_channel *channel, size_t size)
     if (channel->owed < ASB_WINDOW / 4 || channel->ended)
         return;
     /* A guest that reads none of its credit could otherwise make us queue it without end. */
-    if (channel->session->out.size > 64 * ASB_MIB)
+    if (channel->session->out.size > backlog_limit)
         asb_session_lose(channel->session, -ENOBUFS, "the sandbox stopped reading");
     uint32_t credit = htobe32((uint32_t)ASB_TAKE(channel->owed, 0));
     asb_session_send(channel->session, channel->id, ASB_F_CREDIT, &credit, sizeof credit);
@@ -73,7 +76,8 @@ static void give_credit(asb_channel *channel, size_t size)
 static void accept_channel(asb_session *session, asb_frame *frame)
 {
     uint32_t index = asb_get_u32(&frame->body);
-    if (!session->accept || frame->channel < ASB_GUEST_CHANNEL || !asb_session_has_room(session)) {
+    if (!session->accept || frame->channel < ASB_GUEST_CHANNEL ||
+        session->out.size > backlog_limit) {
         asb_session_lose(session, -EPROTO, "the sandbox opened a channel that it may not");
         return;
     }

@@ -45,6 +45,9 @@ int asb_sandbox_log_hashed_file(asb_sandbox *sandbox, const char *name, uint64_t
 /* Adds what the proxy refused, and logs the result. */
 void asb_sandbox_conclude(asb_sandbox *sandbox, asb_result *result);
 
+/* Whether a --mount takes the place of this folder. */
+bool asb_mount_covers(const asb_policy *policy, const char *folder);
+
 /* The wall time that applies to a job, or 0 for none. */
 uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy);
 

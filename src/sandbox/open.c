@@ -1,6 +1,7 @@
 /* Opening a sandbox: from a policy to a guest that is ready. */
 #include <sys/random.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "filter/filter.h"
 #include "sandbox/handle.h"
@@ -20,11 +21,31 @@ static uint64_t one_shot_lifetime_ms(const asb_job *job, const asb_policy *polic
            (job->on_output ? 3600000 : 300000);
 }
 
+bool asb_mount_covers(const asb_policy *policy, const char *folder)
+{
+    for (size_t i = 0; folder && i < policy->mount_count; i++)
+        if (asb_path_within(folder, policy->mounts[i].target))
+            return true;
+    return false;
+}
+
+/* The operator has put a folder of their own there, and it has no size limit. */
+static void note_covered_folders(asb_link *link)
+{
+    const char **by = link->enforced.by;
+    if (by[ASB_P_WORKSPACE] && !link->workdir &&
+        asb_mount_covers(link->policy, link->policy->workdir))
+        by[ASB_P_WORKSPACE] = "none";
+    if (by[ASB_P_TMP] && !link->workdir && asb_mount_covers(link->policy, "/tmp"))
+        by[ASB_P_TMP] = "none";
+}
+
 /* Fails closed: every protection that was asked for has a mechanism, or a stated excuse. */
 static int check_enforced(asb_link *link, asb_error *err)
 {
     const asb_policy *policy = link->policy;
     const asb_protections wanted = asb_policy_protections(policy);
+    note_covered_folders(link);
     for (asb_protection p = 0; p < ASB_P_COUNT; p++) {
         if (!(wanted & ASB_BIT(p)) || link->enforced.by[p])
             continue;

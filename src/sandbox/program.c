@@ -1,6 +1,7 @@
 /* Putting a job's files and code into a sandbox, and working out what to execute. */
 #include <stdio.h>
 
+#include "base/path.h"
 #include "sandbox/handle.h"
 #include "sandbox/language.h"
 
@@ -12,9 +13,16 @@ void asb_program_free(asb_program *program)
 
 static bool is_taken(const asb_job *job, const char *name)
 {
-    for (size_t i = 0; i < job->file_count; i++)
-        if (job->files[i].name && asb_streq(job->files[i].name, name))
+    for (size_t i = 0; i < job->file_count; i++) {
+        const asb_job_file *file = &job->files[i];
+        char path[PATH_MAX];
+        if (file->name && asb_streq(file->name, name))
             return true;
+        /* A folder whose files go straight into the working directory. */
+        if (file->local && (!file->name || asb_streq(file->name, ".")) &&
+            asb_path_format(path, "%s/%s", file->local, name) == 0 && access(path, F_OK) == 0)
+            return true;
+    }
     return false;
 }
 
@@ -29,7 +37,8 @@ char *asb_program_file_name(const asb_job *job, const char *extension)
     return strdup(name);
 }
 
-/* In a sandbox that stays open, main.py may be the user's own, and jobs may overlap. */
+/* In a sandbox that stays open or a mounted folder, main.py may be the user's own, and jobs may
+ * overlap. */
 static char *choose_name(asb_sandbox *sandbox, const asb_job *job, const char *extension,
                          bool temporary)
 {
@@ -38,8 +47,8 @@ static char *choose_name(asb_sandbox *sandbox, const asb_job *job, const char *e
     pthread_mutex_lock(&sandbox->lock);
     unsigned number = ++sandbox->jobs_started;
     pthread_mutex_unlock(&sandbox->lock);
-    char name[32];
-    snprintf(name, sizeof name, ".job-%u%s", number, extension);
+    char name[48];
+    snprintf(name, sizeof name, ".job-%.8s-%u%s", sandbox->link.id, number, extension);
     return strdup(name);
 }
 
@@ -73,7 +82,8 @@ static int put_code(asb_sandbox *sandbox, const asb_job *job, const asb_buf *com
     const asb_language *language = asb_language_find(job->language, err);
     if (!language)
         return -EINVAL;
-    program->temporary = !sandbox->link.one_shot && (compiled || !job->code_name);
+    program->temporary = asb_mount_covers(sandbox->policy, asb_sandbox_workdir(sandbox)) ||
+                         (!sandbox->link.one_shot && (compiled || !job->code_name));
     program->file =
         choose_name(sandbox, job, compiled ? "" : language->extensions[0], program->temporary);
     ASB_AUTO_BUF asb_buf plain = { 0 };

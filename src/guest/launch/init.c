@@ -86,6 +86,8 @@ static int make_network(asb_error *err)
     ASB_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
         return launch_refuse(err, -errno, "bring up the loopback interface");
+    /* The namespace's own setting, as Docker has it: a test server on port 80 harms nobody here. */
+    asb_write_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     return 0;
 }
 
@@ -149,6 +151,16 @@ static int shed_capabilities(const asb_plan *plan, asb_error *err)
     return r < 0 ? launch_refuse(err, r, "drop capabilities") : 0;
 }
 
+/*
+ * Watches also count against the owner of the user namespace, whose own programs could be left with
+ * none. These two settings belong to the namespace that we are in, not to the host.
+ */
+static void limit_file_watches(void)
+{
+    asb_write_text(AT_FDCWD, "/proc/sys/user/max_inotify_instances", "16");
+    asb_write_text(AT_FDCWD, "/proc/sys/user/max_inotify_watches", "16384");
+}
+
 static int build(const asb_plan *plan, context *c, asb_error *err)
 {
     bool own_network = plan->namespaces & CLONE_NEWNET;
@@ -161,6 +173,8 @@ static int build(const asb_plan *plan, context *c, asb_error *err)
     if (plan->namespaces & CLONE_NEWUTS &&
         (sethostname(ASB_HOSTNAME, strlen(ASB_HOSTNAME)) < 0 || setdomainname("(none)", 6) < 0))
         return launch_refuse(err, -errno, "name the sandbox");
+    if (plan->namespaces & CLONE_NEWUSER)
+        limit_file_watches();
     r = launch_enter_root(plan, open_source, c, err);
     if (r == 0 && own_network)
         r = finish_network(&maker, err);
