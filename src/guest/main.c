@@ -1,6 +1,7 @@
 /* The guest's executable. With no argument it is the guest, on its standard input and output. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "guest/guest.h"
 #include "guest/modes.h"
@@ -16,6 +17,7 @@ int main(int argc, char **argv)
         { "vm-host", guest_vm_host_main },
         { "scope-holder", guest_scope_holder_main },
     };
+    prctl(PR_SET_NAME, "sandbox-guest", 0, 0, 0); /* from memory, it would be named by a number */
     /* Were one of these closed, a pipe could take its number and be overwritten in a child. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/", O_RDONLY | O_CLOEXEC) != fd)

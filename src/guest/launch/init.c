@@ -86,8 +86,6 @@ static int make_network(asb_error *err)
     ASB_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
         return launch_refuse(err, -errno, "bring up the loopback interface");
-    /* The namespace's own setting, as Docker has it: a test server on port 80 harms nobody here. */
-    asb_write_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     return 0;
 }
 
@@ -151,14 +149,17 @@ static int shed_capabilities(const asb_plan *plan, asb_error *err)
     return r < 0 ? launch_refuse(err, r, "drop capabilities") : 0;
 }
 
-/*
- * Watches also count against the owner of the user namespace, whose own programs could be left with
- * none. These two settings belong to the namespace that we are in, not to the host.
- */
-static void limit_file_watches(void)
+/* Each of these settings belongs to a namespace that we have made, not to the host. */
+static void tune_namespaces(const asb_plan *plan, int settings_fd)
 {
-    asb_write_text(AT_FDCWD, "/proc/sys/user/max_inotify_instances", "16");
-    asb_write_text(AT_FDCWD, "/proc/sys/user/max_inotify_watches", "16384");
+    /* Watches also count against the namespace's owner, whose programs could be left with none. */
+    if (plan->namespaces & CLONE_NEWUSER) {
+        asb_write_text(settings_fd, "user/max_inotify_instances", "16");
+        asb_write_text(settings_fd, "user/max_inotify_watches", "16384");
+    }
+    /* As Docker has it: a test server on port 80 harms nobody here. */
+    if (plan->namespaces & CLONE_NEWNET)
+        asb_write_text(settings_fd, "net/ipv4/ip_unprivileged_port_start", "0");
 }
 
 static int build(const asb_plan *plan, context *c, asb_error *err)
@@ -173,12 +174,15 @@ static int build(const asb_plan *plan, context *c, asb_error *err)
     if (plan->namespaces & CLONE_NEWUTS &&
         (sethostname(ASB_HOSTNAME, strlen(ASB_HOSTNAME)) < 0 || setdomainname("(none)", 6) < 0))
         return launch_refuse(err, -errno, "name the sandbox");
-    if (plan->namespaces & CLONE_NEWUSER)
-        limit_file_watches();
+    /* Opened now, because the sandbox's own /proc/sys is read-only. */
+    ASB_AUTO_CLOSE int settings_fd = open("/proc/sys", O_PATH | O_DIRECTORY | O_CLOEXEC);
     r = launch_enter_root(plan, open_source, c, err);
     if (r == 0 && own_network)
         r = finish_network(&maker, err);
-    return r < 0 ? r : shed_capabilities(plan, err);
+    if (r < 0)
+        return r;
+    tune_namespaces(plan, settings_fd);
+    return shed_capabilities(plan, err);
 }
 
 _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int keeper_fd)
