@@ -163,8 +163,9 @@ int asb_audit_command(asb_audit *audit, const asb_job *job, const asb_strv *argv
 {
     if (!audit)
         return 0;
-    if (job->on_output && (is_same_file(audit->sink.fd, STDOUT_FILENO) ||
-                           is_same_file(audit->sink.fd, STDERR_FILENO)))
+    if (job->on_output && !job->output_private &&
+        (is_same_file(audit->sink.fd, STDOUT_FILENO) ||
+         is_same_file(audit->sink.fd, STDERR_FILENO)))
         return asb_usage(err, "give the log a file of its own",
                          "the program's output could forge entries in the audit log '%s'",
                          audit->name);

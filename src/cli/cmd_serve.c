@@ -53,6 +53,8 @@ static int load_profiles(setup *given, const asb_cli *cli, asb_error *err)
         int status = asb_cli_policy(cli, profile->source, &profile->policy, err);
         if (status < 0)
             return status;
+        profile->lifetime_set =
+            asb_strv_get_env(&cli->settings, "lifetime") || profile->policy->lifetime_ms != HOUR_MS;
     }
     return 0;
 }

@@ -246,7 +246,7 @@ static const char *find_objection(const asb_http_request *request, const asb_gat
     if (request->form == ASB_HTTP_ABSOLUTE &&
         (request->endpoint.port != gateway->port || !asb_host_is_loopback(&request->endpoint.host)))
         return "a gateway is not a proxy; other hosts need --allow-host";
-    if (asb_span_is(request->method, "TRACE") || asb_span_is(request->method, "TRACK"))
+    if (asb_http_is_echo_method(request->method))
         return "a gateway refuses TRACE, which would echo its headers";
     if (!asb_url_path_is_within(request->path, asb_span_of(gateway->path)))
         return "the path lies outside that of the gateway's URL; it needs a wider --gateway";

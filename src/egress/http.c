@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/util.h"
+
 enum { CHUNK_LINE_MAX = 4096 };
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -129,18 +131,21 @@ int asb_url_parse(asb_span text, asb_url *ret)
     return 0;
 }
 
-/* Take one character off *rest, undoing any depth of percent-encoding: %252e is a dot. */
-static char take_decoded(asb_span *rest)
+/* Undo percent-encoding until none is left: %252e and %25%32%65 are dots. `out` has text's size. */
+static asb_span decode_fully(asb_span text, char *out)
 {
-    char c = rest->at[0];
+    size_t len = 0;
     uint64_t code;
 
-    *rest = after(*rest, 1);
-    while (c == '%' && rest->len >= 2 && parse_number((asb_span){ rest->at, 2 }, 16, &code) == 0) {
-        c = (char)code;
-        *rest = after(*rest, 2);
+    for (size_t i = 0; i < text.len; i++) {
+        out[len++] = text.at[i];
+        while (len >= 3 && out[len - 3] == '%' &&
+               parse_number((asb_span){ out + len - 2, 2 }, 16, &code) == 0) {
+            len -= 2;
+            out[len - 1] = (char)code;
+        }
     }
-    return c;
+    return (asb_span){ out, len };
 }
 
 /* Servers differ on what ends a segment, so ".." counts wherever one of them would see it. */
@@ -149,8 +154,8 @@ static bool climbs(asb_span path)
     size_t dots = 0;
     bool only_dots = true;
 
-    while (path.len > 0) {
-        char c = take_decoded(&path);
+    for (size_t i = 0; i < path.len; i++) {
+        char c = path.at[i];
         if ((unsigned char)c <= ' ' || is_one_of(c, "/\\;?#")) {
             if (only_dots && dots == 2)
                 return true;
@@ -170,8 +175,11 @@ bool asb_url_path_is_within(asb_span path, asb_span base)
     path = until(path, "?");
     if (base.len == 0)
         return true;
-    return path.len >= base.len && memcmp(path.at, base.at, base.len) == 0 &&
-           (path.len == base.len || path.at[base.len] == '/') && !climbs(path);
+    if (path.len < base.len || memcmp(path.at, base.at, base.len) != 0 ||
+        (path.len > base.len && path.at[base.len] != '/'))
+        return false;
+    ASB_AUTO_FREE char *room = malloc(path.len);
+    return room && !climbs(decode_fully(path, room));
 }
 
 asb_span asb_http_take_line(asb_span *rest)
@@ -299,6 +307,11 @@ static bool is_listed(asb_span name, const char *const *list)
     while (*list && !asb_span_is(name, *list))
         list++;
     return *list != NULL;
+}
+
+bool asb_http_is_echo_method(asb_span method)
+{
+    return asb_span_is(method, "TRACE") || asb_span_is(method, "TRACK");
 }
 
 bool asb_http_is_hop_field(asb_span name)

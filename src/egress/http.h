@@ -95,3 +95,6 @@ bool asb_http_is_forwarded_field(asb_span name);
  * empty only at the body's end; -EAGAIN when more input is needed; or -EINVAL.
  */
 int asb_http_body_decode(asb_http_body *body, asb_span *in, size_t max, asb_span *ret_content);
+
+/* Whether a server answers this method with the request's own headers. */
+bool asb_http_is_echo_method(asb_span method);

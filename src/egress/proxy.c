@@ -48,6 +48,16 @@ static int check_name(asb_connection *c, verdict *v)
     return -EACCES;
 }
 
+/* The answer to these is the request as it arrived, with the operator's password in it. */
+static int check_method(asb_connection *c, verdict *v, const asb_upstream *upstream)
+{
+    if (!upstream || !upstream->credentials || !asb_http_is_echo_method(c->request.method))
+        return 0;
+    SET_REASON(v, "TRACE and TRACK could show the upstream proxy's credentials");
+    asb_connection_refuse(c, 403, &v->decision);
+    return -EACCES;
+}
+
 /* Drop the addresses that may not be reached. Only the operator's log learns what they were. */
 static int check_addresses(asb_connection *c, verdict *v, asb_addresses *addresses)
 {
@@ -290,7 +300,8 @@ void asb_proxy_serve(asb_connection *c)
         return;
     bool is_tunnel = c->request.form == ASB_HTTP_CONNECT;
     const asb_upstream *upstream = asb_upstream_for(&c->routes->upstreams, target, is_tunnel);
-    if ((upstream ? connect_upstream(c, &v, upstream) : connect_directly(c, &v)) < 0)
+    if (check_method(c, &v, upstream) < 0 ||
+        (upstream ? connect_upstream(c, &v, upstream) : connect_directly(c, &v)) < 0)
         return;
     if (is_tunnel)
         tunnel(c, upstream);

@@ -103,7 +103,7 @@ static int spawn(asb_interpreter *self, asb_error *err)
     job.argv = (asb_strv){ argv, ASB_COUNT(argv) - 1 };
     job.cwd = self->cwd;
     job.timeout_ms = -1;
-    job.stdin_open = job.stream_all = true;
+    job.stdin_open = job.stream_all = job.output_private = true;
     asb_job_on_output(&job, on_output, self);
     self->ready = false;
     int r = asb_sandbox_start(self->sandbox, &job, &self->process, err);

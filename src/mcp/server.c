@@ -14,6 +14,7 @@
 #include "base/io.h"
 #include "mcp/revision.h"
 #include "mcp/tools.h"
+#include "packages/packages.h"
 
 #define MESSAGE_MAX (32 * ASB_MIB)
 enum { WAITING_MAX = 256, READ_SIZE = 65536 };
@@ -254,6 +255,10 @@ static void listen_to_client(mcp_server *server, int in_fd, int stop_fd)
 
 int asb_mcp_serve(const asb_policy *policy, int in_fd, int out_fd, int stop_fd, asb_error *err)
 {
+    /* The tools' descriptions name the packages before any sandbox opens. */
+    int r = asb_packages_check_names(policy, err);
+    if (r < 0)
+        return r;
     ASB_AUTO_CLOSE int cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     ASB_AUTO_CLOSE int idle_fd = eventfd(0, EFD_CLOEXEC);
     if (cancel_fd < 0 || idle_fd < 0)
@@ -269,7 +274,7 @@ int asb_mcp_serve(const asb_policy *policy, int in_fd, int out_fd, int stop_fd, 
         .calls = TAILQ_HEAD_INITIALIZER(server.calls),
     };
     pthread_t worker;
-    int r = pthread_create(&worker, NULL, run_calls, &server);
+    r = pthread_create(&worker, NULL, run_calls, &server);
     if (r != 0)
         return asb_fail_errno(err, -r, "cannot start a thread");
 

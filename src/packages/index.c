@@ -27,6 +27,30 @@ static void allow_private_addresses(asb_strv *rules, const asb_endpoint *index)
     freeaddrinfo(list);
 }
 
+/* It reads as pip does, which joins lines at a backslash and takes UTF-16 and UTF-32 too. */
+bool asb_packages_has_credentials(const char *text, size_t size)
+{
+    const char *const opening = "://";
+    size_t matched = 0;
+    bool joining = false;
+
+    for (size_t i = 0; i < size; i++) {
+        const char c = text[i];
+        if (c == '\0' || (joining && (c == '\r' || c == '\n')))
+            continue;
+        joining = c == '\\';
+        if (joining)
+            continue;
+        if (opening[matched])
+            matched = c == opening[matched] ? matched + 1 : c == ':';
+        else if (c == '@')
+            return true;
+        else if (strchr("/\r\n", c))
+            matched = 0;
+    }
+    return false;
+}
+
 static int allow_url(asb_policy *installer, asb_job *job, const char *variable, asb_span text,
                      asb_error *err)
 {

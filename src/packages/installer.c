@@ -67,6 +67,9 @@ static int make_job(const asb_package_request *request, asb_job *job, asb_error 
     for (size_t i = 0; i < names->count; i++)
         asb_buf_printf(&list, "%s\n", names->items[i]);
     asb_job_set_cancel_fd(job, request->cancel_fd);
+    /* A build could read the file. */
+    if (asb_packages_has_credentials(request->requirements.data, request->requirements.size))
+        asb_strv_set_env(&job->env, "PIP_ONLY_BINARY", ":all:");
 
     int r = list.failed ? asb_no_memory(err)
                         : asb_job_set_code(job, "python", script->data, script->size, err);

@@ -8,18 +8,28 @@
 
 #define INSIDE "/packages"
 
-static int check_request(const asb_package_request *request, asb_error *err)
+int asb_packages_check_names(const asb_policy *policy, asb_error *err)
 {
-    const asb_strv *names = &request->policy->packages;
+    const asb_strv *names = &policy->packages;
 
-    if (asb_streq(request->backend->name, "kubernetes"))
-        return asb_refuse(err, -ENOTSUP, "build the packages into the --image",
-                          "a Pod cannot mount the cache that --with and --requirements fill");
+    for (size_t i = 0; i < names->count; i++)
+        if (asb_packages_has_credentials(names->items[i], strlen(names->items[i])))
+            return asb_usage(
+                err, "put it in a --requirements file, or use PIP_INDEX_URL",
+                "a URL in --with holds credentials, which logs and the program would see");
     for (size_t i = 0; i < names->count; i++)
         if (names->items[i][0] == '-' || strpbrk(names->items[i], "\r\n"))
             return asb_usage(err, "name packages as pip does: numpy, pandas==2.2.0",
                              "'%s' in --with is not a package", names->items[i]);
     return 0;
+}
+
+static int check_request(const asb_package_request *request, asb_error *err)
+{
+    if (asb_streq(request->backend->name, "kubernetes"))
+        return asb_refuse(err, -ENOTSUP, "build the packages into the --image",
+                          "a Pod cannot mount the cache that --with and --requirements fill");
+    return asb_packages_check_names(request->policy, err);
 }
 
 /* These two have no root of their own, so the folder is seen where it is. */

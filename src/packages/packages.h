@@ -11,6 +11,12 @@ typedef struct {
     int cancel_fd;
 } asb_package_request;
 
+/* packages.c: refuses a --with item that is no package or holds credentials, before it is shown. */
+int asb_packages_check_names(const asb_policy *policy, asb_error *err);
+
+/* index.c: whether a URL in the text has a user or a password. */
+bool asb_packages_has_credentials(const char *text, size_t size);
+
 /* store.c: gives the cache's folder for the request, installing into it first if need be. */
 int asb_packages_fetch(const asb_package_request *request, char ret_path[PATH_MAX], asb_error *err);
 

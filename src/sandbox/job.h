@@ -44,8 +44,9 @@ struct asb_job {
 
     asb_output_fn *on_output;
     void *output_userdata;
-    bool stream_all; /* the callback gets output past the limit too, as it does with a tty */
-    int cancel_fd;   /* or -1 */
+    bool stream_all;     /* the callback gets output past the limit too, as it does with a tty */
+    bool output_private; /* the callback writes none of it to the host's own stdout or stderr */
+    int cancel_fd;       /* or -1 */
 
     /* From JSON, for the front doors. asb_run() copies id and meta to the result. */
     char *id_json, *meta_json; /* JSON text, or NULL */

@@ -172,7 +172,10 @@ void asb_routes_admit(void *userdata, asb_request *request)
     const requirement needs = found->needs;
     request->route = found;
     request->dialect = found->dialect;
-    if (needs == PROBE)
+    /* Whoever lacks the token must get no share of the memory for bodies. */
+    if ((needs == PROBE || needs == PUBLIC) && asb_request_announces_body(request))
+        asb_reply_problem(request, 413, "%.100s takes no body", request->path);
+    if (needs == PROBE || request->status)
         return;
 
     const char *host = asb_request_header(request, "Host");

@@ -85,6 +85,8 @@ void asb_serve_run(asb_server *server, asb_request *request)
 {
     asb_error error;
     ASB_AUTO_JOB asb_job *job = NULL;
+    if (!asb_request_check_value_count(request))
+        return;
     if (read_job(&request->body, &job, &error) < 0) {
         asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
         return;

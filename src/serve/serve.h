@@ -24,6 +24,7 @@ enum { ASB_SERVE_MOST_PROFILES = 16 };
 typedef struct {
     asb_policy *policy;
     const char *source; /* the name or file that it was loaded from */
+    bool lifetime_set;  /* by the operator, so that no client may go past it */
 } asb_serve_profile;
 
 typedef struct {

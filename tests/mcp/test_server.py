@@ -227,3 +227,8 @@ def test_revisions_are_negotiated(client):
     assert client.ask("initialize", protocolVersion="1999-01-01")["protocolVersion"] == "2025-11-25"
     refusal = client.ask("tools/list", _meta={REVISION: "2099-01-01"})
     assert (refusal["code"], refusal["data"]["supported"][0]) == (-32022, "2026-07-28")
+
+
+def test_the_audit_log_may_be_standard_error(start, capfd):
+    assert "42" in start("--audit-log", "/dev/stderr").text("run_code", code="6 * 7")
+    assert "6 * 7" in capfd.readouterr().err

@@ -105,6 +105,29 @@ def test_nothing_is_built_beside_an_index_password(cli, root, index, monkeypatch
     assert index.seen == ["/simple/thief/"]
 
 
+@pytest.mark.parametrize(
+    ("user", "encoding"), [("me:hidden@", "utf-8"), ("hid\\\r\nden@", "utf-16"), ("", "utf-8")]
+)
+def test_nothing_is_built_beside_a_password_in_the_file(cli, root, index, tmp_path, user, encoding):
+    publish(root, source_package("reader", ""))
+    file = tmp_path / "requirements.txt"
+    file.write_bytes(f"-i http://{user}{index.host}/simple\nreader # a@b\n".encode(encoding))
+    done = cli("run", "--requirements", file, "--code", "")
+    assert done.returncode == (125 if user else 0) and "hidden" not in done.stderr
+    assert (index.seen == ["/simple/reader/"]) == bool(user)
+
+
+@pytest.mark.parametrize("command", [["run", "--code", ""], ["mcp"]])
+@pytest.mark.parametrize("item", ["plain @ http://me:hidden@{}/p.whl", "-ihttp://hidden@{}"])
+def test_credentials_in_with_are_refused_unseen(cli, index, tmp_path, command, item):
+    log = tmp_path / "log"
+    log.touch()
+    done = cli(*command, f"--with={item.format(index.host)}", "--audit-log", log, input="")
+    assert done.returncode != 0 and "holds credentials" in done.stderr
+    assert "hidden" not in done.stdout + done.stderr + log.read_text()
+    assert index.connections == 0
+
+
 def test_a_private_mirror_with_its_own_authority_works(cli, root, certificate, tmp_path):
     with serve(files_of(root), certificate=certificate) as mirror:
         env = {

@@ -219,6 +219,19 @@ def test_the_operators_proxy_is_honoured(dns, web, mode, method):
     assert web.seen[-1][2]["Host"] == f"near.good.test:{web.port}"
 
 
+@pytest.mark.parametrize(("user", "answers"), [("me:hidden@", "403 403 403"), ("", "200 501 501")])
+def test_no_echo_is_asked_of_a_proxy_that_has_credentials(dns, user, answers):
+    tail = " http://good.test/ HTTP/1.1\r\nMax-Forwards: 0\r\n\r\n"
+    code = f"{ASK}print(*(ask(m + {tail!r}).split()[1] for m in ['TRACE', 'TRACK', 'trace']))"
+    with serve(Upstream) as upstream:
+        env = {**os.environ, "http_proxy": f"http://{user}{upstream.host}"}
+        result = python(
+            dns.cli, code, "--allow-host", "good.test,127.0.0.1:80,127.0.0.2:80", env=env
+        )
+    assert output(result) == answers + "\n"
+    assert upstream.connections == (0 if user else 3)
+
+
 @pytest.mark.parametrize(
     ("flags", "env", "message"),
     [

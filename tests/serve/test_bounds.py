@@ -76,6 +76,25 @@ def test_bodies_together_are_bounded(serve):
     assert server.call("POST", "/v1/run", {"code": ""}).status == 200
 
 
+@pytest.mark.parametrize("path", ["/healthz", "/", "/openapi.json"])
+@pytest.mark.parametrize("header", ["Content-Length: 1024", "Transfer-Encoding: chunked"])
+def test_no_body_is_awaited_without_the_token(server, path, header):
+    with server.socket() as client:
+        client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n".encode())
+        assert client.recv(12) == b"HTTP/1.1 413"
+        assert server.metric("body_bytes") == 0
+    assert server.call("GET", path, b"", {"Authorization": None}).status == 200
+
+
+@pytest.mark.parametrize("path", ["/v1/run", "/run_code"])
+def test_the_values_in_a_body_are_bounded(server, path):
+    job = {"language": "python", "code": "", "stdin": '"[{,' * 30000 + "\\"}
+    assert server.call("POST", path, {**job, "meta": [0] * 19000}).status == 200
+    answer = server.call("POST", path, {**job, "meta": [0] * 20000})
+    assert answer.status == 413
+    assert "JSON values" in answer.json["error"]
+
+
 def test_headers_that_trickle_are_cut_off_but_a_long_run_is_not(serve):
     server = serve("--header-timeout", "1", "--timeout", "600")
     sleeper, running = start_sleeper(server)

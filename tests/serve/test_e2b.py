@@ -1,7 +1,11 @@
 """The E2B protocol: the official clients, and what they never send."""
 
+import base64
 import contextlib
 import gzip
+import hashlib
+from datetime import datetime
+from urllib.parse import urlencode
 
 import pytest
 
@@ -162,3 +166,75 @@ def test_a_client_that_does_not_read_cannot_hold_up_a_kill(server, create):
     wait_until(lambda: not sleeper.running(), "the command to end")
     stream.close()
     wait_until(lambda: server.descriptors() <= before, "its descriptors to be closed")
+
+
+def seconds_of_life(server, box):
+    info = server.call("GET", f"/sandboxes/{box['sandboxID']}").json
+    start, end = (datetime.fromisoformat(info[key]) for key in ["startedAt", "endAt"])
+    return (end - start).total_seconds()
+
+
+@pytest.mark.parametrize("bound", [200, 3600, None])
+def test_no_timeout_passes_the_operators_lifetime(serve, bound):
+    server = serve("--max-lifetime", "9000", *(["--lifetime", str(bound)] if bound else []))
+    box = server.call("POST", "/sandboxes", {"timeout": 5000}).json
+    assert seconds_of_life(server, box) == (bound or 5000)
+    for call in ["connect", "timeout"]:
+        server.call("POST", f"/sandboxes/{box['sandboxID']}/{call}", {"timeout": 8000})
+        life = seconds_of_life(server, box)
+        assert life == pytest.approx(bound, abs=1) if bound else life >= 8000
+
+
+def test_a_sandbox_that_is_kept_alive_still_ends_at_the_operators_lifetime(serve):
+    server = serve("--lifetime", "1")
+    path = f"/sandboxes/{server.call('POST', '/sandboxes', {}).json['sandboxID']}/timeout"
+    wait_until(lambda: server.call("POST", path, {"timeout": 600}).status == 404, "its end")
+
+
+def test_a_link_to_read_cannot_be_recut_into_one_to_write(server, create):
+    box = create()
+    digest = hashlib.sha256(f"x:write:y:read::{box['envdAccessToken']}".encode()).digest()
+    signature = "v1_" + base64.b64encode(digest).decode().rstrip("=")
+    as_user = {"Authorization": "Basic " + base64.b64encode(b"user:").decode()}
+    signed = urlencode({"path": "x:write:y", "signature": signature})
+    recut = urlencode({"path": "x", "username": "y:read:", "signature": signature})
+    assert server.call("GET", f"/files?{signed}", None, as_user).status == 404
+    assert server.call("POST", f"/files?{recut}", b"x", as_user).status == 401
+
+
+def test_waiting_cells_and_unpacked_uploads_count_as_bodies(serve):
+    server = serve("--max-body", "100k")
+    box = server.call("POST", "/sandboxes", {}).json
+    cell = {"code": "import time; time.sleep(600)".ljust(100_000)}
+    packed = {**keys_of(box), "Content-Encoding": "gzip"}
+    upload = ("POST", "/files?path=x", gzip.compress(bytes(100_000)), packed)
+    cells = [server.send("POST", "/execute", cell, keys_of(box)) for _ in range(8)]
+    answers = [connection.getresponse() for connection in cells]
+    assert [answer.status for answer in answers] == [200] * 8
+    assert server.call("POST", "/execute", cell, keys_of(box)).status == 429
+    assert server.call(*upload).status == 429
+    for held in answers + cells:
+        held.close()
+    wait_until(lambda: server.metric("body_bytes") == 0, "the cells to be released")
+    assert server.call(*upload).status == 200
+
+
+def test_input_that_is_never_read_times_out(server, create):
+    box, sleeper = create(), Sleeper()
+    with contextlib.closing(server.start_command(box, sleeper.argv)) as stream:
+        stream.getresponse().read(1)
+        [command] = server.call("POST", "/process.Process/List", {}, keys_of(box)).json["processes"]
+        headers = {**keys_of(box), "Connect-Timeout-Ms": "200"}
+        for size, expected in [(1, (200, None)), (8 << 20, (504, "deadline_exceeded"))]:
+            data = base64.b64encode(bytes(size)).decode()
+            message = {"process": {"pid": command["pid"]}, "input": {"stdin": data}}
+            answer = server.call("POST", "/process.Process/SendInput", message, headers)
+            assert (answer.status, answer.json.get("code")) == expected
+
+
+def test_the_audit_log_may_be_the_servers_own_stream(serve, capfd):
+    server = serve("--audit-log", "/dev/stderr")
+    box = server.call("POST", "/sandboxes", {}).json
+    assert b'"exitCode":0' in answer_of(server.start_command(box, ["true"])).body
+    assert b'"42"' in server.call("POST", "/execute", {"code": "6 * 7"}, keys_of(box)).body
+    assert "6 * 7" in capfd.readouterr().err

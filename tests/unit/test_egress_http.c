@@ -113,11 +113,25 @@ static void a_chunked_body_ends_where_it_says(void **state)
 static void no_spelling_of_a_path_leaves_its_base(void **state)
 {
     (void)state;
-    static const char *const inside[] = { "/v1", "/v1/", "/v1?a=../..", "/v1/a..b/c%2Fd",
-                                          "/v1/..." };
+    static const char *const inside[] = { "/v1",         "/v1/",
+                                          "/v1?a=../..", "/v1/a..b/c%2Fd",
+                                          "/v1/...",     "/v1/%25%32%65/100%" };
     static const char *const outside[] = {
-        "/",          "/v10",      "//v1",          "/v1/..",       "/v1/../a",    "/v1/%2e%2E/a",
-        "/v1/..%2fa", "/v1/..;/a", "/v1/a\\..\\..", "/v1/%252e./a", "/v1/..%00/a", "/v1/..?a",
+        "/",
+        "/v10",
+        "//v1",
+        "/v1/..",
+        "/v1/../a",
+        "/v1/%2e%2E/a",
+        "/v1/..%2fa",
+        "/v1/..;/a",
+        "/v1/a\\..\\..",
+        "/v1/%252e./a",
+        "/v1/..%00/a",
+        "/v1/..?a",
+        "/v1/%25%32%65%25%32%65/admin",
+        "/v1/%%32e%2%65/a",
+        "/v1/..%25%32%66a",
     };
     for (size_t i = 0; i < ASB_COUNT(inside); i++)
         assert_true(asb_url_path_is_within(asb_span_of(inside[i]), asb_span_of("/v1")));

@@ -1,6 +1,7 @@
 /* Keeps the list of open sandboxes. */
 #include "serve/e2b/boxes.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "serve/e2b/contexts.h"
 #include "serve/lock.h"
@@ -52,6 +53,7 @@ static int open_box(const asb_box_order *order, asb_box **ret, asb_error *err)
     if (status < 0)
         return status;
     box->started_ms = asb_calendar_ms();
+    box->latest_end_ns = asb_deadline_ns(order->longest_ms);
     box->ends_ms = box->started_ms + (int64_t)order->policy->lifetime_ms;
     *ret = ASB_TAKE(box, NULL);
     return 0;

@@ -25,6 +25,7 @@ typedef struct asb_box {
     json_t *metadata;
     asb_strv env; /* for every command and cell */
     int64_t started_ms;
+    uint64_t latest_end_ns;  /* the operator's bound, or ASB_NEVER */
     _Atomic int64_t ends_ms; /* calendar time, for reporting; the library keeps the deadline */
 
     atomic_uint references;
@@ -52,6 +53,7 @@ typedef struct {
     const asb_policy *policy;
     const char *profile;    /* outlives the sandbox */
     json_t *metadata, *env; /* objects of strings, or NULL */
+    int64_t longest_ms;     /* however often its end is moved; negative: no bound */
 } asb_box_order;
 
 /* Opens and lists a sandbox, and gives a reference to it. -EMFILE when there are too many. */

@@ -69,6 +69,8 @@ static unsigned status_of(const asb_error *error)
     case EAGAIN:
     case EMFILE:
         return MHD_HTTP_TOO_MANY_REQUESTS;
+    case ETIMEDOUT:
+        return MHD_HTTP_GATEWAY_TIMEOUT;
     case EINVAL:
     case EISDIR:
     case ELOOP:

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "sandbox/sandbox.h"
 
 #include "serve/e2b/keys.h"
@@ -139,6 +140,11 @@ void asb_e2b_create(asb_server *server, asb_request *request)
     const asb_offer *offer = choose_template(server, request, template);
     if (!offer)
         return;
+    /* Lowered, not refused: the clients send a timeout of their own when the user names none. */
+    const bool bounded = server->config->profiles[offer - server->offers].lifetime_set;
+    order.longest_ms = bounded ? (int64_t)offer->policy->lifetime_ms : -1;
+    if (bounded)
+        lifetime_ms = ASB_MIN(lifetime_ms, offer->policy->lifetime_ms);
 
     asb_error error;
     ASB_AUTO_POLICY asb_policy *policy = NULL;
@@ -169,6 +175,9 @@ static bool move_end(const asb_server *server, asb_request *request, asb_box *bo
         return false;
     asb_error error;
     ASB_LOCK(&box->lock);
+    const uint64_t now_ns = ASB_MIN(asb_now_ns(), box->latest_end_ns);
+    const uint64_t left_ms = ASB_MAX((box->latest_end_ns - now_ns) / ASB_MS, 1);
+    lifetime_ms = ASB_MIN(lifetime_ms, left_ms);
     const int64_t ends_ms = asb_calendar_ms() + (int64_t)lifetime_ms;
     if (only_later && ends_ms <= box->ends_ms)
         return true;

@@ -157,6 +157,9 @@ static int start_cell(asb_server *server, asb_request *request, asb_box *box, co
     if (status < 0)
         return status;
     asb_job_on_output(run->job, on_output, run);
+    run->job->output_private = true;
+    /* The cell may wait long for its turn, and it ends when its answer does. */
+    request->body_copied = true;
     run->stream_fd = asb_reply_stream(request, &json_lines);
     status = watch_for_cancelling(run, err);
     if (status < 0)

@@ -69,6 +69,9 @@ static bool identify_by_signature(asb_boxes *boxes, asb_request *request)
     const char *given = asb_skip_prefix(asb_request_query(request, "signature") ?: "", "v1_");
     if (!given || !asb_streq(request->path, "/files") || (link.expiry && has_expired(link.expiry)))
         return false;
+    /* A colon in the name could pass off the end of a signed path as the operation. */
+    if (strchr(asb_request_query(request, "username") ?: "", ':'))
+        return false;
     ASB_AUTO_BUF asb_buf digest = { 0 };
     if (asb_buf_decode_base64(&digest, given, strlen(given)) < 0 ||
         digest.size != ASB_SHA256_HEX / 2)

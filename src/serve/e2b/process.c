@@ -1,13 +1,15 @@
 /* E2B's process.Process service: its messages, as calls on commands. */
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "sandbox/sandbox.h"
 #include "serve/e2b/command.h"
 #include "serve/e2b/common.h"
 #include "serve/lock.h"
 #include "serve/routes.h"
 
-enum { LARGEST_START = 1 << 20, LONGEST_TIMEOUT_DIGITS = 10 };
+enum { LARGEST_START = 1 << 20, LONGEST_TIMEOUT_DIGITS = 10, INPUT_MS = 30000 };
 
 typedef struct {
     json_t *config, *args, *env, *terminal;
@@ -130,15 +132,22 @@ static int attach(asb_e2b_command *command, asb_request *request, json_t *messag
 static int send_input(asb_e2b_command *command, asb_request *request, json_t *message,
                       asb_error *err)
 {
-    (void)request;
     const json_t *input = json_object_get(message, "input");
     const json_t *text = json_object_get(input, "stdin") ?: json_object_get(input, "pty");
     ASB_AUTO_BUF asb_buf data = { 0 };
     if (!json_is_string(text) ||
         asb_buf_decode_base64(&data, json_string_value(text), json_string_length(text)) < 0)
         return asb_usage(err, NULL, "'input' must hold 'stdin' or 'pty' as base64");
-    return data.failed ? asb_no_memory(err)
-                       : asb_process_write(command->process, asb_buf_str(&data), data.size, err);
+    if (data.failed)
+        return asb_no_memory(err);
+    const int64_t asked_ms = timeout_ms_of(request);
+    const uint64_t deadline_ns =
+        asb_deadline_ns(asked_ms > 0 ? ASB_MIN(asked_ms, INPUT_MS) : INPUT_MS);
+    const int status =
+        asb_process_write_until(command->process, asb_buf_str(&data), data.size, deadline_ns, err);
+    if (status == -ETIMEDOUT)
+        asb_error_hint(err, "a part of this input may still reach it");
+    return status;
 }
 
 static int close_stdin(asb_e2b_command *command, asb_request *request, json_t *message,

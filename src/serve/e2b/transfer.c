@@ -87,15 +87,30 @@ static int write_form(const upload *job, const char *type, const asb_buf *body, 
     return status;
 }
 
+typedef struct {
+    asb_server *server;
+    asb_request *request;
+} unpacking;
+
+static int check_unpacked_size(void *userdata, size_t size)
+{
+    const unpacking *work = userdata;
+    if (size > work->server->config->max_body_bytes)
+        return -EFBIG;
+    const uint64_t held = work->request->body.size + size;
+    return asb_http_reserve_memory(work->server->http, work->request, held) ? 0 : -EBUSY;
+}
+
 /* False after answering. */
-static bool unpack(asb_request *request, uint64_t max_size)
+static bool unpack(asb_server *server, asb_request *request)
 {
     const char *encoding = asb_request_header(request, "Content-Encoding") ?: "identity";
     if (strcasecmp(encoding, "identity") == 0)
         return true;
     asb_buf plain = { 0 };
     const int status = strcasecmp(encoding, "gzip") == 0
-                           ? asb_gunzip(request->body.data, request->body.size, max_size, &plain)
+                           ? asb_gunzip(request->body.data, request->body.size, check_unpacked_size,
+                                        &(unpacking){ server, request }, &plain)
                            : -ENOTSUP;
     asb_buf_free(&request->body);
     request->body = plain;
@@ -105,8 +120,8 @@ static bool unpack(asb_request *request, uint64_t max_size)
     else if (status == -EFBIG)
         asb_reply_problem(request, 413,
                           "unpacked, the body is larger than the server's --max-body, %s",
-                          asb_format_size(max_size).text);
-    else if (status < 0)
+                          asb_format_size(server->config->max_body_bytes).text);
+    else if (status < 0 && !request->status)
         asb_reply_problem(request, MHD_HTTP_BAD_REQUEST, "the body is not whole gzip data");
     return status == 0;
 }
@@ -118,7 +133,7 @@ void asb_e2b_upload(asb_server *server, asb_request *request, asb_box *box)
                           "file metadata is not supported by agent-sandbox");
         return;
     }
-    if (!unpack(request, server->config->max_body_bytes))
+    if (!unpack(server, request))
         return;
     asb_error error;
     json_auto_t *written = json_array();

@@ -14,7 +14,8 @@ typedef struct {
     int (*close)(void *file);
 } zlib;
 
-static int read_all(const zlib *z, void *file, size_t max_size, asb_buf *out)
+static int read_all(const zlib *z, void *file, asb_gunzip_check *check, void *userdata,
+                    asb_buf *out)
 {
     for (;;) {
         char *room = asb_buf_reserve(out, STEP);
@@ -24,12 +25,13 @@ static int read_all(const zlib *z, void *file, size_t max_size, asb_buf *out)
         if (got <= 0)
             return got < 0 ? -EINVAL : 0;
         asb_buf_commit(out, (size_t)got);
-        if (out->size > max_size)
-            return -EFBIG;
+        const int status = check(userdata, out->size);
+        if (status < 0)
+            return status;
     }
 }
 
-int asb_gunzip(const void *data, size_t size, size_t max_size, asb_buf *out)
+int asb_gunzip(const void *data, size_t size, asb_gunzip_check *check, void *userdata, asb_buf *out)
 {
     /* zlib would pass anything else through unchanged. */
     if (size < 2 || memcmp(data, "\x1f\x8b", 2) != 0)
@@ -50,7 +52,7 @@ int asb_gunzip(const void *data, size_t size, size_t max_size, asb_buf *out)
     if (!file)
         return -ENOMEM;
     ASB_TAKE(fd, -1);
-    int status = read_all(&z, file, max_size, out);
+    int status = read_all(&z, file, check, userdata, out);
     /* Only closing tells that the data was cut short. */
     return z.close(file) != 0 && status == 0 ? -EINVAL : status;
 }

@@ -134,6 +134,16 @@ static bool take_body_memory(asb_http *http, client *peer, uint64_t size)
     return true;
 }
 
+bool asb_http_reserve_memory(asb_http *http, asb_request *request, uint64_t size)
+{
+    client *peer = (client *)(void *)((char *)request - offsetof(client, request));
+    if (take_body_memory(http, peer, size))
+        return true;
+    asb_reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS,
+                      "the server holds too many large bodies; try again shortly");
+    return false;
+}
+
 /* Makes room for a body of `size` bytes in all, or answers why there is none. */
 static bool reserve_body(asb_http *http, client *peer, uint64_t size)
 {
@@ -141,9 +151,8 @@ static bool reserve_body(asb_http *http, client *peer, uint64_t size)
         asb_reply_problem(&peer->request, 413,
                           "the body is larger than the server's --max-body, %s",
                           asb_format_size(http->options.max_body_bytes).text);
-    else if (!take_body_memory(http, peer, size))
-        asb_reply_problem(&peer->request, MHD_HTTP_TOO_MANY_REQUESTS,
-                          "the server holds too many large bodies; try again shortly");
+    else
+        asb_http_reserve_memory(http, &peer->request, size);
     return !peer->request.status;
 }
 
@@ -159,12 +168,11 @@ static enum MHD_Result send_answer(asb_http *http, client *peer)
 static enum MHD_Result take_headers(asb_http *http, client *peer)
 {
     asb_request *request = &peer->request;
-    const uint64_t size = strtoull(asb_request_header(request, "Content-Length") ?: "0", NULL, 10);
     set_deadline(http, peer, BODY_MS);
     http->options.admit(http->options.userdata, request);
-    if (!request->status && reserve_body(http, peer, size))
+    if (!request->status && reserve_body(http, peer, asb_request_announced_size(request)))
         return MHD_YES;
-    peer->body_unread = size > 0 || asb_request_header(request, "Transfer-Encoding");
+    peer->body_unread = asb_request_announces_body(request);
     return send_answer(http, peer);
 }
 
@@ -227,7 +235,10 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
         asb_reply_no_memory(request);
     if (!request->status)
         http->options.handle(http->options.userdata, request);
-    release_body(http, peer);
+    if (request->body_copied)
+        asb_buf_free(&request->body);
+    else
+        release_body(http, peer);
     return send_answer(http, peer);
 }
 

@@ -33,6 +33,9 @@ void asb_http_tick(asb_http *http);
 
 asb_http_load asb_http_get_load(asb_http *http);
 
+/* Raises the request's share of the memory for bodies to `size`. False after answering with 429. */
+bool asb_http_reserve_memory(asb_http *http, asb_request *request, uint64_t size);
+
 /*
  * Counts `size` bytes against the bound on large answers until this one has been sent. One answer
  * alone always fits. False after answering with 429.

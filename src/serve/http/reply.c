@@ -89,12 +89,19 @@ static void reply_connect_problem(asb_request *request, unsigned status, json_t 
         unsigned status;
         bool in_stream;
     } codes[] = {
-        { "invalid_argument", 400, true },    { "unauthenticated", 401, false },
-        { "permission_denied", 403, false },  { "not_found", 404, true },
-        { "already_exists", 409, true },      { "resource_exhausted", 413, false },
-        { "resource_exhausted", 429, false }, { "unimplemented", 501, true },
-        { "unavailable", 502, false },        { "unavailable", 503, false },
-        { "resource_exhausted", 507, true },  { "internal", 0, true },
+        { "invalid_argument", 400, true },
+        { "unauthenticated", 401, false },
+        { "permission_denied", 403, false },
+        { "not_found", 404, true },
+        { "already_exists", 409, true },
+        { "resource_exhausted", 413, false },
+        { "resource_exhausted", 429, false },
+        { "unimplemented", 501, true },
+        { "unavailable", 502, false },
+        { "unavailable", 503, false },
+        { "deadline_exceeded", 504, true },
+        { "resource_exhausted", 507, true },
+        { "internal", 0, true },
     };
     size_t i = 0;
     while (codes[i].status && codes[i].status != status)

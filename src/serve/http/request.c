@@ -3,6 +3,9 @@
 
 #include <strings.h>
 
+/* A parsed value takes far more memory than its text, and a job's lists take quadratic time. */
+enum { MOST_VALUES = 20000 };
+
 static const char *look_up(const asb_request *request, enum MHD_ValueKind kind, const char *name)
 {
     const char *value = NULL;
@@ -42,8 +45,47 @@ bool asb_request_has_header_prefix(const asb_request *request, const char *prefi
     return !prefix;
 }
 
+uint64_t asb_request_announced_size(const asb_request *request)
+{
+    return strtoull(asb_request_header(request, "Content-Length") ?: "0", NULL, 10);
+}
+
+bool asb_request_announces_body(const asb_request *request)
+{
+    return asb_request_announced_size(request) > 0 ||
+           asb_request_header(request, "Transfer-Encoding");
+}
+
+/* Each value but the outermost follows a comma or is the first in its brackets. */
+static size_t count_values(const char *text, size_t size)
+{
+    size_t count = 1;
+    bool in_string = false;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += text[i] == '\\';
+        else
+            count += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    }
+    return count;
+}
+
+bool asb_request_check_value_count(asb_request *request)
+{
+    if (count_values(request->body.data, request->body.size) <= MOST_VALUES)
+        return true;
+    asb_reply_problem(request, 413,
+                      "the body holds more than %d JSON values; split it, or send bulk as a string",
+                      MOST_VALUES);
+    return false;
+}
+
 json_t *asb_request_json(asb_request *request)
 {
+    if (!asb_request_check_value_count(request))
+        return NULL;
     const char *text = asb_buf_str(&request->body);
     size_t size = request->body.size;
     if (asb_skip_prefix(text, "\xef\xbb\xbf")) {

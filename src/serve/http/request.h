@@ -24,7 +24,8 @@ typedef struct {
     char parameter[64]; /* the step of the path that the route's '*' matched */
     char box_id[32];    /* the sandbox whose key it showed */
 
-    unsigned status; /* 0 until it is answered */
+    bool body_copied; /* a handler keeps a copy, so the body counts until the answer has ended */
+    unsigned status;  /* 0 until it is answered */
     uint64_t download_bytes;
     struct MHD_Response *response;
     struct MHD_Connection *connection;
@@ -37,7 +38,14 @@ const char *asb_request_query(const asb_request *request, const char *name);
 
 bool asb_request_has_header_prefix(const asb_request *request, const char *prefix);
 
-/* The body as a JSON object; an empty body is an empty one. NULL after answering with 400. */
+/* The Content-Length, or 0; and whether the headers say that a body follows, sized or not. */
+uint64_t asb_request_announced_size(const asb_request *request);
+bool asb_request_announces_body(const asb_request *request);
+
+/* Call it before parsing the body as JSON. False after answering with 413. */
+bool asb_request_check_value_count(asb_request *request);
+
+/* The body as a JSON object; an empty body is an empty one. NULL after answering. */
 json_t *asb_request_json(asb_request *request);
 
 /* A member of a JSON object, and the one place where its value goes. Values are borrowed. */
