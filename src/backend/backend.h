@@ -124,6 +124,7 @@ enum {
     ASB_TAKES_ROOT = 1 << 1,   /* --rootfs */
     ASB_TAKES_MOUNTS = 1 << 2, /* --mount */
     ASB_TAKES_PYTHON = 1 << 3, /* --python */
+    ASB_TAKES_KERNEL = 1 << 4, /* --kernel */
 };
 int asb_link_check_settings(const asb_link *link, unsigned takes, asb_error *err);
 

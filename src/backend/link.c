@@ -149,6 +149,8 @@ int asb_link_check_settings(const asb_link *link, unsigned takes, asb_error *err
           "use --file-in and --file-out" },
         { ASB_TAKES_PYTHON, policy->python ? "--python" : NULL,
           "drop it, or use --backend native" },
+        { ASB_TAKES_KERNEL, policy->kernel ? "--kernel" : NULL,
+          "drop it, or use --backend microvm" },
     };
     for (size_t i = 0; i < ASB_COUNT(checks); i++)
         if (checks[i].setting && !(takes & checks[i].bit))

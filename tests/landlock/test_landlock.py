@@ -92,6 +92,32 @@ def test_the_callers_files_are_out_of_reach_unless_mounted(blocked, user_cli, us
     assert writable["status"] == "ok" and (user_dir / "new").exists()
 
 
+@pytest.mark.parametrize("mode", ["", ":rw"])
+def test_a_mount_may_not_hold_the_private_folders(user_cli, user_dir, mode):
+    shared, apart = user_dir / "shared", user_dir / "shared-not"
+    for folder in (shared, shared / "below", apart):
+        folder.mkdir()
+        folder.chmod(0o777)
+    (user_dir / "way-in").symlink_to(shared)
+    (shared / "way-out").symlink_to(apart)
+
+    def run(base):
+        flags = ["--mount", f"{shared}:{shared}{mode}", "--", "printenv", "HOME"]
+        return user_cli("run", *LANDLOCK, *flags, env=os.environ | {"TMPDIR": str(base)})
+
+    for base in (shared, shared / "below", user_dir / "way-in"):
+        done = run(base)
+        assert done.returncode == 125 and "set TMPDIR" in done.stderr
+    for base in (apart, shared / "way-out"):
+        assert run(base).stdout.startswith(f"{apart}/")
+
+
+def test_tmp_has_no_limit_without_the_workspaces(user_cli):
+    flags = [*LANDLOCK, "--best-effort", "--workspace"]
+    for size, mechanism in (("none", "none"), ("4m", "counted-in-workspace")):
+        assert user_cli.result(*flags, size, "--", "true")["enforced"]["tmp"] == mechanism
+
+
 @pytest.mark.parametrize("kind", ["tcp", "udp", "abstract", "path"])
 def test_the_hosts_listeners_are_out_of_reach(blocked, user_dir, kind):
     family, style, address = {
@@ -157,6 +183,8 @@ def test_a_virtual_environment_works(user_cli, user_dir):
         (["--user", "1234"], "--user"),
         (["--network", "policy"], "network"),
         (["--rootfs", "/"], "--rootfs"),
+        (["--kernel", "/etc/passwd"], "cannot honour --kernel"),
+        (["--workspace", "none"], "cannot enforce 'tmp'"),
     ],
 )
 def test_what_it_cannot_do_is_refused(cli, flags, words):

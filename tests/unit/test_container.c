@@ -58,11 +58,29 @@ static void a_control_loses_the_engines_defaults_but_never_gets_its_host(void **
     assert_false(has_flag(ASB_PROTECTIONS_ALL, "--pid="));
 }
 
+static void podman_takes_no_namespace_from_its_own_settings(void **state)
+{
+    (void)state;
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    assert_int_equal(asb_policy_new("docker-baseline", &policy, NULL), 0);
+    asb_container container = asb_container_of(policy);
+    container.podman = true;
+    ASB_AUTO_STRV asb_strv flags = { 0 };
+    asb_container_flags(policy, &container, &flags);
+    int found = 0;
+    for (size_t i = 0; i < flags.count; i++)
+        found += asb_streq(flags.items[i], "--pid=private") ||
+                 asb_streq(flags.items[i], "--uts=private") ||
+                 asb_streq(flags.items[i], "--ipc=private");
+    assert_int_equal(found, 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_protection_removes_its_own_flag_and_no_other),
         cmocka_unit_test(a_control_loses_the_engines_defaults_but_never_gets_its_host),
+        cmocka_unit_test(podman_takes_no_namespace_from_its_own_settings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,13 @@
 #include "base/path.h"
 #include "policy/export/export.h"
 
+/* An engine that does not see our files would mount whatever has that path on its own host. */
+static int refuse_folder(const asb_mount *mount, asb_error *err)
+{
+    return asb_refuse(err, -EREMOTE, "use --file-in, or --mount volume:NAME:INSIDE",
+                      "a remote engine cannot mount '%s' from this machine", mount->source);
+}
+
 static int add_mount(const asb_engine *engine, const asb_link *link, const char *image,
                      const asb_mount *mount, asb_strv *argv, asb_error *err)
 {
@@ -19,9 +26,7 @@ static int add_mount(const asb_engine *engine, const asb_link *link, const char 
     if (mount->volume) {
         r = asb_deliver_volume(engine, link, image, mount->source, err);
     } else if (engine->remote) {
-        /* The engine would mount whatever has that path on its own host. */
-        r = asb_refuse(err, -EREMOTE, "use --file-in, or --mount volume:NAME:INSIDE",
-                       "a remote engine cannot mount '%s' from this machine", mount->source);
+        r = refuse_folder(mount, err);
     } else {
         r = asb_mount_refuse_nested(mount, err);
         if (r >= 0 && asb_policy_wants(link->policy, ASB_P_FILESYSTEM))
@@ -94,14 +99,14 @@ static int add_policy(const asb_engine *engine, const asb_link *link, const asb_
     return r;
 }
 
-/* -ESTALE when the engine turns out not to see the caller's cache. */
+/* -ENOEXEC when the guest cannot run from the cache, and -ESTALE when the engine cannot see it. */
 static int create_with(const asb_engine *engine, const asb_link *link, const asb_strv *common,
                        const char *image, bool by_volume, asb_error *err)
 {
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_extend(&argv, asb_strv_items(common));
     if (!by_volume && asb_deliver_guest_by_bind(engine, &argv, err) < 0)
-        return -ESTALE;
+        return -ENOEXEC;
     int r = by_volume ? asb_deliver_guest_by_volume(engine, link, image, &argv, err) : 0;
     if (r < 0)
         return r;
@@ -135,5 +140,10 @@ int asb_container_create(const asb_engine *engine, const asb_link *link, const a
     /* SELinux and remapped ids keep a container from the caller's files. */
     bool by_volume = engine->remote || engine->selinux || engine->remapped;
     r = create_with(engine, link, &argv, image->name, by_volume, err);
-    return r == -ESTALE ? create_with(engine, link, &argv, image->name, true, err) : r;
+    for (size_t i = 0; r == -ESTALE && i < link->policy->mount_count; i++)
+        if (!link->policy->mounts[i].volume)
+            return refuse_folder(&link->policy->mounts[i], err);
+    if (r == -ESTALE || r == -ENOEXEC)
+        r = create_with(engine, link, &argv, image->name, true, err);
+    return r;
 }

@@ -45,6 +45,11 @@ static const char *own_kernel(const asb_engine *engine, const asb_policy *policy
     return strstr(runtime, "kata") ? "kata" : NULL;
 }
 
+static bool under_gvisor(const asb_engine *engine, const asb_policy *policy)
+{
+    return asb_streq(own_kernel(engine, policy) ?: "", "gvisor");
+}
+
 /* A limit that the engine lacks gets no mechanism, which makes the caller refuse. */
 static asb_container plan_limits(const asb_engine *engine, asb_link *link)
 {
@@ -63,7 +68,7 @@ static asb_container plan_limits(const asb_engine *engine, asb_link *link)
     by[ASB_P_CPUS] = limits.millicpus ? cgroup : NULL;
 
     by[ASB_P_KERNEL] = own_kernel(engine, link->policy);
-    if (by[ASB_P_KERNEL] && asb_streq(by[ASB_P_KERNEL], "gvisor"))
+    if (under_gvisor(engine, link->policy))
         asb_gvisor_limit_inside(link, &limits.memory_bytes, &limits.pids);
     else
         link->setup.flags |= ASB_SETUP_OWN_CGROUP;
@@ -94,7 +99,8 @@ static void record_walls(const asb_engine *engine, asb_link *link)
         by[ASB_P_USER] = "uid";
     if (asb_policy_wants(policy, ASB_P_NETWORK))
         by[ASB_P_NETWORK] = "namespace";
-    if (!(policy->off & ASB_BIT(ASB_P_LSM)))
+    /* runsc applies neither an AppArmor profile nor an SELinux label. */
+    if (!(policy->off & ASB_BIT(ASB_P_LSM)) && !under_gvisor(engine, policy))
         by[ASB_P_LSM] = engine->selinux ? "selinux" : engine->apparmor ? "apparmor" : NULL;
 }
 

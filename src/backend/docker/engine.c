@@ -30,11 +30,23 @@ static bool lists(const json_t *list, const char *word)
     return false;
 }
 
+/* A context that cannot be read counts as remote, which only takes folder mounts away. */
+static bool is_remote(const char *program, const json_t *info)
+{
+    const char *context = text(json_object_get(info, "ClientInfo"), "Context");
+    if (!*context || asb_streq(context, "default")) {
+        const char *address = getenv("DOCKER_HOST");
+        return address && *address && !asb_skip_prefix(address, "unix://");
+    }
+    ASB_AUTO_CALL asb_call call = asb_call_of(program, "context", "inspect", "--format",
+                                              "{{.Endpoints.docker.Host}}", context);
+    return asb_call_finish(&call, NULL) < 0 || !asb_skip_prefix(asb_buf_str(&call.out), "unix://");
+}
+
 static void read_docker(const json_t *info, asb_engine *engine)
 {
     const json_t *security = json_object_get(info, "SecurityOptions");
-    const char *address = getenv("DOCKER_HOST");
-    engine->remote = address && *address && !asb_skip_prefix(address, "unix://");
+    engine->remote = is_remote(engine->program, info);
     engine->rootless = lists(security, "name=rootless");
     engine->remapped = lists(security, "name=userns");
     engine->apparmor = lists(security, "name=apparmor");

@@ -10,6 +10,7 @@
 
 #include "backend/native/cgroup.h"
 #include "base/io.h"
+#include "filter/filter.h"
 
 #define KERNEL_MEMORY_BYTES (64 * ASB_MIB)
 
@@ -23,6 +24,8 @@ void asb_gvisor_limit_inside(asb_link *link, uint64_t *host_memory_bytes, uint64
     if (asb_policy_wants(policy, ASB_P_MEMORY)) {
         link->setup.flags |= ASB_SETUP_WATCH_MEMORY;
         link->enforced.by[ASB_P_MEMORY] = *host_memory_bytes ? "watchdog+cgroup" : "watchdog";
+        if (!*host_memory_bytes)
+            link->filter_parts |= ASB_BIT(ASB_FILTER_NO_HIDDEN_MEMORY);
     }
     /* This kernel has no other users of the uid, and the guest is one of its processes. */
     if (asb_policy_wants(policy, ASB_P_PIDS)) {
@@ -43,10 +46,12 @@ int asb_fence_plan(asb_link *link, asb_fence *fence, asb_error *err)
         return r;
     asb_cgroup_sweep(plan, NULL);
     asb_gvisor_limit_inside(link, &plan->memory_bytes, &plan->pids);
-    if (asb_policy_wants(link->policy, ASB_P_CPUS))
-        link->enforced.by[ASB_P_CPUS] = !plan->millicpus     ? "affinity"
-                                        : plan->version == 2 ? "cgroup-v2"
-                                                             : "cgroup-v1";
+    if (!asb_policy_wants(link->policy, ASB_P_CPUS))
+        return 0;
+    if (plan->millicpus)
+        link->enforced.by[ASB_P_CPUS] = plan->version == 2 ? "cgroup-v2" : "cgroup-v1";
+    else if (link->policy->millicpus % 1000 == 0)
+        link->enforced.by[ASB_P_CPUS] = "affinity";
     return 0;
 }
 

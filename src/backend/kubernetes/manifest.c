@@ -175,7 +175,9 @@ static void limit_network(asb_link *link)
         link->enforced.by[ASB_P_NETWORK] = "network-policy";
     } else if (asb_policy_wants(link->policy, ASB_P_NETWORK)) {
         link->filter_parts |= ASB_BIT(ASB_FILTER_NO_INET);
-        link->enforced.by[ASB_P_NETWORK] = "guest-seccomp";
+        /* Below this level the program can take over the guest, which has no such filter. */
+        if (link->policy->level == ASB_LEVEL_HARDENED)
+            link->enforced.by[ASB_P_NETWORK] = "guest-seccomp";
     }
 }
 

@@ -54,9 +54,9 @@ static int check_settings(const asb_link *link, asb_error *err)
                          "the landlock back end cannot honour --user");
     if (asb_policy_wants(policy, ASB_P_NETWORK) &&
         (policy->allow_hosts.count || policy->gateways.count))
-        return asb_refuse(err, -ENOTSUP, "use --backend native or docker",
-                          "--allow-host, --gateway and --with need loopback, and on landlock that "
-                          "is the host's");
+        return asb_refuse(
+            err, -ENOTSUP, "use --backend native or docker",
+            "--allow-host and --gateway need loopback, and on landlock that is the host's");
     return asb_link_check_settings(link, ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
 }
 
@@ -85,7 +85,34 @@ static int check_reach(uint32_t uid, const char *path, bool writable, asb_error 
                       writable ? "write to" : "reach", path);
 }
 
-static int check_mounts(const asb_policy *policy, uint32_t uid, asb_error *err)
+/* Where private folders are made. It is resolved, since a link on the way could lie in a mount. */
+static int find_base(uint32_t uid, char ret_path[PATH_MAX], asb_error *err)
+{
+    const char *base = getenv("TMPDIR");
+    if (!base || *base != '/' || (uid && !open_to_all(base, S_IWOTH | S_IXOTH)))
+        base = "/tmp";
+    if (!realpath(base, ret_path))
+        return asb_refuse(err, asb_errno(), "set TMPDIR to a folder that exists",
+                          "cannot make a private folder in '%s'", base);
+    return 0;
+}
+
+/* By inode, as Landlock's rules go, so that a folder's second name changes nothing. */
+static bool holds(const struct stat *folder, const char *real_path)
+{
+    char path[PATH_MAX];
+    asb_path_format(path, "%s/", real_path);
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+        struct stat step;
+        slash[1] = '\0';
+        if (stat(path, &step) == 0 && step.st_dev == folder->st_dev &&
+            step.st_ino == folder->st_ino)
+            return true;
+    }
+    return false;
+}
+
+static int check_mounts(const asb_policy *policy, uint32_t uid, const char *base, asb_error *err)
 {
     for (size_t i = 0; i < policy->mount_count; i++) {
         const asb_mount *mount = &policy->mounts[i];
@@ -96,6 +123,11 @@ static int check_mounts(const asb_policy *policy, uint32_t uid, asb_error *err)
             source.st_ino != target.st_ino)
             return asb_usage(err, "write --mount LOCAL:LOCAL, or copy it with --file-in",
                              "on landlock '%s' can appear only at its own path", mount->source);
+        /* It would show other jobs' folders, and let a command put a link in place of its own. */
+        if (asb_policy_wants(policy, ASB_P_FILESYSTEM) && holds(&source, base))
+            return asb_usage(err, "set TMPDIR to a folder outside it, or mount a narrower one",
+                             "cannot mount '%s': sandboxes have their private folders in '%s'",
+                             mount->source, base);
         int r = check_reach(uid, mount->source, mount->writable, err);
         if (r == 0 && asb_policy_wants(policy, ASB_P_FILESYSTEM))
             r = asb_mount_inspect(mount->source, mount->writable, err);
@@ -167,7 +199,7 @@ static void plan_limits(asb_link *link, uint32_t uid)
     enforce(link, ASB_P_CPUS, link->policy->millicpus % 1000 ? NULL : "affinity", 0,
             ASB_BIT(ASB_FILTER_KEEP_CPUS));
     enforce(link, ASB_P_WORKSPACE, "watchdog", ASB_SETUP_WATCH_DISK, 0);
-    enforce(link, ASB_P_TMP, "counted-in-workspace", 0, 0);
+    enforce(link, ASB_P_TMP, link->setup.workspace_bytes ? "counted-in-workspace" : NULL, 0, 0);
     /* RLIMIT_NPROC counts all of a user's tasks, so a shared user's jobs would starve each other.
      */
     enforce(link, ASB_P_PIDS, uid ? "rlimit" : "watchdog", uid ? 0 : ASB_SETUP_WATCH_PIDS, 0);
@@ -193,10 +225,9 @@ static int landlock_open(asb_link *link, asb_error *err)
     if (!asb_policy_wants(policy, ASB_P_USER) || !asb_pick_host_ids(&host.uid, &host.gid))
         host.uid = 0;
 
-    const char *base = getenv("TMPDIR");
-    if (!base || (host.uid && !open_to_all(base, S_IWOTH | S_IXOTH)))
-        base = "/tmp";
-    if ((r = check_mounts(policy, host.uid, err)) < 0 ||
+    char base[PATH_MAX];
+    if ((r = find_base(host.uid, base, err)) < 0 ||
+        (r = check_mounts(policy, host.uid, base, err)) < 0 ||
         (r = asb_link_use_temp_workdir_in(link, base, err)) < 0 ||
         (policy->python && (r = use_chosen_python(link, &python, &host, err)) < 0))
         return r;

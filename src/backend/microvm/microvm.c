@@ -22,7 +22,8 @@ static int check_policy(const asb_link *link, asb_error *err)
     if (policy->network && asb_streq(policy->network, "full"))
         return asb_usage(err, "name the hosts that the program needs with --allow-host",
                          "a microVM has no network device for --network full");
-    return asb_link_check_settings(link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
+    return asb_link_check_settings(
+        link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON | ASB_TAKES_KERNEL, err);
 }
 
 /* Inside the machine the launcher is root, in the root cgroup of a v2 hierarchy. */

@@ -94,10 +94,11 @@ static void add_privileges(const asb_policy *policy, const asb_container *contai
 }
 
 /*
- * The PID, UTS and mount namespaces are always private and have no flag to say so. Neither they
- * nor the IPC namespace can be switched off: the engine's host is no disposable arena.
+ * Docker's PID and UTS namespaces are private and have no flag to say so; Podman's defaults come
+ * from containers.conf. Neither they nor the IPC namespace can be switched off: the engine's host
+ * is no disposable arena.
  */
-static void add_namespaces(const asb_policy *policy, asb_strv *flags)
+static void add_namespaces(const asb_policy *policy, bool podman, asb_strv *flags)
 {
     if (asb_container_joins_network(policy))
         asb_strv_printf(flags, "--network=%s", policy->network);
@@ -106,8 +107,12 @@ static void add_namespaces(const asb_policy *policy, asb_strv *flags)
     else if (policy->network)
         asb_strv_add(flags, "--network=bridge");
 
+    if (podman)
+        asb_strv_add_all(flags, "--pid=private", "--uts=private");
+    if (podman || policy->level == ASB_LEVEL_HARDENED)
+        asb_strv_add(flags, "--ipc=private");
     if (policy->level == ASB_LEVEL_HARDENED)
-        asb_strv_add_all(flags, "--ipc=private", "--hostname=" ASB_HOSTNAME);
+        asb_strv_add(flags, "--hostname=" ASB_HOSTNAME);
     if (asb_policy_wants(policy, ASB_P_CGROUP_NS))
         asb_strv_add(flags, "--cgroupns=private");
     else if (switched_off(policy, ASB_P_CGROUP_NS))
@@ -204,7 +209,7 @@ static void blank_proxies(const asb_policy *policy, asb_strv *flags)
 void asb_container_flags(const asb_policy *policy, const asb_container *container, asb_strv *flags)
 {
     add_privileges(policy, container, flags);
-    add_namespaces(policy, flags);
+    add_namespaces(policy, container->podman, flags);
     add_file_systems(policy, container->podman, flags);
     add_limits(policy, container, flags);
     if (policy->runtime)

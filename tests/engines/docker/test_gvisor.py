@@ -66,6 +66,18 @@ def test_a_user_without_privileges_or_cgroups_keeps_the_limits(user_cli):
     assert (r["enforced"]["memory"], r["enforced"]["cpus"]) == ("watchdog", "affinity")
 
 
+def test_memory_that_the_watchdog_cannot_see_needs_a_cgroup(cli, user_cli):
+    program = [*GVISOR, "--code", "import os; os.memfd_create('hidden')"]
+    assert "not implemented" in user_cli.result(*program)["stderr"]
+    assert cli.result(*program)["status"] == "ok"
+
+
+def test_part_of_a_cpu_needs_a_cgroup(cli, user_cli):
+    program = [*GVISOR, "--cpus", "1.5", "--", "true"]
+    assert_refused(user_cli("run", *program), "cpus")
+    assert cli.result(*program)["enforced"]["cpus"].startswith("cgroup")
+
+
 def test_a_writable_mount_belongs_to_the_sandboxs_user(cli, tmp_path):
     os.chown(tmp_path, 65534, 65534)
     cli.result(*GVISOR, "--mount", f"{tmp_path}:/out:rw", "--", "sh", "-c", "echo kept > /out/a")

@@ -161,7 +161,50 @@ def test_an_engine_that_cannot_see_our_files_gets_the_guest_too(cli, tmp_path):
     cache.mkdir()
     hide = f'mount -t tmpfs -o mode=700 tmpfs {cache} && exec "$@"'
     hidden = Command("unshare", "--mount", "sh", "-c", hide, "sh", *cli.argv)
-    done = hidden(
-        "run", "--backend", "docker", *ECHO, env=os.environ | {"XDG_CACHE_HOME": str(cache)}
-    )
+    env = os.environ | {"XDG_CACHE_HOME": str(cache)}
+    done = hidden("run", "--backend", "docker", *ECHO, env=env)
     assert done.stdout == "hi\n", done.stderr
+    data = tmp_path / "data"
+    data.mkdir()
+    mounted = hidden("run", "--backend", "docker", "--mount", f"{data}:/in", *ECHO, env=env)
+    assert_refused(mounted, "remote engine")
+
+
+def test_a_cache_that_is_noexec_does_not_cost_the_mounts(cli, tmp_path):
+    cache, data = tmp_path / "cache", tmp_path / "data"
+    cache.mkdir()
+    data.mkdir()
+    forbid = f'mount -t tmpfs -o mode=700,noexec tmpfs {cache} && exec "$@"'
+    noexec = Command("unshare", "--mount", "sh", "-c", forbid, "sh", *cli.argv)
+    env = os.environ | {"XDG_CACHE_HOME": str(cache)}
+    done = noexec("run", "--backend", "docker", "--mount", f"{data}:/in", *ECHO, env=env)
+    assert done.stdout == "hi\n", done.stderr
+
+
+def test_a_context_mounts_folders_only_if_it_is_local(cli, tmp_path):
+    env = os.environ | {"DOCKER_CONFIG": str(tmp_path / "client")}
+    local = env.pop("DOCKER_HOST")
+    (tmp_path / "data").mkdir()
+
+    def run_in(address):
+        name = unique()
+        call("docker", "context", "create", name, f"--docker=host={address}", env=env)
+        flags = ["--backend", "docker", "--mount", f"{tmp_path}/data:/in"]
+        return cli("run", *flags, *ECHO, env=env | {"DOCKER_CONTEXT": name})
+
+    with serving("127.0.0.1", Relay) as port:
+        assert_refused(run_in(f"tcp://127.0.0.1:{port}"), "remote engine")
+    assert run_in(local).stdout == "hi\n"
+
+
+def test_the_engines_lsm_is_not_claimed_under_runsc(cli, tmp_path):
+    real = shutil.which("docker")
+    (tmp_path / "docker").write_text(
+        f'#!/bin/sh\n[ "$1" = info ] || exec {real} "$@"\n'
+        f"""{real} "$@" | sed 's/"SecurityOptions":./&"name=apparmor",/'\n"""
+    )
+    (tmp_path / "docker").chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    for runtime, lsm in (("runc", "apparmor"), ("runsc", None)):
+        r = cli.result("--backend", "docker", "--runtime", runtime, *ECHO, env=env)
+        assert (r["stdout"], r["enforced"].get("lsm")) == ("hi\n", lsm)

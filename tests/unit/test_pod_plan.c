@@ -1,0 +1,34 @@
+/* What the kubernetes back end claims to enforce, which takes no cluster to see. */
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "backend/kubernetes/manifest.h"
+
+#include <cmocka.h>
+
+static const char *network_mechanism(const char *profile)
+{
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    assert_int_equal(asb_policy_new(profile, &policy, NULL), 0);
+    assert_int_equal(asb_policy_set(policy, "network", "none", NULL), 0);
+    asb_link link = { .policy = policy, .id = "1" };
+    json_auto_t *pod = asb_kube_plan_pod(&link);
+    asb_strv_free(&link.setup.env);
+    assert_non_null(pod);
+    return link.enforced.by[ASB_P_NETWORK];
+}
+
+static void the_filter_counts_only_where_the_guest_is_shielded(void **state)
+{
+    (void)state;
+    assert_string_equal(network_mechanism("hardened"), "guest-seccomp");
+    assert_null(network_mechanism("docker-baseline"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_filter_counts_only_where_the_guest_is_shielded),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
