@@ -12,6 +12,7 @@ from harness import BINARY, ROOT, command, compare, figure, interleave, ratio
 PROGRAM = ["python3", "-c", "pass"]
 PLAIN = "docker run --rm, the same flags"
 OURS = "run --backend docker"
+NATIVE = "run --backend native"
 
 
 def export(*args: str) -> str:
@@ -42,10 +43,12 @@ def measure(folder: Path) -> None:
         "run --backend docker --runtime runsc": run("--backend", "docker", "--runtime", "runsc"),
         "run --backend podman": run("--backend", "podman"),
         "run --backend gvisor": run("--backend", "gvisor"),
+        NATIVE: run("--backend", "native"),
     }
     samples = interleave({name: command(*argv) for name, argv in targets.items()}, rounds=20)
     compare("An empty Python program under `hardened`", samples, PLAIN)
     figure(f"{OURS} over {PLAIN}", ratio(samples, OURS, PLAIN), "times", at_most=1.25)
+    figure(f"{PLAIN} over {NATIVE}", ratio(samples, PLAIN, NATIVE), "times", at_least=10)
 
 
 def main() -> None:

@@ -112,8 +112,8 @@ int asb_link_spawn(asb_link *link, const char *path, const char *const *argv,
 int asb_link_spawn_guest(asb_link *link, const char *mode, asb_error *err);
 
 /* The same, with up to 8 more descriptors, which it gets as 3, 4 and so on. */
-int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *fds, size_t fd_count,
-                              asb_error *err);
+int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra_fds,
+                              size_t extra_count, asb_error *err);
 
 /* Where this build's launcher is looked for; `index` counts from 0. False past the last. */
 bool asb_launcher_path(size_t index, char ret_path[PATH_MAX]);

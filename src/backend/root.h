@@ -18,7 +18,7 @@ typedef struct {
     asb_strv paths;   /* the files and folders that it needs, each at its own path */
 } asb_python;
 
-int asb_python_locate(const char *path, asb_python *ret, asb_error *err);
+int asb_python_locate(const char *given, asb_python *ret, asb_error *err);
 void asb_python_free(asb_python *python);
 
 /* Puts `folder` at the front of the PATH in link->setup.env. */
