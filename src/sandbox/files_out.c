@@ -17,7 +17,8 @@ typedef struct {
 
 static uint64_t full_budget(const asb_policy *policy)
 {
-    return policy->workspace_bytes ? ASB_MAX(policy->workspace_bytes, policy->tmp_bytes) : ASB_GIB;
+    bool bounded = policy->workspace_bytes > 0 && asb_policy_wants(policy, ASB_P_FILE_OUT);
+    return bounded ? ASB_MAX(policy->workspace_bytes, policy->tmp_bytes) : ASB_GIB;
 }
 
 static bool already_has(const collection *c, const char *name)

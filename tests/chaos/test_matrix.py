@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from chaos.scores import first_30, having, score, through
-from helpers import PYTHON, SANITIZED, needs_root
+from helpers import PYTHON, needs_root
 
 EXPECTED = Path(__file__).with_name("expected.json")
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitizers see the harness in test_command")
 
 
 @needs_root
