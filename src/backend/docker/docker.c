@@ -210,8 +210,7 @@ static void container_close(asb_link *link, bool orderly)
     ASB_AUTO_FREE container *self = ASB_TAKE(link->state, NULL);
     if (!self)
         return;
-    /* Docker can be asked to remove a container that is on its way out, which hides that call. */
-    if (orderly && self->engine.podman)
+    if (orderly)
         asb_child_wait(&link->child, CLIENT_EXIT_MS);
     /* Through the engine, because the container would outlive a killed client. */
     asb_error failure;
