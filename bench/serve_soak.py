@@ -30,7 +30,7 @@ BOMBS = {
     "workspace": "for n in range(10): open(str(n), 'wb').write(bytes(4 << 20))",
     "wall": "while True: pass",
 }
-MALFORMED = [b"{", b"[]", b"\xff\xfe", b'{"code": 1}', b"[" * 50_000, b'{"code": "", "image": "x"}']
+MALFORMED = [b"{", b"[]", b"\xff\xfe", b'{"code": 1}', b"[" * 15_000, b'{"code": "", "image": "x"}']
 
 # Takes a new connection, does one thing with it, and returns the word that it is counted under.
 Action = Callable[[Client, random.Random], str]

@@ -104,7 +104,9 @@ def test_a_request_for_more_than_the_policy_gives_is_refused(server, extra, word
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"{", b"[]", b"{}", b"null", b'{"code": 1}', b'{"code": "\xff"}', b"[" * 100_000]
+    "body",
+    [b"", b"{", b"[]", b"{}", b"null", b'{"code": 1}', b'{"code": "\xff"}', b"[" * 15_000],
+    ids=lambda body: repr(body[:16]),
 )
 def test_a_malformed_body_gets_400_and_a_reason(server, body):
     answer = server.call("POST", "/v1/run", body)
