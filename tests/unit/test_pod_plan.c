@@ -25,10 +25,27 @@ static void the_filter_counts_only_where_the_guest_is_shielded(void **state)
     assert_null(network_mechanism("docker-baseline"));
 }
 
+static void a_control_never_joins_the_nodes_namespaces(void **state)
+{
+    (void)state;
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    assert_int_equal(asb_policy_new("hardened", &policy, NULL), 0);
+    policy->off = ASB_PROTECTIONS_ALL;
+    asb_link link = { .policy = policy, .id = "1" };
+    json_auto_t *pod = asb_kube_plan_pod(&link);
+    asb_strv_free(&link.setup.env);
+    ASB_AUTO_FREE char *text = json_dumps(pod, JSON_COMPACT);
+    assert_non_null(strstr(text, "\"privileged\":true"));
+    assert_null(strstr(text, "\"hostPID\":true"));
+    assert_null(strstr(text, "\"hostIPC\":true"));
+    assert_null(strstr(text, "\"hostNetwork\":true"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_filter_counts_only_where_the_guest_is_shielded),
+        cmocka_unit_test(a_control_never_joins_the_nodes_namespaces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -181,13 +181,9 @@ static void limit_network(asb_link *link)
     }
 }
 
-/* For chaos's controls. What a Pod has by default is given up only when it is switched off. */
+/* For chaos's controls. The node's PID and IPC namespaces are real, so no Pod ever joins them. */
 static void open_walls(draft *pod, const asb_policy *policy)
 {
-    if (policy->off & ASB_BIT(ASB_P_PID_NS))
-        set(pod, pod->spec, "hostPID", json_true());
-    if (policy->off & ASB_BIT(ASB_P_IPC_NS))
-        set(pod, pod->spec, "hostIPC", json_true());
     /* The one way to unmask /proc and /dev takes all of these with it. */
     const asb_protections privileged = ASB_BIT(ASB_P_PROC) | ASB_BIT(ASB_P_DEV) |
                                        ASB_BIT(ASB_P_CAPABILITIES) | ASB_BIT(ASB_P_SECCOMP) |
