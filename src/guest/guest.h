@@ -65,7 +65,7 @@ struct guest {
     uint64_t tag_base;
     uint32_t commands_started;
     guest_cgroup cgroup;
-    uint64_t oom_kills_claimed, tick_ns, disk_check_ns;
+    uint64_t oom_kills_claimed, tick_ns, disk_check_ns, memory_check_ns;
     guest_cpus cpus;
 };
 

@@ -112,16 +112,35 @@ static void watch_memory(guest *g, const guest_usage *usage)
     kill(usage->largest.pid, SIGKILL);
 }
 
-static void watch_processes(guest *g)
+/* Whether it has killed the commands. */
+static bool watch_tasks(guest *g, uint64_t tasks, uint64_t now)
+{
+    static uint64_t last_tasks, hurry_until_ns;
+    /* RLIMIT_NPROC keeps no record of a refusal, so being at the limit stands for one. */
+    if (g->setup.pids > 0 && tasks >= g->setup.pids && g->setup.nproc > 0)
+        blame(g, NULL, ASB_HIT_PIDS, false);
+    if (!guest_does(g, ASB_SETUP_WATCH_PIDS))
+        return false;
+    /* A program that forks in a loop would be far past the limit by the next ordinary look. */
+    if (tasks > last_tasks + 1)
+        hurry_until_ns = now + 2 * watchdog_period_ns;
+    if (now < hurry_until_ns)
+        g->tick_ns = now + ASB_MS;
+    last_tasks = tasks;
+    if (tasks > g->setup.pids)
+        blame(g, NULL, ASB_HIT_PIDS, true);
+    return tasks > g->setup.pids;
+}
+
+/* Tasks first: adding up shared memory is slow, and slower for each process that is let start. */
+static void watch_processes(guest *g, uint64_t now)
 {
     guest_usage usage = guest_meter_processes(g, NULL);
-    if (guest_does(g, ASB_SETUP_WATCH_MEMORY))
-        watch_memory(g, &usage);
-    /* RLIMIT_NPROC keeps no record of a refusal, so being at the limit stands for one. */
-    if (g->setup.pids > 0 && usage.tasks >= g->setup.pids && g->setup.nproc > 0)
-        blame(g, NULL, ASB_HIT_PIDS, false);
-    if (guest_does(g, ASB_SETUP_WATCH_PIDS) && usage.tasks > g->setup.pids)
-        blame(g, NULL, ASB_HIT_PIDS, true);
+    if (watch_tasks(g, usage.tasks, now) || !guest_does(g, ASB_SETUP_WATCH_MEMORY) ||
+        now < g->memory_check_ns)
+        return;
+    g->memory_check_ns = now + watchdog_period_ns;
+    watch_memory(g, &usage);
 }
 
 static void watch_disk(guest *g, uint64_t now)
@@ -187,7 +206,7 @@ uint64_t guest_tick(guest *g)
         return g->tick_ns;
 
     if (watching)
-        watch_processes(g);
+        watch_processes(g, now);
     if (guest_does(g, ASB_SETUP_WATCH_DISK))
         watch_disk(g, now);
     uint32_t full_disks = guest_meter_full_disks(g);
