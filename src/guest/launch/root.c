@@ -42,12 +42,17 @@ static int clone_tree(int dir_fd, const char *path, struct mount_attr attributes
     return r < 0 ? r : ASB_TAKE(fd, -1);
 }
 
-int launch_clone_source(const asb_node *node, int idmap_fd)
+static struct mount_attr bind_attributes(const asb_node *node)
 {
-    struct mount_attr attributes = {
+    return (struct mount_attr){
         .attr_set = MOUNT_ATTR_NOSUID | (node->flags & ASB_NODE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
                     (node->flags & ASB_NODE_WRITABLE ? 0 : MOUNT_ATTR_RDONLY),
     };
+}
+
+int launch_clone_source(const asb_node *node, int idmap_fd)
+{
+    struct mount_attr attributes = bind_attributes(node);
     if (idmap_fd >= 0) {
         attributes.attr_set |= MOUNT_ATTR_IDMAP;
         attributes.userns_fd = (uint64_t)idmap_fd;
@@ -132,16 +137,58 @@ static int find_or_make(int root_fd, const char *path, bool is_file)
     return asb_checked(openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
 }
 
-static int make_leaf(int root_fd, const asb_node *node)
+/* The folder that the last node went into, which is our working directory. Most share one. */
+typedef struct {
+    int root_fd;
+    const char *path; /* NULL when it must be looked up again */
+    size_t length;
+} place;
+
+static int enter_parent(place *at, const char *target, const char **ret_name)
+{
+    size_t length = (size_t)(strrchr(target, '/') - target);
+    *ret_name = target + length + 1;
+    if (at->path && at->length == length && memcmp(at->path, target, length) == 0)
+        return 0;
+    at->path = NULL;
+    ASB_AUTO_CLOSE int fd = open_parent(at->root_fd, target, ret_name);
+    if (fd < 0 || fchdir(fd) < 0)
+        return fd < 0 ? fd : asb_errno();
+    *at = (place){ at->root_fd, target, length };
+    return 0;
+}
+
+static int make_leaf(place *at, const asb_node *node)
 {
     const char *name;
-    ASB_AUTO_CLOSE int parent_fd = open_parent(root_fd, node->target, &name);
-    if (parent_fd < 0)
-        return parent_fd;
-    if (node->kind == ASB_NODE_SYMLINK)
-        return asb_checked(symlinkat(node->source, parent_fd, name));
-    ASB_AUTO_CLOSE int fd = openat(parent_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    int r = enter_parent(at, node->target, &name);
+    if (r < 0 || node->kind == ASB_NODE_SYMLINK)
+        return r < 0 ? r : asb_checked(symlink(node->source, name));
+    ASB_AUTO_CLOSE int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return fd < 0 ? asb_errno() : asb_write_all(fd, node->source, strlen(node->source));
+}
+
+/*
+ * Half the work of a detached mount, which gets a namespace of its own. But it goes by name, so it
+ * is only for an entry that is not a link and that nobody else can replace.
+ */
+static int bind_by_name(const char *source, const char *name, struct mount_attr attributes)
+{
+    if (syscall(SYS_mount, source, name, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return asb_errno();
+    return asb_checked(syscall(NR_MOUNT_SETATTR, AT_FDCWD, name, RECURSIVE | AT_SYMLINK_NOFOLLOW,
+                               &attributes, sizeof attributes));
+}
+
+/* The host's system folders go into new entries of our own tmpfs. -EEXIST: take the careful way. */
+static int bind_system(place *at, const asb_node *node)
+{
+    const char *name;
+    if (node->flags & ASB_NODE_CALLERS || *node->source != '/' ||
+        enter_parent(at, node->target, &name) < 0 ||
+        (node->flags & ASB_NODE_IS_FILE ? mknod(name, S_IFREG | 0644, 0) : mkdir(name, 0755)) < 0)
+        return -EEXIST;
+    return bind_by_name(node->source, name, bind_attributes(node));
 }
 
 static int cover(int root_fd, const asb_node *node)
@@ -177,10 +224,15 @@ static int new_mount(const asb_node *node)
 }
 
 /* `given_fd` is the mount when the keeper has made it, and otherwise negative. */
-static int make_node(int root_fd, const asb_node *node, int given_fd)
+static int make_node(place *at, const asb_node *node, int given_fd)
 {
     if (node->kind == ASB_NODE_FILE || node->kind == ASB_NODE_SYMLINK)
-        return make_leaf(root_fd, node);
+        return make_leaf(at, node);
+    int r = node->kind == ASB_NODE_BIND ? bind_system(at, node) : -EEXIST;
+    if (r != -EEXIST)
+        return r;
+    const int root_fd = at->root_fd;
+    at->path = NULL; /* a mount may be about to hide it */
     if (node->kind == ASB_NODE_MASK || node->kind == ASB_NODE_READONLY)
         return cover(root_fd, node);
     ASB_AUTO_CLOSE int target_fd =
@@ -233,6 +285,7 @@ int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void 
     ASB_AUTO_CLOSE int root_fd = begin_root();
     if (root_fd < 0)
         return launch_refuse(err, root_fd, "mount the sandbox's root");
+    place at = { .root_fd = root_fd };
     for (uint32_t i = 0; i < plan->root.count; i++) {
         const asb_node *node = &plan->root.nodes[i];
         bool by_keeper = node->flags & ASB_NODE_CALLERS && plan->flags & ASB_PLAN_PRIVILEGED;
@@ -241,7 +294,7 @@ int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void 
         bool can_retry = given_fd == -EPERM && !(node->flags & ASB_NODE_WRITABLE);
         if (by_keeper && given_fd < 0 && !can_retry)
             return given_fd;
-        int r = make_node(root_fd, node, given_fd);
+        int r = make_node(&at, node, given_fd);
         if (r < 0)
             return explain(node, r, err);
     }
