@@ -121,6 +121,12 @@ static int create_with(const asb_engine *engine, const asb_link *link, const asb
                                                                                           : r;
 }
 
+bool asb_container_needs_volume(const asb_engine *engine)
+{
+    /* SELinux and remapped ids keep a container from the caller's files. */
+    return engine->remote || engine->selinux || engine->remapped;
+}
+
 int asb_container_create(const asb_engine *engine, const asb_link *link, const asb_image *image,
                          asb_container limits, const char *name, asb_error *err)
 {
@@ -137,9 +143,9 @@ int asb_container_create(const asb_engine *engine, const asb_link *link, const a
     if (r < 0)
         return r;
 
-    /* SELinux and remapped ids keep a container from the caller's files. */
-    bool by_volume = engine->remote || engine->selinux || engine->remapped;
-    r = create_with(engine, link, &argv, image->name, by_volume, err);
+    r = create_with(engine, link, &argv, image->name, asb_container_needs_volume(engine), err);
+    if (engine->guessed)
+        return r;
     for (size_t i = 0; r == -ESTALE && i < link->policy->mount_count; i++)
         if (!link->policy->mounts[i].volume)
             return refuse_folder(&link->policy->mounts[i], err);

@@ -13,7 +13,8 @@ enum { START_MS = 120000, CLIENT_EXIT_MS = 5000 };
 
 typedef struct {
     asb_engine engine;
-    char name[48]; /* empty until the container may exist */
+    char name[48];
+    bool may_exist;
     int errors_fd;
 } container;
 
@@ -22,18 +23,6 @@ static int probe_engine(const char *program, asb_error *err)
     asb_engine engine;
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
     return asb_engine_learn(&asked, &engine, err);
-}
-
-/* Asks for the engine's features and the image at once, since each call takes tens of ms. */
-static int survey(const asb_link *link, asb_engine *engine, asb_image *image, asb_error *err)
-{
-    const char *program = link->backend->name;
-    ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
-    int found = asb_image_find(program, link->policy, image, err);
-    int r = asb_engine_learn(&asked, engine, err);
-    if (r < 0)
-        return r;
-    return found == -ENOENT ? asb_image_pull(program, link, image, err) : found;
 }
 
 /* "gvisor" or "kata" for a runtime that brings a kernel of its own, going by its name. */
@@ -50,12 +39,9 @@ static bool under_gvisor(const asb_engine *engine, const asb_policy *policy)
     return asb_streq(own_kernel(engine, policy) ?: "", "gvisor");
 }
 
-/* A limit that the engine lacks gets no mechanism, which makes the caller refuse. */
-static asb_container plan_limits(const asb_engine *engine, asb_link *link)
+static asb_container limits_on(const asb_engine *engine, const asb_policy *policy)
 {
-    const char *cgroup = engine->cgroup_v2 ? "cgroup-v2" : "cgroup-v1";
-    const char **by = link->enforced.by;
-    asb_container limits = asb_container_of(link->policy);
+    asb_container limits = asb_container_of(policy);
     limits.podman = engine->podman;
     limits.memory_bytes = engine->limits_memory ? limits.memory_bytes : 0;
     /* The guest is one of the container's processes, and none of the program's. */
@@ -63,6 +49,15 @@ static asb_container plan_limits(const asb_engine *engine, asb_link *link)
     /* Docker refuses more CPUs than it has. */
     limits.millicpus =
         engine->limits_cpus ? ASB_MIN(limits.millicpus, engine->cpu_count * (uint64_t)1000) : 0;
+    return limits;
+}
+
+/* A limit that the engine lacks gets no mechanism, which makes the caller refuse. */
+static asb_container plan_limits(const asb_engine *engine, asb_link *link)
+{
+    const char *cgroup = engine->cgroup_v2 ? "cgroup-v2" : "cgroup-v1";
+    const char **by = link->enforced.by;
+    asb_container limits = limits_on(engine, link->policy);
     by[ASB_P_MEMORY] = limits.memory_bytes ? cgroup : NULL;
     by[ASB_P_PIDS] = limits.pids ? cgroup : NULL;
     by[ASB_P_CPUS] = limits.millicpus ? cgroup : NULL;
@@ -160,6 +155,51 @@ static int attach(asb_link *link, container *self, asb_error *err)
     return r;
 }
 
+/* A local Docker with every limit, as most are. */
+static const asb_engine usual_engine = { .program = "docker",
+                                         .limits_memory = true,
+                                         .limits_pids = true,
+                                         .limits_cpus = true,
+                                         .cpu_count = UINT16_MAX,
+                                         .guessed = true };
+
+/*
+ * `docker info` runs each of the client's plug-ins, which takes as long as creating a container. So
+ * one is created meanwhile for the usual engine. It is started only if the answer bears that out.
+ */
+static bool create_early(const asb_link *link, const asb_image *image, const char *name)
+{
+    const asb_policy *policy = link->policy;
+    if (!asb_streq(link->backend->name, usual_engine.program) || policy->mount_count > 0 ||
+        policy->runtime)
+        return false;
+    asb_error ignored;
+    return asb_container_create(&usual_engine, link, image, limits_on(&usual_engine, policy), name,
+                                &ignored) == 0;
+}
+
+static bool guessed_right(const asb_engine *engine, const asb_policy *policy, asb_container limits)
+{
+    const asb_container guess = limits_on(&usual_engine, policy);
+    return !engine->podman && !asb_container_needs_volume(engine) &&
+           limits.memory_bytes == guess.memory_bytes && limits.pids == guess.pids &&
+           limits.millicpus == guess.millicpus;
+}
+
+/* Asks for the engine's features and the image at once. Returns 1 if it made the container too. */
+static int survey(const asb_link *link, container *self, asb_image *image, asb_error *err)
+{
+    const char *program = self->engine.program = link->backend->name;
+    ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
+    int found = asb_image_find(program, link->policy, image, err);
+    bool created = self->may_exist = found == 0 && create_early(link, image, self->name);
+    int r = asb_engine_learn(&asked, &self->engine, err);
+    if (r < 0)
+        return r;
+    r = found == -ENOENT ? asb_image_pull(program, link, image, err) : found;
+    return r < 0 ? r : created;
+}
+
 static int container_open(asb_link *link, asb_error *err)
 {
     int r;
@@ -171,9 +211,12 @@ static int container_open(asb_link *link, asb_error *err)
         return asb_no_memory(err);
     *self = (container){ .errors_fd = -1 };
 
+    snprintf(self->name, sizeof self->name, ASB_CONTAINER_PREFIX "%s", link->id);
+
     ASB_AUTO(asb_image_free) asb_image image = { 0 };
-    if ((r = survey(link, &self->engine, &image, err)) < 0)
-        return r;
+    int created = survey(link, self, &image, err);
+    if (created < 0)
+        return created;
     asb_container limits = plan_limits(&self->engine, link);
     record_walls(&self->engine, link);
     adopt_environment(&image, link);
@@ -184,7 +227,11 @@ static int container_open(asb_link *link, asb_error *err)
         link->setup.flags |= ASB_SETUP_SEAL;
     link->start_ms = START_MS;
 
-    snprintf(self->name, sizeof self->name, ASB_CONTAINER_PREFIX "%s", link->id);
+    if (created && guessed_right(&self->engine, link->policy, limits))
+        return attach(link, self, err);
+    if (created && (r = asb_container_remove(&self->engine, self->name, err)) < 0)
+        return r;
+    self->may_exist = true;
     r = asb_container_create(&self->engine, link, &image, limits, self->name, err);
     return r < 0 ? r : attach(link, self, err);
 }
@@ -214,7 +261,7 @@ static void container_close(asb_link *link, bool orderly)
         asb_child_wait(&link->child, CLIENT_EXIT_MS);
     /* Through the engine, because the container would outlive a killed client. */
     asb_error failure;
-    if (self->name[0] && asb_container_remove(&self->engine, self->name, &failure) < 0)
+    if (self->may_exist && asb_container_remove(&self->engine, self->name, &failure) < 0)
         asb_policy_notify(link->policy,
                           "the container %s may remain (%s): run `agent-sandbox cleanup`",
                           self->name, failure.message);

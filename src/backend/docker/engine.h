@@ -9,6 +9,7 @@ typedef struct {
     bool remote, rootless, remapped, apparmor, selinux;
     bool limits_memory, limits_pids, limits_cpus;
     bool cgroup_v2;
+    bool guessed; /* it has not answered yet, so nothing that fails is tried another way */
     unsigned cpu_count;
     char default_runtime[64];
 } asb_engine;

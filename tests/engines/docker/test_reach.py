@@ -208,3 +208,24 @@ def test_the_engines_lsm_is_not_claimed_under_runsc(cli, tmp_path):
     for runtime, lsm in (("runc", "apparmor"), ("runsc", None)):
         r = cli.result("--backend", "docker", "--runtime", runtime, *ECHO, env=env)
         assert (r["stdout"], r["enforced"].get("lsm")) == ("hi\n", lsm)
+
+
+@pytest.mark.parametrize(
+    ("edit", "verbs"),
+    [
+        ("", ["create", "start", "rm"]),
+        ('s/"PidsLimit":true/"PidsLimit":false/', ["create", "rm", "create", "start", "rm"]),
+    ],
+)
+def test_a_container_made_before_the_engine_answered_starts_only_if_it_fits(
+    cli, tmp_path, edit, verbs
+):
+    real, log = shutil.which("docker"), tmp_path / "verbs"
+    (tmp_path / "docker").write_text(
+        f'#!/bin/sh\necho "$1" >>{log}\n[ "$1" = info ] || exec {real} "$@"\n'
+        f"""{real} "$@" | sed '{edit}'\n"""
+    )
+    (tmp_path / "docker").chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert cli.result("--backend", "docker", "--best-effort", *ECHO, env=env)["stdout"] == "hi\n"
+    assert [verb for verb in log.read_text().split() if verb not in ("info", "image")] == verbs
