@@ -41,8 +41,6 @@ def measure(folder: Path) -> None:
         ],
         OURS: run("--backend", "docker"),
         "run --backend docker --runtime runsc": run("--backend", "docker", "--runtime", "runsc"),
-        "run --backend podman": run("--backend", "podman"),
-        "run --backend gvisor": run("--backend", "gvisor"),
         NATIVE: run("--backend", "native"),
     }
     samples = interleave({name: command(*argv) for name, argv in targets.items()}, rounds=20)
