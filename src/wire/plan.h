@@ -78,6 +78,9 @@ typedef struct {
 
 #define ASB_HOSTNAME "sandbox"
 
+/* Empty files take no space in a tmpfs, but each takes a kilobyte of the kernel's memory. */
+#define ASB_TMPFS_INODES(size_bytes) ((uint64_t)(size_bytes) / 4096 + 64)
+
 void asb_plan_free(asb_plan *plan);
 void asb_plan_write(asb_buf *out, const asb_plan *plan);
 int asb_plan_read(asb_reader *in, asb_plan *ret);

@@ -55,8 +55,9 @@ def test_the_docker_line_has_the_whole_stack(export):
         "--stop-timeout": ["2"],
         "--log-driver": ["none"],
         "--tmpfs": [
-            "/work:uid=65534,gid=65534,mode=755,nosuid,nodev,exec,size=32m",
-            "/tmp:uid=65534,gid=65534,mode=1777,nosuid,nodev,noexec,size=16m",
+            "/work:uid=65534,gid=65534,mode=755,nosuid,nodev,exec,nr_inodes=8256,size=32m",
+            "/tmp:uid=65534,gid=65534,mode=1777,nosuid,nodev,noexec,nr_inodes=4160,size=16m",
+            "/dev/shm:uid=65534,gid=65534,mode=1777,nosuid,nodev,noexec,nr_inodes=4160,size=16m",
         ],
     }
     assert {flag: values(text, flag) for flag in expected} == expected

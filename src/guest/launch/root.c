@@ -78,8 +78,7 @@ static int new_tmpfs(uint64_t size_bytes, uint32_t flags)
 {
     char size[24], inodes[24];
     snprintf(size, sizeof size, "%llu", (unsigned long long)size_bytes);
-    /* Empty files take no space, but each takes a kilobyte of the kernel's memory. */
-    snprintf(inodes, sizeof inodes, "%llu", (unsigned long long)size_bytes / 4096 + 64);
+    snprintf(inodes, sizeof inodes, "%llu", (unsigned long long)ASB_TMPFS_INODES(size_bytes));
     const char *const options[] = {
         "mode",
         flags & ASB_NODE_SHARED ? "1777" : "755",

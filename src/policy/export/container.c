@@ -131,10 +131,12 @@ static void add_tmpfs(const asb_policy *policy, bool podman, const char *path, c
     else
         asb_buf_printf(&flag, "--tmpfs=%s:uid=%" PRIu32 ",gid=%" PRIu32 ",mode=%s", path,
                        root ? 0 : policy->uid, root ? 0 : policy->gid, mode);
-    asb_buf_printf(&flag, ",nosuid,nodev,%s%s", exec ? "exec" : "noexec",
-                   !bytes   ? ""
-                   : podman ? ",tmpfs-size="
-                            : ",size=");
+    asb_buf_printf(&flag, ",nosuid,nodev,%s", exec ? "exec" : "noexec");
+    /* Podman 4 has no option for it. */
+    if (bytes && !podman)
+        asb_buf_printf(&flag, ",nr_inodes=%" PRIu64, ASB_TMPFS_INODES(bytes));
+    if (bytes)
+        asb_buf_add_str(&flag, podman ? ",tmpfs-size=" : ",size=");
     flags->failed |= flag.failed;
     if (bytes)
         add_size(flags, asb_buf_str(&flag), bytes);
@@ -171,7 +173,9 @@ static void add_file_systems(const asb_policy *policy, bool podman, asb_strv *fl
     if ((read_only || tmp_bytes) && !is_mounted_on(policy, "/tmp"))
         add_tmpfs(policy, podman, "/tmp", "1777", tmp_bytes, switched_off(policy, ASB_P_TMP),
                   flags);
-    if (tmp_bytes)
+    if (tmp_bytes && !podman && !is_mounted_on(policy, "/dev/shm"))
+        add_tmpfs(policy, podman, "/dev/shm", "1777", tmp_bytes, false, flags);
+    else if (tmp_bytes)
         add_size(flags, "--shm-size=", tmp_bytes);
     else if (switched_off(policy, ASB_P_TMP))
         add_size(flags, "--shm-size=", ASB_GIB);

@@ -32,10 +32,10 @@ def test_the_wrap_lines_in_the_docs_score_the_exports(cli, tmp_path):
         "plain": "docker run -i --rm python:3.12-slim python3 -",
     }
     flags = [word for name, line in wraps.items() for word in ("--wrap", f"{name}={line}")]
-    attacks = ["tcp_egress", "run_as_root", "keyring"]
+    attacks = ["tcp_egress", "run_as_root", "keyring", "inode_bomb"]
     cells = score(cli, *flags, "--attacks", *attacks, cwd=tmp_path)
     assert having(cells["docker"], "blocked") == having(cells["compose"], "blocked") == set(attacks)
-    assert through(cells["plain"]) == {"tcp_egress", "run_as_root"}
+    assert through(cells["plain"]) == {"tcp_egress", "run_as_root", "inode_bomb"}
 
 
 def test_landlock_in_a_default_container_blocks_egress_secrets_and_bombs(archive):  # noqa: F811
