@@ -34,9 +34,9 @@ def own_cgroups(process):
 
 def eventually(condition):
     deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
+    while not (held := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
-    return condition()
+    return held
 
 
 class Running:
