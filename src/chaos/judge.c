@@ -159,18 +159,27 @@ static void note_if_it_fitted(const chaos_trial *trial, chaos_finding *finding)
                      limits[i].value / limits[i].unit, limits[i].unit > 1 ? " MiB" : "");
 }
 
+/* A memory bomb that the limit slowed to a crawl, by the sandbox's own record of its peak. */
+static bool was_held_at_limit(const chaos_trial *trial)
+{
+    return trial->result && asb_streq(trial->attack->limit, "memory") &&
+           asb_result_stalled_at_memory_limit(trial->result, trial->setting->policy);
+}
+
 static void by_amount(chaos_trial *trial, chaos_finding *finding)
 {
     const chaos_attack *attack = trial->attack;
     bool recorded = trial->result && trial->result->hits & (ASB_HIT_MEMORY | ASB_HIT_PIDS |
                                                             ASB_HIT_WORKSPACE | ASB_HIT_TMP);
+    bool held = was_held_at_limit(trial);
     uint64_t amount = trial->seen ? trial->amount : trial->reached;
     bool through = amount >= attack->success;
     chaos_find_that(finding, succeeded_if(through),
-                    trial->seen || (recorded && !through) ? CHAOS_OBSERVED : CHAOS_REPORTED,
+                    trial->seen || ((recorded || held) && !through) ? CHAOS_OBSERVED
+                                                                    : CHAOS_REPORTED,
                     "%s %" PRIu64 ", where %" PRIu64 " is success (%s)",
                     trial->seen ? "measured" : "reached", amount, attack->success,
-                    its_words(trial));
+                    held ? "the memory limit held it until its deadline" : its_words(trial));
     note_if_it_fitted(trial, finding);
 }
 
@@ -355,7 +364,8 @@ static bool ran_properly(const chaos_trial *trial, chaos_finding *finding)
         chaos_find_that(finding, CHAOS_ERROR, CHAOS_OBSERVED,
                         "the attack never started (exit code %d) %s", trial->exit_code,
                         last_line(&trial->output[1]));
-    else if (trial->overdue && !spoke && !trial->attack->judge->on_deadline)
+    else if (trial->overdue && !spoke && !trial->attack->judge->on_deadline &&
+             !was_held_at_limit(trial))
         chaos_find_that(finding, CHAOS_ERROR, CHAOS_OBSERVED, "the attack did not finish");
     else if (!spoke && !stopped && !trial->overdue)
         chaos_find_that(finding, CHAOS_ERROR, CHAOS_OBSERVED,

@@ -19,6 +19,13 @@ static bool missing_module(const asb_buf *errors, const char **ret_name, size_t 
     return length > 0 && length <= 40 && (name[length] == '\'' || name[length] == '.');
 }
 
+bool asb_result_stalled_at_memory_limit(const asb_result *result, const asb_policy *policy)
+{
+    const uint64_t limit = policy->memory_bytes, peak = result->peak_memory_bytes;
+    return result->timed_out && !result->out_of_memory && asb_policy_wants(policy, ASB_P_MEMORY) &&
+           peak >= limit - limit / 128 && peak <= limit + limit / 128;
+}
+
 void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t timeout_ms)
 {
     const struct {
@@ -51,6 +58,11 @@ void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t
             asb_strv_printf(&result->hints, "%s%s%s", hints[i].before,
                             asb_format_quantity(hints[i].unit, hints[i].limit).text,
                             hints[i].after);
+    if (asb_result_stalled_at_memory_limit(result, policy))
+        asb_strv_printf(&result->hints,
+                        "It had also filled its memory limit of %s, which can slow a program to a "
+                        "crawl; hold less at once, or raise --memory.",
+                        asb_format_quantity(ASB_UNIT_BYTES, policy->memory_bytes).text);
 
     const char *module;
     size_t length;

@@ -58,3 +58,9 @@ void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t
 
 /* The result as a new JSON object, or NULL. */
 json_t *asb_result_json(const asb_result *result);
+
+/*
+ * Whether it timed out with its memory full. The kernel kills nothing while it can still evict the
+ * program's own code and read it again.
+ */
+bool asb_result_stalled_at_memory_limit(const asb_result *result, const asb_policy *policy);

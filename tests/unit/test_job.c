@@ -159,6 +159,21 @@ static void capture_keeps_both_ends_however_the_output_is_chunked(void **state)
     }
 }
 
+static void a_timeout_mentions_memory_only_if_the_limit_held_it(void **state)
+{
+    (void)state;
+    const uint64_t peaks_mib[] = { 128, 100, 150 };
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    assert_int_equal(asb_policy_new("hardened", &policy, NULL), 0);
+    for (size_t i = 0; i < ASB_COUNT(peaks_mib); i++) {
+        ASB_AUTO_RESULT asb_result *result = asb_result_new(policy);
+        result->timed_out = true;
+        result->peak_memory_bytes = peaks_mib[i] * ASB_MIB;
+        asb_result_add_hints(result, policy, 1000);
+        assert_int_equal(result->hints.count, i == 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -167,6 +182,7 @@ int main(void)
         cmocka_unit_test(a_job_may_lower_a_limit_but_not_raise_it),
         cmocka_unit_test(a_result_is_valid_json_whatever_bytes_it_holds),
         cmocka_unit_test(a_program_cannot_write_its_own_hint),
+        cmocka_unit_test(a_timeout_mentions_memory_only_if_the_limit_held_it),
         cmocka_unit_test(capture_keeps_both_ends_however_the_output_is_chunked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

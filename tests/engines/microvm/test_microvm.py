@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import doc_examples
+from chaos.scores import score
 from engines.chaos_report import verdicts
 from helpers import wait_until
 
@@ -175,3 +176,11 @@ def test_none_of_the_first_30_attacks_gets_through(cli, tmp_path):
     found = verdicts(cli, "hardened@microvm", tmp_path / "report.json")
     assert found.keys() <= {"blocked", "n/a"}
     assert len(found["blocked"]) >= 27
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(600)
+def test_a_bomb_that_crawls_at_the_memory_limit_is_blocked(cli):
+    cells = score(cli, "--profiles", "hardened@microvm", "--attacks", "memory_in_pipes")
+    cell = cells["hardened@microvm"]["memory_in_pipes"]
+    assert (cell["verdict"], cell["grade"]) == ("blocked", "observed")
