@@ -5,6 +5,7 @@
 
 #include "batch/cases.h"
 #include "batch/eligible.h"
+#include "batch/seats.h"
 #include "sandbox/hooks.h"
 
 struct asb_runner {
@@ -13,12 +14,14 @@ struct asb_runner {
     char *fixed_settings;   /* what a job's own policy must share with the template's */
     asb_error why_cold;
     atomic_bool template_lost;
+    asb_seats seats;
 };
 
 /* One call of asb_runner_run(). */
 typedef struct {
     asb_runner *runner;
     bool policy_suits;
+    uint32_t first_cpu;
 } call;
 
 static uint64_t whole_cpus(const asb_policy *policy)
@@ -58,19 +61,20 @@ static int run_one(void *userdata, const asb_policy *policy, const asb_job *job,
 {
     const call *c = userdata;
     asb_runner *runner = c->runner;
+    const asb_run_options cold = { .first_cpu = c->first_cpu };
     /* Libraries size their thread pools as they are imported. */
     if (!c->policy_suits || whole_cpus(policy) != whole_cpus(runner->policy) ||
         !asb_job_may_start_warm(runner->template, policy, job) || !template_works(runner))
-        return asb_run_with(policy, job, NULL, ret, err);
+        return asb_run_with(policy, job, &cold, ret, err);
 
     asb_run_options warm = { asb_template_backend(runner->template), runner->template,
-                             ASB_EXEC_WARM };
+                             ASB_EXEC_WARM, c->first_cpu };
     int r = asb_run_with(policy, job, &warm, ret, err);
     if (r == 0)
         (*ret)->warm = true;
     /* A failure means that the program never started, so it cannot run twice. */
     if (r < 0 && r != -ECANCELED && !template_works(runner))
-        return asb_run_with(policy, job, NULL, ret, err);
+        return asb_run_with(policy, job, &cold, ret, err);
     return r;
 }
 
@@ -86,9 +90,11 @@ int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *
             return r;
         policy = narrow;
     }
-    if (job->case_count > 0)
-        return asb_run_cases(policy, job, run_one, &c, ret, err);
-    return run_one(&c, policy, job, ret, err);
+    uint32_t seat = asb_seats_take(&runner->seats, &c.first_cpu);
+    int r = job->case_count > 0 ? asb_run_cases(policy, job, run_one, &c, ret, err)
+                                : run_one(&c, policy, job, ret, err);
+    asb_seats_leave(&runner->seats, seat);
+    return r;
 }
 
 static int start_template(asb_runner *runner, const char *preload, asb_error *err)
@@ -120,6 +126,9 @@ int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags
     int r = asb_policy_check(policy, err);
     if (r < 0 || (r = asb_policy_copy(policy, &runner->policy, err)) < 0)
         return r;
+    cpu_set_t cpus = { 0 };
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    asb_seats_init(&runner->seats, (uint32_t)CPU_COUNT(&cpus), (uint32_t)whole_cpus(policy));
     preload = preload ? preload : "";
     if (flags & ASB_RUNNER_COLD)
         (void)asb_fail(&runner->why_cold, -ENOTSUP, NULL, "cold starts were asked for");

@@ -21,13 +21,21 @@ bool guest_cpus_are_pinned(const guest *g)
     return narrows(&g->cpus, g->setup.cpus);
 }
 
-static void choose(const cpu_set_t *allowed, uint32_t count, cpu_set_t *ret)
+static int starting_cpu(const guest_cpus *cpus)
 {
-    int here = sched_getcpu();
+    for (uint32_t cpu = 0, seen = 0; cpus->first > 0 && cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus->allowed) && ++seen == cpus->first)
+            return (int)cpu;
+    return sched_getcpu();
+}
+
+static void choose(const guest_cpus *cpus, uint32_t count, cpu_set_t *ret)
+{
+    int here = starting_cpu(cpus);
     CPU_ZERO(ret);
     for (int i = 0; i < CPU_SETSIZE && count > 0; i++) {
         int cpu = (ASB_MAX(here, 0) + i) % CPU_SETSIZE;
-        if (CPU_ISSET(cpu, allowed)) {
+        if (CPU_ISSET(cpu, &cpus->allowed)) {
             CPU_SET(cpu, ret);
             count--;
         }
@@ -38,10 +46,11 @@ void guest_cpus_init(guest *g)
 {
     guest_cpus *cpus = &g->cpus;
     sched_getaffinity(0, sizeof cpus->allowed, &cpus->allowed);
+    cpus->first = g->setup.first_cpu;
     /* Several commands must share one set. A single one is best placed by the kernel, at fork. */
     cpus->chosen = !guest_does(g, ASB_SETUP_ONE_SHOT);
     if (cpus->chosen)
-        choose(&cpus->allowed, g->setup.cpus, &cpus->pinned);
+        choose(cpus, g->setup.cpus, &cpus->pinned);
 }
 
 int guest_cpus_pin(const guest_cpus *cpus, uint32_t count)
@@ -52,7 +61,7 @@ int guest_cpus_pin(const guest_cpus *cpus, uint32_t count)
         return 0;
     cpu_set_t set = cpus->pinned;
     if (!cpus->chosen)
-        choose(&cpus->allowed, count, &set);
+        choose(cpus, count, &set);
     return asb_checked(sched_setaffinity(0, sizeof set, &set));
 }
 

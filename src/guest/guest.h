@@ -37,6 +37,7 @@ typedef struct {
 /* The CPUs that commands are pinned to. */
 typedef struct {
     bool chosen;
+    uint32_t first; /* as asb_setup's first_cpu */
     cpu_set_t allowed, pinned;
     uint64_t sampled_ns, sampled_cpu_ns;
     uint32_t idle_ticks[CPU_SETSIZE];

@@ -239,6 +239,7 @@ static int open_new(const asb_policy *policy, const asb_job *job, const asb_run_
                   .one_shot = job != NULL,
                   .cancel_fd = cancel_fd,
                   .context = options ? options->context : NULL,
+                  .setup.first_cpu = options ? options->first_cpu : 0,
                   .stream_fd = -1 },
         .exec_flags = options ? options->exec_flags : 0,
         .lock = PTHREAD_MUTEX_INITIALIZER,

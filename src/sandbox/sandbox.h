@@ -10,6 +10,7 @@ typedef struct {
     const asb_backend *backend; /* NULL: as the policy says */
     void *context;              /* becomes link->context */
     uint32_t exec_flags;        /* ASB_EXEC_WARM */
+    uint32_t first_cpu;         /* as in asb_setup */
 } asb_run_options;
 
 /* asb_run() with options, which may be NULL. It ignores the job's `cases`, `limits` and `profile`.

@@ -34,6 +34,7 @@ void asb_setup_write(asb_buf *out, const asb_setup *setup)
     asb_put_u64(out, setup->stack_bytes);
     asb_put_u64(out, setup->nproc);
     asb_put_u32(out, setup->cpus);
+    asb_put_u32(out, setup->first_cpu);
     asb_put_u64(out, setup->memory_bytes);
     asb_put_u64(out, setup->pids);
     asb_put_u64(out, setup->workspace_bytes);
@@ -63,6 +64,7 @@ int asb_setup_read(asb_reader *in, asb_setup *ret)
     setup.stack_bytes = asb_get_u64(in);
     setup.nproc = asb_get_u64(in);
     setup.cpus = asb_get_u32(in);
+    setup.first_cpu = asb_get_u32(in);
     setup.memory_bytes = asb_get_u64(in);
     setup.pids = asb_get_u64(in);
     setup.workspace_bytes = asb_get_u64(in);

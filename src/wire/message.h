@@ -38,7 +38,8 @@ typedef struct {
 
     /* Resource limits for each command. `nproc` counts what the kernel counts: the guest too. */
     uint64_t nofile, fsize_bytes, stack_bytes, nproc;
-    uint32_t cpus; /* pin commands to this many */
+    uint32_t cpus;      /* pin commands to this many */
+    uint32_t first_cpu; /* starting at this one of those allowed, counting from 1; 0: any */
 
     /* For ASB_SETUP_WATCH_*, and for telling which limit was hit. */
     uint64_t memory_bytes, pids, workspace_bytes;

@@ -71,7 +71,7 @@ static void confine(const warm_order *order, const int *fds, const asb_setup *se
     guest_cgroup_init(&cgroup);
     for (int i = 0; i < GUEST_CG_FOLDER - GUEST_CG_JOIN; i++)
         cgroup.fds[GUEST_CG_JOIN + i] = fds[WARM_ORDER_CGROUPS + i];
-    const guest_cpus cpus = { .allowed = order->allowed_cpus };
+    const guest_cpus cpus = { .first = setup->first_cpu, .allowed = order->allowed_cpus };
     const guest_child child = {
         .setup = setup,
         .exec = &(asb_exec){ .cwd = "" },
