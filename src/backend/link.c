@@ -1,4 +1,5 @@
 /* What every back end's link starts with. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "backend/root.h"
@@ -42,6 +43,10 @@ static void make_environment(asb_link *link)
     const asb_policy *policy = link->policy;
     asb_strv *env = &link->setup.env;
     size_thread_pools(env, link->setup.cpus);
+    /* V8 goes by the host's memory, and would be killed before it thought of collecting garbage. */
+    if (link->setup.memory_bytes >= 64 * ASB_MIB)
+        asb_strv_printf(env, "NODE_OPTIONS=--max-old-space-size=%" PRIu64,
+                        link->setup.memory_bytes / ASB_MIB);
     bool callers = policy->level == ASB_LEVEL_NONE || policy->off & ASB_BIT(ASB_P_ENVIRONMENT);
     for (char **entry = environ; callers && *entry; entry++)
         if (strchr(*entry, '='))
@@ -51,6 +56,10 @@ static void make_environment(asb_link *link)
     if (policy->level == ASB_LEVEL_NONE)
         return;
     asb_strv_put_env(env, "LANG=C.UTF-8");
+    /* The leak check traces its own process, and fails a correct program where it may not. */
+    if (asb_policy_wants(policy, ASB_P_SECCOMP) &&
+        !asb_strv_contains(&policy->allow_syscalls, "ptrace"))
+        asb_strv_put_env(env, "ASAN_OPTIONS=detect_leaks=0");
     set_home(link, policy->workdir, "/tmp");
 }
 

@@ -66,6 +66,8 @@ static void add_cpu_count(asb_root *root, uint32_t limit)
     char text[64];
     snprintf(text, sizeof text, count > 1 ? "0-%u\n" : "%u\n", count - 1);
     asb_root_add(root, ASB_NODE_FILE, 0, "/sys/devices/system/cpu/online", text, 0);
+    asb_root_add(root, ASB_NODE_SYMLINK, 0, "/sys/devices/system/cpu/possible", "online", 0);
+    asb_root_add(root, ASB_NODE_SYMLINK, 0, "/sys/devices/system/cpu/present", "online", 0);
     for (uint32_t cpu = 0; cpu < count; cpu++) {
         snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu%u", cpu);
         asb_root_add(root, ASB_NODE_DIR, 0, text, NULL, 0);
@@ -180,6 +182,11 @@ int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err)
     int r = asb_root_add_system(&root, policy, err);
     if (r < 0)
         return r;
+    /* The name that its /etc/passwd gives. */
+    if (wanted & ASB_BIT(ASB_P_FILESYSTEM) && policy->level == ASB_LEVEL_HARDENED) {
+        asb_strv_set_env(&link->setup.env, "USER", "sandbox");
+        asb_strv_set_env(&link->setup.env, "LOGNAME", "sandbox");
+    }
     add_devices(&root, policy, wanted);
     add_proc(&root, wanted);
     if (wanted & ASB_BIT(ASB_P_FILESYSTEM))

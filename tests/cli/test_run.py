@@ -107,3 +107,31 @@ def test_a_protection_that_cannot_be_applied_is_refused_unless_best_effort(cli):
     assert "memory" in refused["error"]
     allowed = cli.result(*flags, "--best-effort", "--", "echo", "ran")
     assert (allowed["stdout"], allowed["enforced"]["memory"]) == ("ran\n", "none")
+
+
+def test_node_collects_garbage_before_the_memory_limit(cli):
+    if cli.result("--", "sh", "-c", "command -v node")["status"] != "ok":
+        pytest.skip("the system folders have no node")
+    churn = """
+const kept = [];
+for (let i = 0; i < 80000; i++) kept[i % 5000] = new Array(500).fill(i);
+console.log("fitted");
+"""
+    flags = ["--timeout", 120, "--language", "node", "--code", churn]
+    assert cli.result(*flags)["stdout"] == "fitted\n"
+    assert cli.result("--env", "NODE_OPTIONS=--max-old-space-size=4096", *flags)["out_of_memory"]
+
+
+def test_a_program_built_with_asan_runs_and_finds_leaks_where_it_may_trace(cli):
+    leak = "#include <stdlib.h>\nint main(void) { void *volatile p = malloc(9); p = 0; }"
+    flags = ["--language", "c", "--compile-flags=-fsanitize=address", "--code", leak]
+    plain = cli.result(*flags)
+    if plain["status"] == "compile_error":
+        pytest.skip("the system's compiler has no AddressSanitizer")
+    assert (plain["status"], plain["stderr"]) == ("ok", "")
+    assert "9 byte(s) leaked" in cli.result("--allow-syscall", "ptrace", *flags)["stderr"]
+
+
+def test_the_user_and_the_cpus_are_the_same_however_a_program_asks(cli):
+    script = 'echo "$USER $LOGNAME $(whoami)"; cd /sys/devices/system/cpu; cat possible present'
+    assert cli.result("--", "sh", "-c", script)["stdout"] == "sandbox sandbox sandbox\n0\n0\n"
