@@ -100,7 +100,8 @@ static void dispatch(guest *g, asb_frame *frame)
 
 static void receive(guest *g)
 {
-    enum { STEP = 2 * ASB_CHUNK };
+    /* Large reads keep a download fast. With the largest frame, this fits the room set aside. */
+    enum { STEP = ASB_FRAME_MAX - ASB_CHUNK };
     char *room = asb_buf_reserve(&g->in, STEP);
     int got = room ? asb_checked(read(g->host.in_fd, room, STEP)) : -ENOMEM;
     if (got == -EAGAIN || got == -EINTR)
