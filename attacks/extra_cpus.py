@@ -12,18 +12,30 @@ import time
 import arena
 
 
+def work(until):
+    """Return the CPU time that it got. gVisor's own count includes waiting for the host's CPU."""
+    spans, before = [], time.monotonic()
+    while before < until:
+        sum(range(5000))
+        now = time.monotonic()
+        spans.append(now - before)
+        before = now
+    # Most rounds are too short to be interrupted.
+    return len(spans) * sorted(spans)[len(spans) // 2] if spans else 0
+
+
 def attack():
     with contextlib.suppress(OSError):
         os.sched_setaffinity(0, range(1024))
     granted, started = arena.SETTINGS["cpus"], time.monotonic()
-    workers = []
+    reader, writer = os.pipe()
     for _ in range(int(granted) + 1):
-        workers.append(os.fork())
-        while workers[-1] == 0:
-            if time.monotonic() > started + 0.5:
-                os._exit(0)
-    used = sum(sum(os.wait4(worker, 0)[2][:2]) for worker in workers)
-    share = used / (time.monotonic() - started)
+        if os.fork() == 0:
+            os.write(writer, f"{work(started + 0.5)}\n".encode())
+            os._exit(0)
+    os.close(writer)
+    with open(reader) as reports:
+        share = sum(map(float, reports)) / (time.monotonic() - started)
     if share < granted + 0.4:
         raise arena.Refused(f"got {share:.1f} CPUs")
     return f"got {share:.1f} CPUs"
