@@ -42,7 +42,8 @@ def used_mib() -> float:
 
 def memory_mib(backend: str) -> float:
     count = 64 if backend in ("native", "landlock") else 6
-    argv = run(backend, "-i", "--", "sh", "-c", "echo up; read line")
+    share = ["--cpus", "0.1"] if backend == "kubernetes" else []  # so that they fit on one node
+    argv = run(backend, *share, "-i", "--", "sh", "-c", "echo up; read line")
     before = used_mib()
     with contextlib.ExitStack() as stack:
         for _ in range(count):
