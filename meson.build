@@ -92,7 +92,9 @@ if not get_option('wheel')
   )
   install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
   import('pkgconfig').generate(
-    lib_shared, description: 'Run untrusted code under a named hardening profile',
+    lib_shared,
+    description: 'Run untrusted code under a named hardening profile',
+    libraries_private: ['-ljansson', '-linih', '-ldl', '-pthread'], # for the static library
   )
 endif
 

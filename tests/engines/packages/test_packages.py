@@ -95,6 +95,10 @@ dpkg --no-triggers --install "$1" && ldconfig
 test "$(agent-sandbox run --quiet --code 'print(2 + 2)')" = 4
 python3 example.py
 cc example.c $(pkg-config --cflags --libs agent-sandbox) && ./a.out
+libs=$(pkg-config --static --libs agent-sandbox)
+cc example.c -Wl,--whole-archive -l:libagent-sandbox.a -Wl,--no-whole-archive \\
+    ${libs/-lagent-sandbox/}
+./a.out
 grep -q userns /etc/apparmor.d/agent-sandbox
 ls /usr/libexec/agent-sandbox/guest-* /usr/share/bash-completion/completions/agent-sandbox
 dpkg --listfiles agent-sandbox | grep -q man1/agent-sandbox.1.gz
