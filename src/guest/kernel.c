@@ -3,8 +3,10 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "base/path.h"
 
@@ -56,6 +58,22 @@ int kernel_pass_on_capabilities(void)
     for (int capability = 0; capability < 64; capability++)
         prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
     return 0;
+}
+
+void kernel_wake_promptly(void)
+{
+    const struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } wish = { .size = sizeof wish,
+               .flags = 1 /* SCHED_FLAG_RESET_ON_FORK: commands get the usual slice */,
+               .nice = getpriority(PRIO_PROCESS, 0),
+               .runtime_ns = 100000 };
+    if (syscall(SYS_sched_getscheduler, 0) == SCHED_OTHER)
+        syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
 static int close_listed(void *kept_fd, int dir_fd, const char *name, unsigned char type)

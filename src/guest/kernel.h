@@ -20,3 +20,6 @@ int kernel_pass_on_capabilities(void);
 
 /* Closes every descriptor above 2 but one. */
 void kernel_close_all_but(int kept_fd);
+
+/* Asks for short time slices, which from Linux 6.12 means running soon after waking. */
+void kernel_wake_promptly(void);

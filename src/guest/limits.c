@@ -156,6 +156,8 @@ static void watch_disk(guest *g, uint64_t now)
         hurry_until_ns = now + 5 * watchdog_period_ns;
     if (now < hurry_until_ns)
         g->tick_ns = now + ASB_MS / 2;
+    else /* a whole workspace can be written in less than the usual period */
+        g->tick_ns = ASB_MIN(g->tick_ns, now + watchdog_period_ns / 3);
     last_bytes = bytes;
     uint64_t after = asb_now_ns();
     g->disk_check_ns =

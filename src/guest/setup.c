@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "guest/channel.h"
 #include "guest/cpus.h"
+#include "guest/kernel.h"
 #include "guest/landlock.h"
 #include "guest/meter.h"
 #include "guest/processes.h"
@@ -88,6 +89,9 @@ static int become_supervisor(guest *g, asb_error *err)
         g->oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
     if (prctl(PR_SET_DUMPABLE, !guest_does(g, ASB_SETUP_SHIELD), 0, 0, 0) < 0)
         return asb_fail_errno(err, -errno, "the guest cannot shield itself from tracing");
+    /* A program can write megabytes while its watchdog waits for a CPU. */
+    if (guest_does(g, ASB_SETUP_WATCH_DISK))
+        kernel_wake_promptly();
     int r = guest_processes_init(g);
     if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS))
         r = guest_taskgate_open();
