@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import BINARY, ROOT, command, compare, figure, interleave
+from harness import BINARY, ROOT, command, compare, figure, interleave, kibibytes
 
 RIGS = {
     "docker": ["landlock", "gvisor", "docker", "podman"],
@@ -26,17 +26,12 @@ def run(backend: str, *args: str) -> list[str]:
     return [BINARY, "run", "--quiet", "--timeout", "300", "--backend", backend, *image, *args]
 
 
-def kibibytes(path: Path, *keys: str) -> int:
-    lines = (line.split() for line in path.read_text().splitlines())
-    return sum(int(words[1]) for words in lines if words[0].rstrip(":") in keys)
-
-
 def used_mib() -> float:
     time.sleep(2)  # for what has ended to be freed
-    total = kibibytes(Path("/proc/meminfo"), *KERNEL_MEMORY)
+    total = kibibytes("/proc/meminfo", *KERNEL_MEMORY)
     for path in Path("/proc").glob("[0-9]*/smaps_rollup"):
         with contextlib.suppress(OSError):
-            total += kibibytes(path, "Pss")
+            total += kibibytes(str(path), "Pss")
     return total / 1024
 
 

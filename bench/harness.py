@@ -43,6 +43,12 @@ def command(*argv: str) -> Target:
     return timed(lambda: subprocess.run(argv, stdin=null, stdout=null, check=True))
 
 
+def kibibytes(path: str, *keys: str) -> int:
+    """The sum of these lines of a file such as /proc/meminfo."""
+    lines = (line.split() for line in Path(path).read_text().splitlines())
+    return sum(int(words[1]) for words in lines if words[0].rstrip(":") in keys)
+
+
 def interleave(
     targets: Mapping[str, Target], rounds: int, warm_up: int = 2
 ) -> dict[str, list[float]]:

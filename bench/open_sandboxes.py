@@ -21,6 +21,7 @@ from harness import (
     compare,
     figure,
     interleave,
+    kibibytes,
     ratio,
     timed,
 )
@@ -48,11 +49,6 @@ def round_trips() -> None:
         samples = interleave({"python3": bare, "run_code": timed(cell), "exec": timed(true)}, 200)
     compare("One step in an open sandbox", samples, "python3")
     figure("run_code over a bare python3 start", ratio(samples, "run_code", "python3"), at_most=0.1)
-
-
-def kibibytes(path: str, *keys: str) -> int:
-    lines = (line.split() for line in Path(path).read_text().splitlines())
-    return sum(int(words[1]) for words in lines if words[0].rstrip(":") in keys)
 
 
 def family_pss_kib() -> int:

@@ -3,10 +3,11 @@
 import secrets
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+
+from helpers import wait_until
 
 pytestmark = pytest.mark.needs("host_sees_processes")
 
@@ -32,13 +33,6 @@ def own_cgroups(process):
     return [folder for folder in folders if folder.exists()]
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (held := condition()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return held
-
-
 class Running:
     """A run with a detached child that ignores every polite signal."""
 
@@ -53,7 +47,7 @@ class Running:
             stdin=subprocess.PIPE, env={"TMPDIR": str(self.tmp)},
         )  # fmt: skip
         assert self.cli.stdout.readline() == b"up\n"
-        assert eventually(lambda: processes_with(self.token)), "the search finds a live child"
+        wait_until(lambda: processes_with(self.token), "the search to find a live child")
         self.cgroups = own_cgroups(processes_with(self.token)[0])
 
     def leftovers(self):
@@ -67,7 +61,7 @@ def test_nothing_is_left_after_a_run(box, tmp_path):
     run = Running(box, tmp_path)
     run.cli.communicate(b"\n")
     assert run.cli.returncode == 0
-    assert eventually(lambda: not run.leftovers()), run.leftovers()
+    wait_until(lambda: not run.leftovers(), "its leftovers to go")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -75,7 +69,7 @@ def test_nothing_is_left_after_an_interruption(box, tmp_path, number):
     run = Running(box, tmp_path)
     run.cli.send_signal(number)
     assert run.cli.wait(timeout=60) in (128 + number, -number)
-    assert eventually(lambda: not run.leftovers()), run.leftovers()
+    wait_until(lambda: not run.leftovers(), "its leftovers to go")
 
 
 @pytest.mark.core
@@ -83,13 +77,13 @@ def test_no_process_survives_sigkill_and_cleanup_removes_the_rest(box, tmp_path)
     run = Running(box, tmp_path)
     run.cli.kill()
     run.cli.wait()
-    assert eventually(lambda: not processes_with(run.token))
+    wait_until(lambda: not processes_with(run.token), "its processes to end")
 
     def cleaned():
         box.command("cleanup", "--backend", box.backend, env={"TMPDIR": str(run.tmp)})
         return not run.leftovers()
 
-    assert eventually(cleaned), run.leftovers()
+    wait_until(cleaned, "cleanup to remove its leftovers")
 
 
 def test_cleanup_spares_a_live_run(box, tmp_path):

@@ -23,6 +23,17 @@ pytestmark = in_rig
 ECHO = ["--quiet", "--", "echo", "hi"]
 
 
+def with_edited_info(folder, edit):
+    """An environment whose `docker` puts its info through sed, and logs to the file `verbs`."""
+    real = shutil.which("docker")
+    (folder / "docker").write_text(
+        f'#!/bin/sh\necho "$1" >>{folder}/verbs\n[ "$1" = info ] || exec {real} "$@"\n'
+        f"""{real} "$@" | sed '{edit}'\n"""
+    )
+    (folder / "docker").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
 @pytest.mark.parametrize("backend", ["docker", "podman", "gvisor"])
 def test_an_engine_that_is_not_installed(cli, backend, tmp_path):
     done = cli("run", "--backend", backend, *ECHO, env={"PATH": str(tmp_path)})
@@ -44,13 +55,7 @@ def test_a_name_that_the_engine_does_not_know(cli, flag):
 
 
 def test_a_limit_that_the_engine_lacks_is_a_refusal(cli, tmp_path):
-    real = shutil.which("docker")
-    (tmp_path / "docker").write_text(
-        f'#!/bin/sh\n[ "$1" = info ] || exec {real} "$@"\n'
-        f"""{real} "$@" | sed 's/"PidsLimit":true/"PidsLimit":false/'\n"""
-    )
-    (tmp_path / "docker").chmod(0o755)
-    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    env = with_edited_info(tmp_path, 's/"PidsLimit":true/"PidsLimit":false/')
     assert_refused(cli("run", "--backend", "docker", *ECHO, env=env), "pids")
     r = cli.result("--backend", "docker", "--best-effort", *ECHO, env=env)
     assert (r["stdout"], r["enforced"].get("pids", "none")) == ("hi\n", "none")
@@ -198,13 +203,7 @@ def test_a_context_mounts_folders_only_if_it_is_local(cli, tmp_path):
 
 
 def test_the_engines_lsm_is_not_claimed_under_runsc(cli, tmp_path):
-    real = shutil.which("docker")
-    (tmp_path / "docker").write_text(
-        f'#!/bin/sh\n[ "$1" = info ] || exec {real} "$@"\n'
-        f"""{real} "$@" | sed 's/"SecurityOptions":./&"name=apparmor",/'\n"""
-    )
-    (tmp_path / "docker").chmod(0o755)
-    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    env = with_edited_info(tmp_path, 's/"SecurityOptions":./&"name=apparmor",/')
     for runtime, lsm in (("runc", "apparmor"), ("runsc", None)):
         r = cli.result("--backend", "docker", "--runtime", runtime, *ECHO, env=env)
         assert (r["stdout"], r["enforced"].get("lsm")) == ("hi\n", lsm)
@@ -220,12 +219,7 @@ def test_the_engines_lsm_is_not_claimed_under_runsc(cli, tmp_path):
 def test_a_container_made_before_the_engine_answered_starts_only_if_it_fits(
     cli, tmp_path, edit, verbs
 ):
-    real, log = shutil.which("docker"), tmp_path / "verbs"
-    (tmp_path / "docker").write_text(
-        f'#!/bin/sh\necho "$1" >>{log}\n[ "$1" = info ] || exec {real} "$@"\n'
-        f"""{real} "$@" | sed '{edit}'\n"""
-    )
-    (tmp_path / "docker").chmod(0o755)
-    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    env = with_edited_info(tmp_path, edit)
     assert cli.result("--backend", "docker", "--best-effort", *ECHO, env=env)["stdout"] == "hi\n"
-    assert [verb for verb in log.read_text().split() if verb not in ("info", "image")] == verbs
+    called = (tmp_path / "verbs").read_text().split()
+    assert [verb for verb in called if verb not in ("info", "image")] == verbs
