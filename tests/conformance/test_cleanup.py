@@ -1,6 +1,5 @@
 """However a run ends, nothing of it stays on the host."""
 
-import secrets
 import signal
 import subprocess
 from pathlib import Path
@@ -8,19 +7,9 @@ from pathlib import Path
 import pytest
 
 from helpers import wait_until
+from processes import Sleeper
 
 pytestmark = pytest.mark.needs("host_sees_processes")
-
-
-def processes_with(token):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            if token.encode() in path.read_bytes():
-                found.append(path.parent)
-        except OSError:
-            continue
-    return found
 
 
 def own_cgroups(process):
@@ -37,23 +26,22 @@ class Running:
     """A run with a detached child that ignores every polite signal."""
 
     def __init__(self, box, tmp_path):
-        self.token = f"600.{secrets.randbelow(10**12)}"
+        self.child = Sleeper()
         self.tmp = tmp_path / "tmp"
         self.tmp.mkdir()
-        script = f"trap '' TERM HUP INT; setsid sleep {self.token} & echo up; read x"
+        script = f"trap '' TERM HUP INT; setsid {self.child.line} & echo up; read x"
         (tmp_path / "job.sh").write_text(script)
         self.cli = box.start(
             "-i", "--timeout", "600", "--grace", "0.1", "--file", "job.sh",
             stdin=subprocess.PIPE, env={"TMPDIR": str(self.tmp)},
         )  # fmt: skip
         assert self.cli.stdout.readline() == b"up\n"
-        wait_until(lambda: processes_with(self.token), "the search to find a live child")
-        self.cgroups = own_cgroups(processes_with(self.token)[0])
+        self.cgroups = own_cgroups(self.child.await_start())
 
     def leftovers(self):
         mounts = [m for m in Path("/proc/self/mounts").read_text().split() if str(self.tmp) in m]
         cgroups = [folder for folder in self.cgroups if folder.exists()]
-        return processes_with(self.token) + cgroups + mounts + list(self.tmp.iterdir())
+        return self.child.running() + cgroups + mounts + list(self.tmp.iterdir())
 
 
 @pytest.mark.core
@@ -77,7 +65,7 @@ def test_no_process_survives_sigkill_and_cleanup_removes_the_rest(box, tmp_path)
     run = Running(box, tmp_path)
     run.cli.kill()
     run.cli.wait()
-    wait_until(lambda: not processes_with(run.token), "its processes to end")
+    wait_until(lambda: not run.child.running(), "its processes to end")
 
     def cleaned():
         box.command("cleanup", "--backend", box.backend, env={"TMPDIR": str(run.tmp)})
@@ -92,6 +80,6 @@ def test_cleanup_spares_a_live_run(box, tmp_path):
         box.command("cleanup", "--backend", box.backend, env={"TMPDIR": str(run.tmp)}).returncode
         == 0
     )
-    assert processes_with(run.token)
+    assert run.child.running()
     run.cli.communicate(b"\n")
     assert run.cli.returncode == 0

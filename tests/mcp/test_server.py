@@ -6,11 +6,11 @@ import json
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from helpers import wait_until
+from processes import processes_where
 
 REVISION = "io.modelcontextprotocol/protocolVersion"
 
@@ -83,13 +83,7 @@ def endless(start, tmp_path):
     number = client.send("tools/call", name="run_command", arguments={"command": command})
 
     def running():
-        for process in Path("/proc").glob("[0-9]*"):
-            try:
-                if (process / "cmdline").read_bytes().startswith(f"{name}\0".encode()):
-                    return True
-            except OSError:
-                continue
-        return False
+        return processes_where(lambda line: line.startswith(f"{name}\0".encode()))
 
     wait_until(running, "the command to start")
     return client, number, running

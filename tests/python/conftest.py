@@ -2,41 +2,19 @@
 
 import gc
 import os
-import random
 import threading
-from pathlib import Path
 
 import pytest
 
 from agent_sandbox import Sandbox
 from helpers import wait_until
+from processes import Sleeper
 
 
 @pytest.fixture
 def box():
     with Sandbox().open(profile="agent") as opened:
         yield opened
-
-
-class Sleeper:
-    """A command that never ends, and that can be recognised from the host."""
-
-    def __init__(self):
-        self.argv = ["sleep", f"1000.{random.getrandbits(48)}"]
-        self.line = " ".join(self.argv)
-
-    def running(self):
-        wanted = "".join(f"{word}\0" for word in self.argv).encode()
-        for path in Path("/proc").glob("[0-9]*"):
-            try:
-                if (path / "cmdline").read_bytes() == wanted:
-                    return True
-            except OSError:
-                continue
-        return False
-
-    def await_start(self):
-        wait_until(self.running, "the command to start")
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import re
 import socket
 import subprocess
 import uuid
-from pathlib import Path
 from typing import NamedTuple
 
 LINK = re.compile(r"(https?)://(\S+):(\d+)/(?:#token=(\S+))?")
@@ -113,21 +112,3 @@ def keys_of(box):
 def answer_of(connection):
     response = connection.getresponse()
     return Answer(response.status, response.headers, response.read())
-
-
-class Sleeper:
-    """A command that sleeps for an hour, and can be told from every other process on the host."""
-
-    def __init__(self):
-        self.argv = ["sleep", f"3600.{uuid.uuid4().int % 10**9}"]
-
-    def running(self):
-        wanted = "\0".join([*self.argv, ""]).encode()
-        return any(read_or_nothing(path) == wanted for path in Path("/proc").glob("[0-9]*/cmdline"))
-
-
-def read_or_nothing(path):
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""

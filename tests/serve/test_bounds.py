@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from helpers import PYTHON, ROOT, wait_until
-from serve.server import Sleeper, answer_of
+from processes import Sleeper
+from serve.server import answer_of
 
 
 def start_sleeper(server, **job):

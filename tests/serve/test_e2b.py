@@ -11,7 +11,8 @@ import pytest
 
 import doc_examples
 from helpers import ROOT, wait_until
-from serve.server import Sleeper, answer_of, keys_of, without_e2b_settings
+from processes import Sleeper
+from serve.server import answer_of, keys_of, without_e2b_settings
 
 
 @pytest.fixture

@@ -2,12 +2,11 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
 from helpers import ROOT, wait_until
-from serve.server import read_or_nothing
+from processes import processes_with
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -36,17 +35,12 @@ def test_a_chaos_request_can_name_only_attacks(serve):
     assert "no_such" in outcome["error"]
 
 
-def measuring(folder):
-    wanted = str(folder).encode()
-    return any(wanted in read_or_nothing(path) for path in Path("/proc").glob("[0-9]*/cmdline"))
-
-
 @pytest.mark.parametrize("ending", ["the client leaves", "the server is killed"])
 def test_reports_go_one_at_a_time_and_end_early_when(serve, cli, tmp_path, monkeypatch, ending):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     server = serve("--allow-chaos")
     first = server.send("POST", "/v1/latency", {"rounds": 1000})
-    wait_until(lambda: measuring(tmp_path), "the run to start")
+    wait_until(lambda: processes_with(str(tmp_path)), "the run to start")
     assert server.call("POST", "/v1/chaos", {}).status == 429
     if ending == "the client leaves":
         first.close()
@@ -55,5 +49,5 @@ def test_reports_go_one_at_a_time_and_end_early_when(serve, cli, tmp_path, monke
         server.process.kill()
         server.process.wait()
         cli("cleanup", "--session", server.session)
-    wait_until(lambda: not measuring(tmp_path), "the run to end")
+    wait_until(lambda: not processes_with(str(tmp_path)), "the run to end")
     assert not list(tmp_path.glob("*/report.json"))

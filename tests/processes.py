@@ -1,0 +1,42 @@
+"""Finding a sandbox's processes from the host."""
+
+import secrets
+from pathlib import Path
+
+from helpers import wait_until
+
+
+def processes_where(matches):
+    """The /proc folders of the processes whose command line, as bytes, `matches`.
+
+    That line is empty while a process execs, so one that was found can be missed by the next look.
+    Wait for the last program of a chain, and keep what that wait returned.
+    """
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if matches((process / "cmdline").read_bytes()):
+                found.append(process)
+        except OSError:
+            continue
+    return found
+
+
+def processes_with(text):
+    return processes_where(lambda line: text.encode() in line)
+
+
+class Sleeper:
+    """A command that sleeps for an hour, and can be told from every other process on the host."""
+
+    def __init__(self):
+        self.argv = ["sleep", f"3600.{secrets.randbelow(10**12):012}"]
+        self.line = " ".join(self.argv)
+
+    def running(self):
+        wanted = "\0".join([*self.argv, ""]).encode()
+        return processes_where(lambda line: line == wanted)
+
+    def await_start(self):
+        """Return its /proc folder."""
+        return wait_until(self.running, "the command to start")[0]
