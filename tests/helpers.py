@@ -91,3 +91,15 @@ def wait_until(condition, what, seconds=60):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
     return value
+
+
+def expiring_after(reached, run, seconds):
+    """Return `run(seconds)` and its seconds, for a deadline that must expire after some point.
+
+    A busy machine can use up a short deadline first, and such a run shows nothing. Only then is
+    it taken again, with a longer one. `reached(result)` must not be what the test asserts.
+    """
+    for longer in (seconds, 4 * seconds, 16 * seconds):
+        if reached(result := run(longer)):
+            return result, longer
+    pytest.fail(f"even {longer} s passed before it reached its point: {result}")

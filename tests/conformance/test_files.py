@@ -6,6 +6,8 @@ import stat
 
 import pytest
 
+from helpers import expiring_after
+
 core = pytest.mark.core
 NAMES = ["with space.txt", "co:lon.txt", "-dash", "données-世界.txt", "br[ack]et.txt"]
 
@@ -101,7 +103,12 @@ def test_a_symlink_in_a_folder_going_in_does_not_carry_its_target(box, tmp_path)
 
 
 def test_files_come_out_after_a_timeout(box):
-    r = box.sh("echo partial > a; sleep 600", "--timeout", box.seconds(0.4), "--file-out", "a")
+    script = "echo partial > a; echo written; sleep 600"
+    r, _ = expiring_after(
+        lambda r: "written" in r["stdout"],
+        lambda seconds: box.sh(script, "--timeout", box.seconds(seconds), "--file-out", "a"),
+        seconds=0.4,
+    )
     assert (r["status"], r["files_out"]) == ("timed_out", {"a": "partial\n"})
 
 

@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from helpers import expiring_after
+
 core = pytest.mark.core
 
 KEYS = """backend profile status exit_code signal timed_out out_of_memory output_truncated error
@@ -60,7 +62,12 @@ def test_a_printed_memory_error_is_not_out_of_memory(box):
 
 @core
 def test_a_timeout_keeps_what_was_printed_without_a_flush(box):
-    r = box.python("import time\nprint('before')\ntime.sleep(600)", "--timeout", box.seconds(1))
+    code = "import time\nprint('before')\nopen('printed', 'w').close()\ntime.sleep(600)"
+    r, _ = expiring_after(
+        lambda r: "printed" in r["files_out"],
+        lambda seconds: box.python(code, "--timeout", box.seconds(seconds), "--file-out=printed"),
+        seconds=1,
+    )
     assert (r["status"], r["exit_code"], r["timed_out"]) == ("timed_out", 124, True)
     assert r["stdout"] == "before\n"
     assert r["limits_hit"] == ["wall"]
@@ -74,11 +81,16 @@ def test_the_last_line_names_a_timeout(box):
 
 
 def test_a_program_that_ignores_sigterm_is_killed_after_the_grace(box):
-    script = "trap 'echo asked' TERM; while :; do sleep 0.05; done"
-    r = box.sh(script, "--timeout", box.seconds(0.5), "--grace", box.seconds(0.4))
+    script = "trap 'echo asked' TERM; echo trapped; while :; do sleep 0.05; done"
+    grace = ["--grace", box.seconds(0.4)]
+    r, timeout = expiring_after(
+        lambda r: "trapped" in r["stdout"],
+        lambda seconds: box.sh(script, "--timeout", box.seconds(seconds), *grace),
+        seconds=0.5,
+    )
     assert (r["status"], r["exit_code"]) == ("timed_out", 124)
     assert "asked" in r["stdout"]
-    assert r["program_s"] >= 0.85
+    assert r["program_s"] >= timeout + 0.35
 
 
 def test_exiting_cleanly_during_the_grace_is_still_a_timeout(box):

@@ -10,7 +10,7 @@ import pytest
 
 import doc_examples
 from engines.kubernetes.cluster import IMAGE
-from helpers import BINARY, PYTHON, ROOT, Command, wait_until
+from helpers import BINARY, PYTHON, ROOT, Command, expiring_after, wait_until
 
 ON_A_POD = ["--backend", "kubernetes", "--image", IMAGE, "--timeout", 120]
 
@@ -129,8 +129,12 @@ def test_an_eviction_is_an_error(kube, namespace):
 
 
 def test_a_pod_that_fits_no_node_is_an_error(kube, namespace):
-    impatient = {**namespace.env, "AGENT_SANDBOX_PENDING_TIMEOUT": "2"}
-    error = failure(kube, "--memory", "4096g", env=impatient)
+    def give_up_after(seconds):
+        impatient = {**namespace.env, "AGENT_SANDBOX_PENDING_TIMEOUT": str(seconds)}
+        return failure(kube, "--memory", "4096g", env=impatient)
+
+    # The deadline also covers kubectl's start and the scheduler's first look at the Pod.
+    error, _ = expiring_after(lambda error: "Unschedulable" in error, give_up_after, seconds=2)
     assert "Pending" in error and "Insufficient memory" in error
 
 
