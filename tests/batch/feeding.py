@@ -1,5 +1,6 @@
 """Feeding jobs to `batch` and reading its results."""
 
+import glob
 import json
 from pathlib import Path
 
@@ -33,7 +34,8 @@ def without_measurements(result):
 def descendants(pid):
     """The ids of every process below `pid`."""
     found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+    # Unlike Path.glob, this does not raise when the process ends under it.
+    for listing in map(Path, glob.glob(f"/proc/{pid}/task/*/children")):
         try:
             children = [int(word) for word in listing.read_text().split()]
         except OSError:

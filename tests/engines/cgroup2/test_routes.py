@@ -81,7 +81,7 @@ def test_the_kernel_holds_the_limits_in_the_promised_place(as_caller, kind, plac
 
 
 HOST = """
-import json, pathlib
+import glob, json, pathlib
 from concurrent.futures import ThreadPoolExecutor
 from agent_sandbox import Sandbox
 
@@ -92,7 +92,7 @@ with ThreadPoolExecutor(3) as pool:
 print(json.dumps({
     "memory": [result.enforced["memory"] for result in results if result.ok],
     "moved": own.read_text() != before,
-    "scopes": len(list(pathlib.Path("/sys/fs/cgroup").glob("**/agent-sandbox-*.scope"))),
+    "scopes": len(glob.glob("/sys/fs/cgroup/**/agent-sandbox-*.scope", recursive=True)),
 }))
 """
 
