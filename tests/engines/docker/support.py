@@ -48,9 +48,9 @@ def derive_image(*changes):
 
 
 @contextlib.contextmanager
-def sleeping(cli, *flags):
+def sleeping(cli, *flags, sleep="sleep 600"):
     """A `run` whose program has started and will not end."""
-    script = "echo up; exec sleep 600"
+    script = f"echo up; exec {sleep}"
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with cli.popen("run", "--timeout", 600, *flags, "--", "sh", "-c", script, **pipes) as process:
         try:

@@ -1,6 +1,7 @@
 """Containers end with their run, whatever ends it, and `cleanup` removes only strays."""
 
 import os
+import re
 import signal
 
 from engines.docker.support import (
@@ -14,6 +15,7 @@ from engines.docker.support import (
     unique,
 )
 from helpers import wait_until
+from processes import Sleeper
 
 pytestmark = in_rig
 
@@ -52,11 +54,12 @@ def test_cleanup_of_a_session_ends_its_live_sandbox_and_no_other(cli):
 
 
 def test_a_stopped_guest_is_killed_through_the_engine(cli):
-    session = unique()
+    session, program = unique(), Sleeper()
     flags = ["--backend", "docker", "--session", session, "--timeout", 3, "--grace", 0]
-    with sleeping(cli, *flags) as process:
-        (name,) = containers("docker", session)
-        os.kill(inspect("docker", name)["State"]["Pid"], signal.SIGSTOP)
+    with sleeping(cli, *flags, sleep=program.line) as process:
+        # The guest is the program's parent. A busy engine could take the whole timeout to name it.
+        guest = re.search(r"PPid:\t(\d+)", (program.await_start() / "status").read_text())
+        os.kill(int(guest[1]), signal.SIGSTOP)
         assert process.wait() == 125
         assert b"deadline" in process.stderr.read()
     assert containers("docker", session, "--all") == []
