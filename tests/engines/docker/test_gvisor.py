@@ -61,7 +61,8 @@ def test_the_hosts_network_is_there_only_when_asked_for(cli):
 
 
 def test_a_user_without_privileges_or_cgroups_keeps_the_limits(user_cli):
-    r = user_cli.result(*GVISOR, "--code", "print(2 + 2); b'x' * (300 << 20); input()", umask=0o077)
+    code = "import time; print(2 + 2); held = b'x' * (300 << 20); time.sleep(5)"
+    r = user_cli.result(*GVISOR, "--code", code, umask=0o077)
     assert (r["stdout"], r["status"]) == ("4\n", "out_of_memory")
     assert (r["enforced"]["memory"], r["enforced"]["cpus"]) == ("watchdog", "affinity")
 
