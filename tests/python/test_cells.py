@@ -121,6 +121,8 @@ def test_a_timeout_interrupts_and_keeps_the_variables(run):
 def test_a_cell_that_will_not_stop_costs_the_variables_and_says_so():
     with Sandbox().open(grace=0) as box:
         box.run_code("import signal; lost = 1; open('file', 'w').close()")
+        # On a busy machine the interrupt could otherwise arrive before the sum has begun.
+        box.run_code("signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])")
         cell = box.run_code("sum(range(10**15))", timeout=0.3)
         assert cell.timed_out and cell.state_lost and "variables" in cell.hints[-1]
         after = box.run_code("lost")
