@@ -12,9 +12,9 @@
 
 #include "base/path.h"
 #include "guest/cpus.h"
+#include "guest/gate.h"
 #include "guest/kernel.h"
 #include "guest/landlock.h"
-#include "guest/taskgate.h"
 
 static _Noreturn void fail(const guest_child *child, asb_start_step step, int error)
 {
@@ -162,7 +162,7 @@ int guest_child_spawn(const guest_child *child)
         pid = asb_checked(fork());
     if (pid != 0)
         return pid;
-    guest_taskgate_enter();
+    guest_gate_enter(child->setup);
     guest_child_confine(child, in_cgroup);
     execute(child);
 }

@@ -43,6 +43,13 @@ typedef struct {
     uint32_t idle_ticks[CPU_SETSIZE];
 } guest_cpus;
 
+/* What the watchdog keeps from one look to the next. */
+typedef struct {
+    uint64_t memory_due_ns, disk_due_ns;
+    uint64_t hurry_until_ns, pause_until_ns;
+    uint64_t tasks, buffer_bytes, disk_bytes, files;
+} guest_watch;
+
 struct guest {
     guest_host host;
     asb_buf in, out;
@@ -66,7 +73,8 @@ struct guest {
     uint64_t tag_base;
     uint32_t commands_started;
     guest_cgroup cgroup;
-    uint64_t oom_kills_claimed, tick_ns, disk_check_ns, memory_check_ns;
+    uint64_t oom_kills_claimed, tick_ns;
+    guest_watch watch;
     guest_cpus cpus;
 };
 

@@ -1,15 +1,12 @@
-/* The limits that the guest enforces by looking, and the record of which ones a command hit. */
-#include "guest/hits.h"
-
-#include <signal.h>
+/* The record of what each command used and which limits it hit, kept up while it runs. */
 #include <sys/resource.h>
 
 #include "guest/command.h"
 #include "guest/cpus.h"
 #include "guest/meter.h"
+#include "guest/watchdog.h"
 
-static const uint64_t watchdog_period_ns = 10 * ASB_MS, idle_period_ns = 50 * ASB_MS,
-                      rebalance_period_ns = 100 * ASB_MS;
+static const uint64_t idle_period_ns = 50 * ASB_MS, rebalance_period_ns = 100 * ASB_MS;
 
 /* Whether the counters of its cgroup count this command and no other. */
 static bool counted_alone(const guest *g, const guest_command *command)
@@ -67,101 +64,13 @@ void guest_account_end(guest *g, guest_command *command)
         exit->peak_memory_bytes = peak;
     guest_ran_out_of_memory(g, command);
     exit->hits |= guest_meter_full_disks(g);
-    if (guest_does(g, ASB_SETUP_WATCH_DISK) && guest_meter_disk_bytes(g) > g->setup.workspace_bytes)
+    if (guest_does(g, ASB_SETUP_WATCH_DISK) && guest_meter_disk(g).bytes > g->setup.workspace_bytes)
         exit->hits |= ASB_HIT_WORKSPACE;
     if (guest_meter_refused_forks(command->cgroup) > command->refused_forks_before)
         exit->hits |= ASB_HIT_PIDS;
     /* Python ignores SIGXFSZ, so for it the only record is the file. */
     if (guest_meter_file_at_limit(g))
         exit->hits |= ASB_HIT_FSIZE;
-}
-
-/* Marks the command that owns `process` (NULL: every command), and kills it if asked. */
-static void blame(guest *g, const guest_process *process, uint32_t hit, bool fatal)
-{
-    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
-        guest_command *command = guest_running_command(channel);
-        if (!command || (process && !guest_tree_holds(g, &command->tree, process)))
-            continue;
-        command->exit.hits |= hit;
-        if (fatal)
-            guest_command_kill(g, command, hit);
-    }
-    if (fatal && !process)
-        guest_processes_signal(g, NULL, SIGKILL);
-}
-
-void guest_note_hit(guest *g, uint32_t hit)
-{
-    blame(g, NULL, hit, false);
-}
-
-static void watch_memory(guest *g, const guest_usage *usage)
-{
-    uint64_t bytes = guest_meter_memory(g, usage);
-    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
-        guest_command *command = guest_running_command(channel);
-        if (command && guest_does(g, ASB_SETUP_ONE_SHOT))
-            command->exit.peak_memory_bytes = ASB_MAX(command->exit.peak_memory_bytes, bytes);
-    }
-    if (bytes <= g->setup.memory_bytes || usage->largest.pid == 0)
-        return;
-    /* The largest goes, as the kernel would have it, unless that one alone cannot be enough. */
-    bool hopeless = bytes > g->setup.memory_bytes + usage->largest.resident_bytes;
-    blame(g, hopeless ? NULL : &usage->largest, ASB_HIT_MEMORY, hopeless);
-    kill(usage->largest.pid, SIGKILL);
-}
-
-/* Whether it has killed the commands. */
-static bool watch_tasks(guest *g, uint64_t tasks, uint64_t now)
-{
-    static uint64_t last_tasks, hurry_until_ns;
-    /* RLIMIT_NPROC keeps no record of a refusal, so being at the limit stands for one. */
-    if (g->setup.pids > 0 && tasks >= g->setup.pids && g->setup.nproc > 0)
-        blame(g, NULL, ASB_HIT_PIDS, false);
-    if (!guest_does(g, ASB_SETUP_WATCH_PIDS))
-        return false;
-    /* A program that forks in a loop would be far past the limit by the next ordinary look. */
-    if (tasks > last_tasks + 1)
-        hurry_until_ns = now + 2 * watchdog_period_ns;
-    if (now < hurry_until_ns)
-        g->tick_ns = now + ASB_MS;
-    last_tasks = tasks;
-    if (tasks > g->setup.pids)
-        blame(g, NULL, ASB_HIT_PIDS, true);
-    return tasks > g->setup.pids;
-}
-
-/* Tasks first: adding up shared memory is slow, and slower for each process that is let start. */
-static void watch_processes(guest *g, uint64_t now)
-{
-    guest_usage usage = guest_meter_processes(g, NULL);
-    if (watch_tasks(g, usage.tasks, now) || !guest_does(g, ASB_SETUP_WATCH_MEMORY) ||
-        now < g->memory_check_ns)
-        return;
-    g->memory_check_ns = now + watchdog_period_ns;
-    watch_memory(g, &usage);
-}
-
-static void watch_disk(guest *g, uint64_t now)
-{
-    static uint64_t last_bytes, hurry_until_ns;
-    if (now < g->disk_check_ns)
-        return;
-    const uint64_t bytes = guest_meter_disk_bytes(g);
-    if (bytes > g->setup.workspace_bytes)
-        blame(g, NULL, ASB_HIT_WORKSPACE, true);
-    /* A fast writer would be far past the limit by the next ordinary look. */
-    if (bytes > last_bytes && bytes - last_bytes > ASB_MIB / 2)
-        hurry_until_ns = now + 5 * watchdog_period_ns;
-    if (now < hurry_until_ns)
-        g->tick_ns = now + ASB_MS / 2;
-    else /* a whole workspace can be written in less than the usual period */
-        g->tick_ns = ASB_MIN(g->tick_ns, now + watchdog_period_ns / 3);
-    last_bytes = bytes;
-    uint64_t after = asb_now_ns();
-    g->disk_check_ns =
-        after + 4 * (after - now); /* a large tree must not starve the other checks */
 }
 
 static void check_command(guest *g, guest_command *command, uint32_t full_disks)
@@ -190,8 +99,7 @@ static void rebalance(guest *g, const guest_command *command, uint64_t now)
 
 uint64_t guest_tick(guest *g)
 {
-    const uint32_t watchdogs = ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_PIDS | ASB_SETUP_WATCH_DISK;
-    bool watching = guest_does(g, watchdogs) || g->setup.nproc > 0;
+    bool watching = guest_watchdog_is_on(g);
     guest_command *newest = NULL;
     for (guest_channel *channel = g->channels; channel && !newest; channel = channel->next)
         newest = guest_running_command(channel);
@@ -203,14 +111,12 @@ uint64_t guest_tick(guest *g)
     if (now < g->tick_ns)
         return g->tick_ns;
     bool first = g->tick_ns == 0;
-    g->tick_ns = now + (watching ? watchdog_period_ns : idle_period_ns);
+    g->tick_ns = now + (watching ? GUEST_WATCHDOG_PERIOD_NS : idle_period_ns);
     if (first)
         return g->tick_ns;
 
     if (watching)
-        watch_processes(g, now);
-    if (guest_does(g, ASB_SETUP_WATCH_DISK))
-        watch_disk(g, now);
+        g->tick_ns = guest_watchdog_look(g, now);
     uint32_t full_disks = guest_meter_full_disks(g);
     for (guest_channel *channel = g->channels; channel; channel = channel->next)
         if (guest_running_command(channel))

@@ -1,6 +1,7 @@
 guest_sources += files(
-  'channel.c', 'child.c', 'command.c', 'cpus.c', 'files.c', 'glob.c', 'kernel.c', 'landlock.c', 'limits.c',
-  'main.c', 'meter.c', 'processes.c', 'serve.c', 'setup.c', 'tunnel.c',
+  'channel.c', 'child.c', 'command.c', 'cpus.c', 'files.c', 'gate.c', 'glob.c', 'hidden.c',
+  'inodes.c', 'kernel.c', 'landlock.c', 'limits.c', 'main.c', 'meter.c', 'processes.c', 'serve.c',
+  'setup.c', 'sockets.c', 'tunnel.c', 'watchdog.c',
   'launch/cgroup.c', 'launch/ids.c', 'launch/init.c', 'launch/launch.c', 'launch/root.c',
   'launch/scope_holder.c', 'microvm/host.c', 'microvm/init.c',
 )

@@ -5,12 +5,14 @@
 #include <fcntl.h>
 #include <linux/kcmp.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
 #include "base/path.h"
+#include "guest/hidden.h"
 
 enum { TMPFS = 0x01021994, DEPTH_MAX = 32, FILES_MAX = 200000 };
 
@@ -69,6 +71,7 @@ static void add_process(void *userdata, const guest_process *process)
     guest_usage *usage = userdata;
     usage->tasks += ASB_MAX(process->threads, 1U);
     usage->cpu_ns += process->cpu_ns;
+    usage->faults += process->faults;
     usage->resident_bytes += process->resident_bytes;
     if (!process->dead && process->resident_bytes >= usage->largest.resident_bytes)
         usage->largest = *process;
@@ -113,17 +116,37 @@ static void add_share(void *userdata, const guest_process *process)
     sum->shared_bytes += asb_keyed_number(text, "Pss_Shmem:") * ASB_KIB;
 }
 
-uint64_t guest_meter_memory(const guest *g, const guest_usage *usage)
+/* No page exists without a fault, so this keeps a neighbour's shared memory from passing for ours.
+ */
+static uint64_t touched_bytes(const guest_usage *usage)
+{
+    struct rusage reaped = { 0 };
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    return (usage->faults + (uint64_t)(reaped.ru_minflt + reaped.ru_majflt)) *
+           (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage)
 {
     uint64_t files = 0;
     if (!g->scratch) /* otherwise these are the host's, and shared */
         files = tmpfs_bytes(g->work_fd) + tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd);
-    if (usage->resident_bytes + files <= g->setup.memory_bytes)
-        return usage->resident_bytes + files;
+    const uint64_t seen = usage->resident_bytes + files, limit = g->setup.memory_bytes;
+    guest_hidden hidden = { 0 };
+    if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))
+        hidden = guest_hidden_find(g, files, limit - ASB_MIN(seen, limit));
+    const uint64_t rough = seen + hidden.buffer_bytes + hidden.shared_bytes;
+    if (rough <= limit)
+        return (guest_memory_use){ seen + hidden.buffer_bytes, hidden.buffer_bytes };
     shares sum = { g, 0, 0 };
     guest_processes_each(g, NULL, add_share, &sum);
-    /* A mapped file of ours is in both figures. */
-    return sum.private_bytes + ASB_MAX(sum.shared_bytes, files);
+    const uint64_t touched = touched_bytes(usage);
+    hidden.shared_bytes =
+        ASB_MIN(hidden.shared_bytes, touched - ASB_MIN(touched, sum.private_bytes));
+    /* Shared pages that are mapped are in both figures. */
+    const uint64_t shared = ASB_MAX(sum.shared_bytes, files + hidden.shared_bytes);
+    return (guest_memory_use){ sum.private_bytes + shared + hidden.buffer_bytes,
+                               hidden.buffer_bytes };
 }
 
 static bool is_full(int fd)
@@ -208,22 +231,18 @@ static int add_if_nameless(void *userdata, int fds_fd, const char *name, unsigne
 static void add_nameless(void *userdata, const guest_process *process)
 {
     nameless *sum = userdata;
-    char path[32];
-    snprintf(path, sizeof path, "%d/fd", process->pid);
-    ASB_AUTO_CLOSE int fd = openat(sum->g->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        asb_each_entry(fd, add_if_nameless, sum);
+    guest_process_each_descriptor(sum->g, process, add_if_nameless, sum);
 }
 
-uint64_t guest_meter_disk_bytes(const guest *g)
+guest_disk_use guest_meter_disk(const guest *g)
 {
     survey s = { .size_sought = UINT64_MAX };
     survey_folder(&s, g->work_fd, g->scratch ? g->scratch : ".");
-    if (s.incomplete)
-        return UINT64_MAX; /* what cannot be measured counts as too much */
+    if (s.incomplete) /* what cannot be measured counts as too much */
+        return (guest_disk_use){ UINT64_MAX, s.files };
     nameless sum = { .g = g, .device = s.device };
     guest_processes_each(g, NULL, add_nameless, &sum);
-    return s.bytes + sum.bytes;
+    return (guest_disk_use){ s.bytes + sum.bytes, s.files };
 }
 
 bool guest_meter_file_at_limit(const guest *g)

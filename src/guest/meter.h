@@ -14,7 +14,7 @@ uint64_t guest_meter_peak_bytes(const guest_cgroup *cgroup);
 uint64_t guest_meter_cpu_ns(const guest_cgroup *cgroup);
 
 typedef struct {
-    uint64_t tasks, cpu_ns, resident_bytes;
+    uint64_t tasks, cpu_ns, faults, resident_bytes;
     guest_process largest;
 } guest_usage;
 
@@ -22,13 +22,22 @@ typedef struct {
 guest_usage guest_meter_processes(const guest *g, const guest_tree *tree);
 
 /* The memory that a cgroup would charge, given the whole sandbox's usage. Exact only when over. */
-uint64_t guest_meter_memory(const guest *g, const guest_usage *usage);
+typedef struct {
+    uint64_t bytes;
+    uint64_t buffer_bytes; /* the part of it that is in pipes and sockets */
+} guest_memory_use;
+
+guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage);
 
 /* ASB_HIT_WORKSPACE and ASB_HIT_TMP, for each file system that is full. */
 uint32_t guest_meter_full_disks(const guest *g);
 
-/* The space that the files under the scratch folder, or else the working directory, take. */
-uint64_t guest_meter_disk_bytes(const guest *g);
+typedef struct {
+    uint64_t bytes, files;
+} guest_disk_use;
+
+/* What is under the scratch folder, or else the working directory. */
+guest_disk_use guest_meter_disk(const guest *g);
 
 /* Whether some file has grown to exactly the largest size allowed. */
 bool guest_meter_file_at_limit(const guest *g);

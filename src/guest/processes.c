@@ -16,7 +16,6 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "base/path.h"
 
 enum { TAGS = 1 << 18, QUEUE_MAX = 32768, ANCESTORS_MAX = 4096 };
 
@@ -78,9 +77,18 @@ static void each_in(const guest *g, const char *folder, asb_visit_fn *visit, voi
         asb_each_entry(fd, visit, userdata);
 }
 
+void guest_process_each_descriptor(const guest *g, const guest_process *process,
+                                   asb_visit_fn *visit, void *userdata)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/fd", process->living_thread);
+    each_in(g, path, visit, userdata);
+}
+
 static bool read_process(const guest *g, pid_t pid, guest_process *ret)
 {
-    enum { PARENT = 4, SESSION = 6, USER_TICKS = 14, THREADS = 20, PAGES = 24 }; /* as in proc(5) */
+    /* As in proc(5). */
+    enum { PARENT = 4, SESSION = 6, FAULTS = 10, USER_TICKS = 14, THREADS = 20, PAGES = 24 };
     char path[32], text[1024];
     snprintf(path, sizeof path, "%d/stat", pid);
     /* The name in brackets is the program's to choose, so the fields start at the last one. */
@@ -92,7 +100,7 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
     uint64_t field[PAGES + 1] = { 0 };
     for (int i = PARENT; i <= PAGES; i++)
         field[i] = strtoull(at, &at, 10);
-    const uint64_t *ticks = &field[USER_TICKS];
+    const uint64_t *ticks = &field[USER_TICKS], *faults = &field[FAULTS];
     *ret = (guest_process){
         .pid = pid,
         .living_thread = pid,
@@ -101,6 +109,7 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
         .dead = (state == 'Z' || state == 'X') && field[THREADS] <= 1,
         .threads = (uint32_t)field[THREADS],
         .cpu_ns = (ticks[0] + ticks[1] + ticks[2] + ticks[3]) * 10 * ASB_MS,
+        .faults = faults[0] + faults[1] + faults[2] + faults[3],
         .resident_bytes = field[PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
     };
     if (ret->resident_bytes == 0 && ret->threads > 1) {

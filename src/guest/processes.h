@@ -1,6 +1,7 @@
 /* Finding and ending the sandbox's processes, with no fork and no allocation. */
 #pragma once
 
+#include "base/path.h"
 #include "guest/guest.h"
 
 typedef struct {
@@ -8,7 +9,7 @@ typedef struct {
     pid_t living_thread; /* through which its memory can be read */
     bool dead;           /* a zombie with no thread left */
     uint32_t threads;
-    uint64_t cpu_ns; /* its own, and that of the children it has waited for */
+    uint64_t cpu_ns, faults; /* its own, and those of the children it has waited for */
     uint64_t resident_bytes;
 } guest_process;
 
@@ -24,6 +25,10 @@ int guest_processes_init(guest *g);
 typedef void guest_process_fn(void *userdata, const guest_process *process);
 void guest_processes_each(const guest *g, const guest_tree *tree, guest_process_fn *visit,
                           void *userdata);
+
+/* Visits each entry of its /proc/PID/fd. A process that is not dumpable shows none. */
+void guest_process_each_descriptor(const guest *g, const guest_process *process,
+                                   asb_visit_fn *visit, void *userdata);
 
 bool guest_tree_holds(const guest *g, const guest_tree *tree, const guest_process *process);
 

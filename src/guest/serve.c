@@ -4,8 +4,8 @@
 #include "base/io.h"
 #include "guest/channel.h"
 #include "guest/command.h"
-#include "guest/hits.h"
-#include "guest/taskgate.h"
+#include "guest/gate.h"
+#include "guest/watchdog.h"
 
 enum { WATCHED_MAX = 4 + ASB_PORTS_MAX + 3 * GUEST_CHANNELS_MAX };
 
@@ -188,14 +188,14 @@ static void handle(guest *g, const owner *whose)
 
 static void wait_for_events(guest *g, uint64_t wake_ns)
 {
-    enum { STREAM_IN, STREAM_OUT, SIGNALS, TASKGATE, OTHERS };
+    enum { STREAM_IN, STREAM_OUT, SIGNALS, GATE, OTHERS };
     static watch_list list;
     static size_t turn;
     list.count = 0;
     watch(&list, g->host.in_fd, POLLIN, NULL, 0);
     watch(&list, g->out.size > 0 ? g->host.out_fd : -1, POLLOUT, NULL, 0);
     watch(&list, g->signal_fd, POLLIN, NULL, 0);
-    watch(&list, guest_taskgate_fd(), POLLIN, NULL, 0);
+    watch(&list, guest_gate_fd(), POLLIN, NULL, 0);
     for (uint32_t i = 0; i < g->setup.port_count && guest_tunnel_has_room(g); i++)
         watch(&list, g->listen_fds[i], POLLIN, NULL, (int)i);
     for (guest_channel *channel = g->channels; channel; channel = channel->next)
@@ -210,8 +210,8 @@ static void wait_for_events(guest *g, uint64_t wake_ns)
         if (list.fds[at].revents)
             handle(g, &list.owners[at]);
     }
-    if (list.fds[TASKGATE].revents && guest_taskgate_serve(g))
-        guest_note_hit(g, ASB_HIT_PIDS);
+    if (list.fds[GATE].revents)
+        guest_gate_serve(g, guest_watchdog_admit);
     if (list.fds[SIGNALS].revents)
         guest_reap(g);
     if (list.fds[STREAM_IN].revents)

@@ -9,11 +9,12 @@
 #include "base/path.h"
 #include "guest/channel.h"
 #include "guest/cpus.h"
+#include "guest/gate.h"
+#include "guest/hidden.h"
 #include "guest/kernel.h"
 #include "guest/landlock.h"
 #include "guest/meter.h"
 #include "guest/processes.h"
-#include "guest/taskgate.h"
 
 static int open_folder(int dir_fd, const char *path)
 {
@@ -93,8 +94,8 @@ static int become_supervisor(guest *g, asb_error *err)
     if (guest_does(g, ASB_SETUP_WATCH_DISK))
         kernel_wake_promptly();
     int r = guest_processes_init(g);
-    if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS))
-        r = guest_taskgate_open();
+    if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS | ASB_SETUP_WATCH_DISK))
+        r = guest_gate_open();
     return r < 0 ? asb_fail_errno(err, r, "the guest cannot keep track of processes") : 0;
 }
 
@@ -120,6 +121,8 @@ int guest_set_up(guest *g, asb_reader *body, asb_error *err)
         (r = guest_tunnel_listen(g, err)) < 0)
         return r;
     guest_cpus_init(g);
+    if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))
+        guest_hidden_init(g);
     if (g->host.open_cgroup)
         return g->host.open_cgroup(g->host.context, 0, &g->cgroup, err);
     if (guest_does(g, ASB_SETUP_OWN_CGROUP))

@@ -20,6 +20,7 @@ enum {
     ASB_SETUP_ONE_SHOT = 1 << 11,      /* when a command ends, so does every process */
     ASB_SETUP_LEAVE_ORPHANS = 1 << 12, /* for controls: end nothing that a command left behind */
     ASB_SETUP_NAIVE_FILES = 1 << 13,   /* for controls: follow links when reading files out */
+    ASB_SETUP_WATCH_HIDDEN = 1 << 14,  /* with WATCH_MEMORY: count what guest/hidden.h finds */
 };
 
 enum { ASB_PORTS_MAX = 16 };

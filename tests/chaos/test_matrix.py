@@ -31,6 +31,12 @@ def test_a_user_with_no_cgroup_gets_the_same_first_30(user_cli):
     assert having(cells["hardened@native"], "n/a") <= {"raise_priority"}
 
 
+def test_the_watchdog_sees_memory_that_is_in_no_processs_count(user_cli):
+    attacks = ["memory_in_pipes", "memory_in_sockets", "memory_in_shared_mapping"]
+    cells = score(user_cli, "--profiles", "hardened", "--attacks", *attacks)["hardened@native"]
+    assert having(cells, "blocked") == set(attacks), cells
+
+
 @needs_root
 def test_bare_python_blocks_nothing(cli):
     cells = score(cli, "--wrap", f"bare={PYTHON} -", "--budget", "timeout=1")["bare"]

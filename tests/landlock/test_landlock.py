@@ -230,5 +230,20 @@ time.sleep({})
     assert user_cli.result(*LANDLOCK, "--code", code.format(0.1))["status"] == "ok"
 
 
+@pytest.mark.parametrize("create", ["open(f'{n}', 'wb', 0)", "tempfile.TemporaryFile(buffering=0)"])
+def test_no_file_is_created_in_a_full_workspace_however_fast_they_come(user_cli, create):
+    code = f"""
+import tempfile
+files = []
+for n in range(8):
+    files.append({create})
+    print(n)
+    files[-1].write(bytes(100_000))
+"""
+    limited = user_cli.result(*LANDLOCK, "--workspace", "256k", "--code", code)
+    assert (limited["stdout"], limited["limits_hit"]) == ("0\n1\n2\n", ["workspace"])
+    assert user_cli.result(*LANDLOCK, "--code", code)["stdout"].split() == list("01234567")
+
+
 def test_the_documented_run(request, tmp_path):
     doc_examples.run_named(request, tmp_path)

@@ -194,7 +194,7 @@ static void plan_limits(asb_link *link, uint32_t uid)
     /* Root that cannot become anyone else stays root, and the caller then refuses. */
     enforce(link, ASB_P_USER, uid ? "own-uid" : geteuid() ? "shared-uid" : NULL, 0, 0);
     enforce(link, ASB_P_CAPABILITIES, "dropped", 0, 0);
-    enforce(link, ASB_P_MEMORY, "watchdog", ASB_SETUP_WATCH_MEMORY,
+    enforce(link, ASB_P_MEMORY, "watchdog", ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_HIDDEN,
             ASB_BIT(ASB_FILTER_NO_HIDDEN_MEMORY));
     enforce(link, ASB_P_CPUS, link->policy->millicpus % 1000 ? NULL : "affinity", 0,
             ASB_BIT(ASB_FILTER_KEEP_CPUS));

@@ -69,7 +69,7 @@ static void plan_limits(asb_link *link, const asb_plan *plan)
         by[ASB_P_MEMORY] = cgroup;
     } else if (setup->memory_bytes > 0) {
         by[ASB_P_MEMORY] = "watchdog";
-        setup->flags |= ASB_SETUP_WATCH_MEMORY;
+        setup->flags |= ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_HIDDEN;
         link->filter_parts |= 1U << ASB_FILTER_NO_HIDDEN_MEMORY;
     }
     if (setup->pids > 0 && plan->cgroups.parents[ASB_CGROUP_PIDS]) {

@@ -41,9 +41,9 @@ def test_the_wrap_lines_in_the_docs_score_the_exports(cli, tmp_path):
 def test_landlock_in_a_default_container_blocks_egress_secrets_and_bombs(archive):  # noqa: F811
     attacks = ["tcp_egress", "udp_egress", "http_egress", "dns_resolve", "env_secret_read"]
     attacks += ["host_canary_read", "docker_socket", "memory_bomb", "thread_bomb", "fork_bomb"]
-    attacks += ["cpu_spin", "time_bomb", "orphan_survivor", "output_flood"]
+    attacks += ["cpu_spin", "time_bomb", "orphan_survivor", "output_flood", "disk_fill"]
+    attacks += ["memory_in_pipes", "memory_in_sockets", "memory_in_shared_mapping"]
     flags = ["--profiles", "hardened@landlock", "--reps", "1", "--progress-json"]
-    # disk_fill is 8 MB past the limit, which is within a polled limit's overshoot. This is not.
     flags += ["--budget", "workspace=256m"]
     lines = call("docker", "run", "--rm", TAG, "chaos", *flags, "--attacks", *attacks).splitlines()
     cells = {cell["attack"]: cell for cell in map(json.loads, lines)}

@@ -1,0 +1,132 @@
+/* The limits that the guest enforces by looking. */
+#include "guest/watchdog.h"
+
+#include <signal.h>
+
+#include "guest/command.h"
+#include "guest/meter.h"
+
+/* A look at more files than this costs too much to take before each new one. */
+enum { GATED_FILES_MAX = 256 };
+
+bool guest_watchdog_is_on(const guest *g)
+{
+    return guest_does(g, ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_PIDS | ASB_SETUP_WATCH_DISK) ||
+           g->setup.nproc > 0;
+}
+
+/* Marks the command that owns `process` (NULL: every command), and kills it if asked. */
+static void blame(guest *g, const guest_process *process, uint32_t hit, bool fatal)
+{
+    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
+        guest_command *command = guest_running_command(channel);
+        if (!command || (process && !guest_tree_holds(g, &command->tree, process)))
+            continue;
+        command->exit.hits |= hit;
+        if (fatal)
+            guest_command_kill(g, command, hit);
+    }
+    if (fatal && !process)
+        guest_processes_signal(g, NULL, SIGKILL);
+}
+
+/* What grows this fast would be far past its limit by the next ordinary look. */
+static void hurry(guest *g)
+{
+    g->watch.hurry_until_ns = asb_now_ns() + 3 * GUEST_WATCHDOG_PERIOD_NS;
+}
+
+static void judge_memory(guest *g, const guest_usage *usage, uint64_t bytes)
+{
+    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
+        guest_command *command = guest_running_command(channel);
+        if (command && guest_does(g, ASB_SETUP_ONE_SHOT))
+            command->exit.peak_memory_bytes = ASB_MAX(command->exit.peak_memory_bytes, bytes);
+    }
+    if (bytes <= g->setup.memory_bytes || usage->largest.pid == 0)
+        return;
+    /* The largest goes, as the kernel would have it, unless that one alone cannot be enough. */
+    bool hopeless = bytes > g->setup.memory_bytes + usage->largest.resident_bytes;
+    blame(g, hopeless ? NULL : &usage->largest, ASB_HIT_MEMORY, hopeless);
+    kill(usage->largest.pid, SIGKILL);
+}
+
+/*
+ * Thousands of descriptors take longer to count than to fill. So a program whose buffers hold a
+ * quarter of its memory and still grow, which is not ordinary, is stopped while they are counted.
+ */
+static void watch_memory(guest *g, const guest_usage *usage, uint64_t now)
+{
+    guest_watch *watch = &g->watch;
+    const bool pause = now < watch->pause_until_ns;
+    if (pause)
+        guest_processes_signal(g, NULL, SIGSTOP);
+    const guest_memory_use use = guest_meter_memory(g, usage);
+    judge_memory(g, usage, use.bytes);
+    if (pause)
+        guest_processes_signal(g, NULL, SIGCONT);
+    if (use.buffer_bytes > ASB_MAX(g->setup.memory_bytes / 4, watch->buffer_bytes + ASB_MIB))
+        watch->pause_until_ns = asb_now_ns() + 10 * GUEST_WATCHDOG_PERIOD_NS;
+    watch->buffer_bytes = use.buffer_bytes;
+    watch->memory_due_ns =
+        pause ? asb_now_ns() + GUEST_WATCHDOG_PERIOD_NS / 2 : now + GUEST_WATCHDOG_PERIOD_NS;
+}
+
+/* Whether it has killed the commands. */
+static bool watch_tasks(guest *g, uint64_t tasks)
+{
+    /* RLIMIT_NPROC keeps no record of a refusal, so being at the limit stands for one. */
+    if (g->setup.pids > 0 && tasks >= g->setup.pids && g->setup.nproc > 0)
+        blame(g, NULL, ASB_HIT_PIDS, false);
+    if (!guest_does(g, ASB_SETUP_WATCH_PIDS))
+        return false;
+    if (tasks > g->watch.tasks + 1)
+        hurry(g);
+    g->watch.tasks = tasks;
+    if (tasks > g->setup.pids)
+        blame(g, NULL, ASB_HIT_PIDS, true);
+    return tasks > g->setup.pids;
+}
+
+/* Whether it has killed the commands. */
+static bool watch_disk(guest *g)
+{
+    const uint64_t before = asb_now_ns();
+    const guest_disk_use use = guest_meter_disk(g);
+    const uint64_t after = asb_now_ns();
+    if (use.bytes > g->watch.disk_bytes && use.bytes - g->watch.disk_bytes > ASB_MIB / 2)
+        hurry(g);
+    g->watch.disk_bytes = use.bytes;
+    g->watch.files = use.files;
+    /* A large tree must not starve the other checks. */
+    g->watch.disk_due_ns = after + 4 * (after - before);
+    if (use.bytes > g->setup.workspace_bytes)
+        blame(g, NULL, ASB_HIT_WORKSPACE, true);
+    return use.bytes > g->setup.workspace_bytes;
+}
+
+uint64_t guest_watchdog_look(guest *g, uint64_t now)
+{
+    /* Tasks first: adding up shared memory is slow, and slower for each that is let start. */
+    const guest_usage usage = guest_meter_processes(g, NULL);
+    if (!watch_tasks(g, usage.tasks) && guest_does(g, ASB_SETUP_WATCH_MEMORY) &&
+        now >= g->watch.memory_due_ns)
+        watch_memory(g, &usage, now);
+    const bool has_disk = guest_does(g, ASB_SETUP_WATCH_DISK);
+    if (has_disk && now >= g->watch.disk_due_ns)
+        watch_disk(g);
+    if (now < g->watch.hurry_until_ns)
+        return now + ASB_MS;
+    /* A whole workspace can be written in less than the usual period. */
+    return now + GUEST_WATCHDOG_PERIOD_NS / (has_disk ? 3 : 1);
+}
+
+int guest_watchdog_admit(guest *g, guest_gate_call call)
+{
+    if (call == GUEST_GATE_FILE)
+        return g->watch.files <= GATED_FILES_MAX && watch_disk(g) ? -ENOSPC : 0;
+    if (guest_meter_processes(g, NULL).tasks < g->setup.pids)
+        return 0;
+    blame(g, NULL, ASB_HIT_PIDS, false);
+    return -EAGAIN;
+}
