@@ -13,24 +13,13 @@ from collections import Counter
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from harness import BINARY, figure
+from harness import BINARY, descendants, figure, kibibytes
 
 
 class Run(NamedTuple):
     jobs_a_second: float
     memory_mib: float
     descriptors: int
-
-
-def kib(path: str, key: str) -> int:
-    lines = Path(path).read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(key))
-
-
-def descendants(pid: int) -> list[int]:
-    listings = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(word) for listing in listings for word in listing.read_text().split()]
-    return children + [below for child in children for below in descendants(child)]
 
 
 def feed(pipe: IO[str], count: int) -> None:
@@ -49,8 +38,10 @@ def run(count: int) -> Run:
             if result["stdout"] != f"{result['id'] * 2}\n":
                 raise RuntimeError(f"a wrong result: {result}")
         # Its input is still open, so the batch is there to be measured.
-        memory = kib(f"/proc/{batch.pid}/status", "VmHWM:")
-        memory += sum(kib(f"/proc/{pid}/smaps_rollup", "Pss:") for pid in descendants(batch.pid))
+        memory = kibibytes(f"/proc/{batch.pid}/status", "VmHWM")
+        memory += sum(
+            kibibytes(f"/proc/{pid}/smaps_rollup", "Pss") for pid in descendants(batch.pid)
+        )
         descriptors = len(os.listdir(f"/proc/{batch.pid}/fd"))
     if batch.returncode != 0:
         raise RuntimeError(f"batch exited with {batch.returncode}")

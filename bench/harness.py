@@ -4,6 +4,8 @@ A figure means something only beside a peer measured in the same run, so targets
 shuffled order and are reported as ratios.
 """
 
+import contextlib
+import glob
 import importlib.util
 import os
 import platform
@@ -47,6 +49,16 @@ def kibibytes(path: str, *keys: str) -> int:
     """The sum of these lines of a file such as /proc/meminfo."""
     lines = (line.split() for line in Path(path).read_text().splitlines())
     return sum(int(words[1]) for words in lines if words[0].rstrip(":") in keys)
+
+
+def descendants(pid: int) -> list[int]:
+    """Every process below this one, each before its own children. Any may end meanwhile."""
+    found = []
+    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
+        with contextlib.suppress(OSError):
+            for child in map(int, Path(listing).read_text().split()):
+                found += [child, *descendants(child)]
+    return found
 
 
 def interleave(

@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from _service import Client, Service, serving
-from harness import BINARY, figure
+from harness import BINARY, descendants, figure
 
 CLIENTS = 64
 
@@ -108,14 +108,6 @@ def keep_calling(service: Service, seed: int, deadline: float) -> Counter[str]:
     return counts
 
 
-def descendants(pid: int) -> list[int]:
-    children = []
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            children += [int(word) for word in path.read_text().split()]
-    return children + [below for child in children for below in descendants(child)]
-
-
 def holdings(service: Service) -> dict[str, int]:
     return {
         "processes": len(descendants(service.pid)),
@@ -148,10 +140,10 @@ def check_nothing_is_left(service: Service, before: dict[str, int]) -> None:
 
 
 def main() -> None:
-    deadline = time.monotonic() + float(os.environ.get("ASB_SOAK_SECONDS", 120))
     session = f"soak-{os.getpid()}"
     with serving("--queue", "32", "--session", session) as service:
         before, memory = holdings_at_rest(service), [resident_mib(service)]
+        deadline = time.monotonic() + float(os.environ.get("ASB_SOAK_SECONDS", 120))
         with ThreadPoolExecutor(CLIENTS) as pool:
             clients = [pool.submit(keep_calling, service, n, deadline) for n in range(CLIENTS)]
             while not all(client.done() for client in clients):

@@ -6,9 +6,18 @@ bubblewrap gets the same system folders and namespaces, but sets no limit and no
 import json
 import os
 import subprocess
-from pathlib import Path
 
-from harness import BINARY, PYTHON, command, compare, figure, interleave, ratio
+from harness import (
+    BINARY,
+    PYTHON,
+    command,
+    compare,
+    descendants,
+    figure,
+    interleave,
+    kibibytes,
+    ratio,
+)
 
 ROUNDS = 300
 
@@ -24,23 +33,12 @@ def bwrap(*argv: str) -> list[str]:
     return [*line, *scratch, "--chdir", "/work", *argv]
 
 
-def kib(pid: int, file: str, key: str) -> int:
-    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
-
-
-def family(pid: int) -> list[int]:
-    """A process and its descendants, parents first."""
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for path in lists for child in path.read_text().split()]
-    return [pid, *(member for child in children for member in family(child))]
-
-
 def helpers_mib(argv: list[str]) -> list[float]:
     """The peak resident size of each process around a waiting shell, outermost first."""
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout and process.stdout.readline() == b"up\n"
-        return [kib(pid, "status", "VmHWM") / 1024 for pid in family(process.pid)[:-1]]
+        helpers = [process.pid, *descendants(process.pid)[:-1]]
+        return [kibibytes(f"/proc/{pid}/status", "VmHWM") / 1024 for pid in helpers]
 
 
 def main() -> None:
