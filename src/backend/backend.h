@@ -20,6 +20,8 @@ typedef struct {
     bool one_shot;
     int cancel_fd; /* readable when a slow open should give up; or -1 */
     void *context; /* from whoever chose the back end, such as a warm template */
+    const asb_root
+        *fixed_root; /* an earlier plan whose fixed nodes are to be used again, or NULL */
 
     int stream_fd;     /* one end of a socket pair; the caller closes it after close() */
     asb_buf preamble;  /* frames that go before HELLO */
@@ -114,6 +116,13 @@ int asb_link_spawn_guest(asb_link *link, const char *mode, asb_error *err);
 /* The same, with up to 8 more descriptors, which it gets as 3, 4 and so on. */
 int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra_fds,
                               size_t extra_count, asb_error *err);
+
+/*
+ * For one who spawns it often: a copy in memory to do that from. It is negative where there is an
+ * installed one or none could be made, and may be passed on all the same.
+ */
+int asb_launcher_image(void);
+int asb_link_spawn_guest_from(asb_link *link, int image_fd, const char *mode, asb_error *err);
 
 /* Where this build's launcher is looked for; `index` counts from 0. False past the last. */
 bool asb_launcher_path(size_t index, char ret_path[PATH_MAX]);

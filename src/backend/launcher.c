@@ -51,8 +51,20 @@ static bool find_installed(char ret_path[PATH_MAX])
     return false;
 }
 
-int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra_fds,
-                              size_t extra_count, asb_error *err)
+static int make_image(void)
+{
+    const asb_embedded *guest = asb_embedded_find("guest");
+    return asb_memfd("agent-sandbox-guest", guest->data, guest->size);
+}
+
+int asb_launcher_image(void)
+{
+    char path[PATH_MAX];
+    return find_installed(path) ? -EEXIST : make_image();
+}
+
+static int spawn_guest(asb_link *link, int image_fd, const char *mode, const int *extra_fds,
+                       size_t extra_count, asb_error *err)
 {
     const char *const argv[] = { "agent-sandbox-guest", mode, NULL }, *const no_variables[] = {
         NULL
@@ -62,11 +74,11 @@ int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra
     for (size_t i = 0; i < extra_count && i < EXTRA_FDS_MAX; i++)
         fds[count++] = extra_fds[i];
     char path[PATH_MAX];
-    ASB_AUTO_CLOSE int image_fd = -1;
+    ASB_AUTO_CLOSE int made_fd = -1;
     int r = 0;
-    if (!find_installed(path)) {
-        const asb_embedded *guest = asb_embedded_find("guest");
-        r = image_fd = asb_memfd("agent-sandbox-guest", guest->data, guest->size);
+    if (image_fd >= 0 || !find_installed(path)) {
+        if (image_fd < 0)
+            r = image_fd = made_fd = make_image();
         snprintf(path, sizeof path, "/proc/self/fd/%zu", count);
         fds[count++] = image_fd;
     }
@@ -77,6 +89,17 @@ int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra
         return asb_refuse(err, r, "install it with `sudo agent-sandbox doctor --fix`",
                           "cannot execute the launcher from memory: %s", strerror(-r));
     return r < 0 ? asb_fail_errno(err, r, "cannot start the launcher") : 0;
+}
+
+int asb_link_spawn_guest_from(asb_link *link, int image_fd, const char *mode, asb_error *err)
+{
+    return spawn_guest(link, image_fd, mode, NULL, 0, err);
+}
+
+int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra_fds,
+                              size_t extra_count, asb_error *err)
+{
+    return spawn_guest(link, -1, mode, extra_fds, extra_count, err);
 }
 
 int asb_link_spawn_guest(asb_link *link, const char *mode, asb_error *err)

@@ -9,7 +9,7 @@
 
 #define OWN_PROGRAMS "/.sandbox/bin"
 
-static void add_devices(asb_root *root, const asb_policy *policy, asb_protections wanted)
+static void add_devices(asb_root *root, asb_protections wanted)
 {
     static const char *const devices[] = { "/dev/null",   "/dev/zero",    "/dev/full",
                                            "/dev/random", "/dev/urandom", "/dev/tty" };
@@ -28,8 +28,13 @@ static void add_devices(asb_root *root, const asb_policy *policy, asb_protection
                          devices[i], 0);
         for (size_t i = 0; i < ASB_COUNT(links); i++)
             asb_root_add(root, ASB_NODE_SYMLINK, 0, links[i][0], links[i][1], 0);
-        asb_root_add(root, ASB_NODE_DEVPTS, 0, "/dev/pts", NULL, 0);
     }
+}
+
+static void add_scratch(asb_root *root, const asb_policy *policy, asb_protections wanted)
+{
+    if (wanted & ASB_BIT(ASB_P_DEV))
+        asb_root_add(root, ASB_NODE_DEVPTS, 0, "/dev/pts", NULL, 0);
     uint32_t flags = ASB_NODE_SHARED | (policy->off & ASB_BIT(ASB_P_TMP) ? 0 : ASB_NODE_NOEXEC);
     uint64_t size_bytes = wanted & ASB_BIT(ASB_P_TMP) ? policy->tmp_bytes : 0;
     asb_root_add(root, ASB_NODE_TMPFS, flags, "/dev/shm", NULL, size_bytes);
@@ -174,23 +179,39 @@ static int add_mounts(asb_root *root, const asb_policy *policy, asb_error *err)
     return 0;
 }
 
+static int add_fixed(const asb_link *link, asb_root *root, asb_error *err)
+{
+    const asb_root *known = link->fixed_root;
+    for (size_t i = 0; known && i < known->fixed; i++) {
+        const asb_node *node = &known->nodes[i];
+        asb_root_add(root, node->kind, node->flags, node->target, node->source, node->size_bytes);
+    }
+    if (known)
+        return 0;
+    const asb_protections wanted = asb_policy_protections(link->policy);
+    int r = asb_root_add_system(root, link->policy, err);
+    add_devices(root, wanted);
+    if (wanted & ASB_BIT(ASB_P_FILESYSTEM))
+        add_cpu_count(root, link->setup.cpus);
+    return r;
+}
+
 int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err)
 {
     const asb_policy *policy = link->policy;
     const asb_protections wanted = asb_policy_protections(policy);
     ASB_AUTO(asb_root_free) asb_root root = { 0 };
-    int r = asb_root_add_system(&root, policy, err);
+    int r = add_fixed(link, &root, err);
     if (r < 0)
         return r;
+    root.fixed = root.count;
     /* The name that its /etc/passwd gives. */
     if (wanted & ASB_BIT(ASB_P_FILESYSTEM) && policy->level == ASB_LEVEL_HARDENED) {
         asb_strv_set_env(&link->setup.env, "USER", "sandbox");
         asb_strv_set_env(&link->setup.env, "LOGNAME", "sandbox");
     }
-    add_devices(&root, policy, wanted);
+    add_scratch(&root, policy, wanted);
     add_proc(&root, wanted);
-    if (wanted & ASB_BIT(ASB_P_FILESYSTEM))
-        add_cpu_count(&root, link->setup.cpus);
     asb_root_add(&root, ASB_NODE_TMPFS, 0, policy->workdir, NULL, link->setup.workspace_bytes);
     if (policy->python)
         r = add_chosen_python(link, &root, err);

@@ -50,6 +50,7 @@ void asb_plan_write(asb_buf *out, const asb_plan *plan)
     asb_put_u32(out, plan->host_uid);
     asb_put_u32(out, plan->host_gid);
     out->failed |= plan->root.failed;
+    asb_put_u32(out, (uint32_t)plan->root.fixed);
     asb_put_u32(out, (uint32_t)plan->root.count);
     for (size_t i = 0; i < plan->root.count; i++) {
         const asb_node *node = &plan->root.nodes[i];
@@ -75,6 +76,7 @@ int asb_plan_read(asb_reader *in, asb_plan *ret)
     plan.gid = asb_get_u32(in);
     plan.host_uid = asb_get_u32(in);
     plan.host_gid = asb_get_u32(in);
+    plan.root.fixed = asb_get_u32(in);
     for (uint32_t count = asb_get_u32(in); count > 0 && !in->failed; count--) {
         uint32_t kind = asb_get_u32(in), flags = asb_get_u32(in);
         const char *target = asb_get_str(in), *source = asb_get_str(in);
@@ -90,7 +92,7 @@ int asb_plan_read(asb_reader *in, asb_plan *ret)
     plan.cgroups.memory_bytes = asb_get_u64(in);
     plan.cgroups.pids = asb_get_u64(in);
     plan.cgroups.millicpus = asb_get_u64(in);
-    if (in->failed || in->left > 0 || plan.root.failed) {
+    if (in->failed || in->left > 0 || plan.root.fixed > plan.root.count || plan.root.failed) {
         asb_plan_free(&plan);
         return -EBADMSG;
     }

@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
     asb_node *nodes;
     size_t count;
+    size_t fixed; /* the first this many are read-only, and hold nothing of one sandbox's own */
     bool failed;
 } asb_root;
 
@@ -65,7 +66,8 @@ void asb_cgroup_plan_free(asb_cgroup_plan *cgroups);
 enum {
     ASB_PLAN_PRIVILEGED = 1 << 0, /* the caller may map any id, and drops its groups */
     ASB_PLAN_WRITABLE_ROOT = 1 << 1,
-    ASB_PLAN_KEEP_CAPS = 1 << 2, /* for controls: commands inherit every capability */
+    ASB_PLAN_KEEP_CAPS = 1 << 2,   /* for controls: commands inherit every capability */
+    ASB_PLAN_SHARED_ROOT = 1 << 3, /* the fixed nodes have been built already */
 };
 
 typedef struct {

@@ -1,6 +1,7 @@
 """A warm start is as confined as a cold one, and a job cannot tell them apart."""
 
 import json
+import operator
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ import pytest
 
 from batch.alike_programs import PROGRAMS
 from batch.feeding import descendants, is_running, lines, run_job, run_jobs, without_measurements
-from helpers import PYTHON, shared, wait_until
+from helpers import PYTHON, needs_root, shared, wait_until
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -106,6 +107,60 @@ def test_jobs_share_no_namespace_and_no_state(cli):
     )
     for result in run_jobs(cli, [{"code": code}] * 6, "--jobs", 3):
         assert (result["status"], result["stdout"]) == ("ok", "False [] [] ['main.py']\n")
+
+
+@pytest.mark.parametrize("who", ["cli", "user_cli"])
+def test_no_job_can_change_the_root_that_jobs_share(request, who):
+    code = """
+import errno, os
+def refusal(change, *args):
+    try:
+        change(*args)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+print({refusal(os.mkdir, folder + '/mark') for folder in ('', '/etc', '/dev', '/.sandbox/bin')})
+print(refusal(os.chmod, '/etc/passwd', 0o666), refusal(os.rename, '/etc/hosts', '/etc/mark'))
+print(os.stat('/').st_dev)
+"""
+    first, second = run_jobs(request.getfixturevalue(who), [{"code": code}] * 2)
+    assert first["stdout"] == second["stdout"]
+    assert first["warm"] and first["stdout"].startswith("{'EROFS'}\nEROFS EROFS\n")
+
+
+def test_a_warm_job_has_the_files_and_mounts_of_a_cold_one(user_cli, user_dir):
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", user_dir / "env"], check=True)
+    (user_dir / "file").touch()
+    code = """
+import os, sys
+print(sys.prefix, open('/etc/passwd').read())
+print([line.split()[4:6] for line in open('/proc/self/mountinfo')])
+for folder, folders, files in os.walk('/'):
+    folders[:] = sorted(set(folders) - {'usr', 'proc'})
+    print(folder, folders, sorted(files))
+"""
+    flags = ["--python", user_dir / "env/bin/python", "--mount", f"{user_dir}/file:/in/a/file"]
+    flags += ["--mount", f"{user_dir}/env/bin:/tmp/b/c"]
+    [(warm, cold)] = warm_and_cold(user_cli, [{"code": code}], *flags)
+    assert "/in/a [] ['file']" in cold["stdout"]
+    assert warm == cold
+
+
+@needs_root
+def test_what_the_host_mounts_later_does_not_reach_the_shared_root(cli):
+    script = f"""
+        mount --make-rshared /
+        coproc {cli.argv[0]} batch - --quiet
+        ask() {{ echo "$1" >&${{COPROC[1]}}; read -r result <&${{COPROC[0]}}; echo "$result"; }}
+        job='{{"code": "print(__import__(\\"os\\").path.ismount(\\"/usr/share/doc\\"))"}}'
+        ask "$job"
+        mount -t tmpfs late /usr/share/doc
+        ask "$job"
+        {cli.argv[0]} run --json -- mountpoint /usr/share/doc
+    """
+    done = subprocess.run(["unshare", "--mount", "bash", "-ec", script], capture_output=True)
+    *warm, control = map(json.loads, re.split(rb"(?<=\}\n)(?=\{)", done.stdout))
+    assert [(result["warm"], result["stdout"]) for result in warm] == [(True, "False\n")] * 2
+    assert control["status"] == "ok"
 
 
 def test_random_state_is_fresh(cli):
@@ -229,18 +284,24 @@ def test_jobs_go_on_cold_when_the_template_is_lost(cli):
     assert "jobs now start cold" in said
 
 
+def settled_template(batch):
+    """Its processes, once it has forked a copy for each CPU. No job may be running."""
+    count = 1 + min(len(os.sched_getaffinity(0)), 16)  # with its launcher
+    ask(batch, {"code": "pass"})
+    return wait_until(lambda: len(pids := descendants(batch.pid)) == count and pids, "the template")
+
+
 def test_many_jobs_leave_no_process_or_descriptor(cli):
     def held():
-        return len(descendants(batch.pid)), [
-            len(os.listdir(f"/proc/{pid}/fd")) for pid in (batch.pid, *descendants(batch.pid))
-        ]
+        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in (batch.pid, *template)]
 
     with cli.popen("batch", "-", "--jobs", 1, **PIPES) as batch:
-        ask(batch, {"code": "pass"})
-        before, template = held(), descendants(batch.pid)
+        template = settled_template(batch)
+        before = held()
         for _ in range(50):
             ask(batch, {"code": "import os, time\nos.fork() or time.sleep(99)"})
-        assert held() == before
+        assert settled_template(batch) == template
+        wait_until(lambda: all(map(operator.le, held(), before)), "their descriptors to close")
     assert not any(map(is_running, template))
 
 
@@ -277,8 +338,7 @@ def test_a_warm_job_has_the_network_that_its_policy_names(cli):
 
 def test_the_template_has_no_privilege(cli):
     with cli.popen("batch", "-", **PIPES) as batch:
-        ask(batch, {"code": "pass"})
-        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in descendants(batch.pid)]
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in settled_template(batch)]
     interpreters = [text for text in statuses if text.startswith("Name:\tpython3")]
     assert interpreters
     for text in interpreters:

@@ -10,6 +10,7 @@
 
 #include "backend/native/cgroup.h"
 #include "backend/native/native.h"
+#include "backend/root.h"
 #include "base/embed.h"
 #include "base/io.h"
 #include "guest/warm/protocol.h"
@@ -19,24 +20,35 @@ enum { START_MS = 300000, END_MS = 5000 };
 struct asb_template {
     asb_backend backend;
     asb_child launcher;
-    int socket_fd, namespace_fd;
+    int socket_fd, namespace_fds[WARM_NS_COUNT], image_fd;
+    asb_root root; /* the jobs share its fixed nodes; empty when each builds its own */
     uint32_t uid;
     asb_buf modules; /* with a comma on both sides of each */
 };
 
+/* The resolver's settings may change while a template lives, and a --rootfs takes a job's rights.
+ */
+static bool may_share_root(const asb_policy *policy)
+{
+    return asb_policy_wants(policy, ASB_P_NETWORK) && !policy->rootfs;
+}
+
 static int open_warm(asb_link *link, asb_error *err)
 {
     const asb_template *template = link->context;
-    int r = asb_link_spawn_guest(link, "warm", err);
+    int r = asb_link_spawn_guest_from(link, template->image_fd, "warm", err);
     if (r < 0)
         return r;
-    const int fds[] = { template->namespace_fd, template->socket_fd };
+    const int fds[] = { template->socket_fd, template->namespace_fds[WARM_USER_NS],
+                        template->namespace_fds[WARM_MOUNT_NS] };
     r = asb_send_fds(link->stream_fd, &(char){ WARM_BE_JOB }, 1, fds, ASB_COUNT(fds));
     if (r < 0)
         return asb_fail_errno(err, r, "cannot reach the launcher");
     asb_buf_add(&link->preamble, &template->uid, sizeof template->uid);
 
-    ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
+    link->fixed_root = template->root.count > 0 ? &template->root : NULL;
+    ASB_AUTO(asb_plan_free)
+    asb_plan plan = { .flags = link->fixed_root ? ASB_PLAN_SHARED_ROOT : 0 };
     if ((r = asb_native_plan(link, &plan, err)) < 0 ||
         (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
         return r;
@@ -60,10 +72,25 @@ static int add_account(asb_plan *plan, const char *home)
     return 0;
 }
 
+static int send_jobs_plan(asb_template *template, asb_link *link, const asb_policy *policy,
+                          asb_error *err)
+{
+    ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
+    asb_link job = { .backend = &asb_backend_native, .policy = policy };
+    asb_link_init(&job);
+    int r = may_share_root(policy) ? asb_root_plan(&job, &plan.root, err) : 0;
+    asb_setup_free(&job.setup);
+    plan.flags = plan.root.count > 0 ? ASB_PLAN_SHARED_ROOT : 0;
+    if (r == 0)
+        r = asb_native_send_plan(link, &plan, err);
+    template->root = ASB_TAKE(plan.root, (asb_root){ 0 });
+    return r;
+}
+
 static int spawn_and_plan(asb_template *template, asb_link *link, asb_error *err)
 {
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
-    int r = asb_link_spawn_guest(link, "warm", err);
+    int r = asb_link_spawn_guest_from(link, template->image_fd, "warm", err);
     if (r < 0)
         return r;
     template->launcher = link->child;
@@ -122,7 +149,8 @@ static int instruct_launcher(asb_template *template, asb_link *link, asb_error *
     int fds[ASB_FDS_MAX];
     if (r < 0 || (r = asb_receive_fds(link->stream_fd, &kind, 1, fds)) < 0)
         return asb_fail_errno(err, r, "cannot reach the template's launcher");
-    template->namespace_fd = r > 0 ? fds[0] : -1; /* without it, the reason comes next */
+    if (r == WARM_NS_COUNT) /* without them, the reason comes next */
+        memcpy(template->namespace_fds, fds, sizeof template->namespace_fds);
     return 0;
 }
 
@@ -136,7 +164,8 @@ static int launch(asb_template *template, const asb_policy *policy, const char *
     asb_link_init(&link);
     int r =
         asb_link_check_settings(&link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
-    if (r == 0 && (r = spawn_and_plan(template, &link, err)) == 0 &&
+    if (r == 0 && (r = send_jobs_plan(template, &link, policy, err)) == 0 &&
+        (r = spawn_and_plan(template, &link, err)) == 0 &&
         (r = add_instructions(&link, preload, err)) == 0)
         r = instruct_launcher(template, &link, err);
     asb_buf_free(&link.preamble);
@@ -171,7 +200,7 @@ static int await_ready(asb_template *template, const char *preload, asb_error *e
     if (started)
         kind = await_report(template, &report);
     const char *text = asb_buf_str(&report), *colon = *text ? ": " : "";
-    if (kind == WARM_READY && template->namespace_fd >= 0) {
+    if (kind == WARM_READY && template->namespace_fds[WARM_USER_NS] >= 0) {
         asb_buf_printf(&template->modules, ",%s,", text);
         return template->modules.failed ? asb_no_memory(err) : 0;
     }
@@ -195,7 +224,11 @@ int asb_template_start(const asb_policy *policy, const char *preload, asb_templa
     if (!template)
         return asb_no_memory(err);
     *template = (asb_template){
-        .backend = asb_backend_native, .launcher.pid_fd = -1, .socket_fd = -1, .namespace_fd = -1
+        .backend = asb_backend_native,
+        .launcher.pid_fd = -1,
+        .socket_fd = -1,
+        .namespace_fds = { -1, -1 },
+        .image_fd = asb_launcher_image(),
     };
     template->backend.open = open_warm;
     int r = launch(template, policy, preload, err);
@@ -216,7 +249,10 @@ void asb_template_free(asb_template *template)
         shutdown(template->socket_fd, SHUT_RDWR);
     asb_child_finish(&template->launcher, END_MS);
     asb_closep(&template->socket_fd);
-    asb_closep(&template->namespace_fd);
+    for (size_t i = 0; i < WARM_NS_COUNT; i++)
+        asb_closep(&template->namespace_fds[i]);
+    asb_closep(&template->image_fd);
+    asb_root_free(&template->root);
     asb_buf_free(&template->modules);
     free(template);
 }

@@ -47,6 +47,12 @@ typedef int launch_source_fn(void *userdata, uint32_t index, asb_error *err);
 int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void *userdata,
                       asb_error *err);
 
+/*
+ * Builds the plan's fixed nodes and leaves them in this mount namespace. In any copy of it, a plan
+ * with ASB_PLAN_SHARED_ROOT starts from those.
+ */
+int launch_share_root(const asb_plan *plan, asb_error *err);
+
 /* A detached copy of a node's source, with its attributes; idmap_fd is a user namespace or -1. */
 int launch_clone_source(const asb_node *node, int idmap_fd);
 

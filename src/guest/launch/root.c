@@ -24,6 +24,9 @@ enum {
     DETACH = 2,
 };
 
+/* Where a shared root waits: a folder that every host has, and that is the source of no mount. */
+static const char shared_place[] = "/dev/pts";
+
 static const uint64_t harmless = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 
 static int set_attributes(int mount_fd, unsigned flags, struct mount_attr attributes)
@@ -47,6 +50,7 @@ static struct mount_attr bind_attributes(const asb_node *node)
     return (struct mount_attr){
         .attr_set = MOUNT_ATTR_NOSUID | (node->flags & ASB_NODE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
                     (node->flags & ASB_NODE_WRITABLE ? 0 : MOUNT_ATTR_RDONLY),
+        .propagation = MS_PRIVATE,
     };
 }
 
@@ -157,6 +161,11 @@ static int enter_parent(place *at, const char *target, const char **ret_name)
     return 0;
 }
 
+static bool is_leaf(const asb_node *node)
+{
+    return node->kind == ASB_NODE_FILE || node->kind == ASB_NODE_SYMLINK;
+}
+
 static int make_leaf(place *at, const asb_node *node)
 {
     const char *name;
@@ -225,7 +234,7 @@ static int new_mount(const asb_node *node)
 /* `given_fd` is the mount when the keeper has made it, and otherwise negative. */
 static int make_node(place *at, const asb_node *node, int given_fd)
 {
-    if (node->kind == ASB_NODE_FILE || node->kind == ASB_NODE_SYMLINK)
+    if (is_leaf(node))
         return make_leaf(at, node);
     int r = node->kind == ASB_NODE_BIND ? bind_system(at, node) : -EEXIST;
     if (r != -EEXIST)
@@ -258,12 +267,13 @@ static int explain(const asb_node *node, int code, asb_error *err)
 }
 
 /* The new root goes on top of the old one, where it hides nothing: paths still start beneath it. */
-static int begin_root(void)
+static int begin_root(bool shared)
 {
     ASB_AUTO_CLOSE int old_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (old_fd < 0 || syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return asb_errno();
-    ASB_AUTO_CLOSE int root_fd = new_tmpfs(0, 0);
+    ASB_AUTO_CLOSE int root_fd =
+        shared ? clone_tree(AT_FDCWD, shared_place, (struct mount_attr){ 0 }) : new_tmpfs(0, 0);
     int r = root_fd < 0 ? root_fd : attach(root_fd, old_fd);
     return r < 0 ? r : ASB_TAKE(root_fd, -1);
 }
@@ -277,15 +287,52 @@ static int switch_root(int root_fd)
     return 0;
 }
 
+static int seal(int root_fd)
+{
+    return set_attributes(root_fd, 0, (struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+}
+
+/* No sandbox can add an entry to a shared root. If one is missing, its own node will say so. */
+static void leave_room(place *at, const asb_node *node)
+{
+    if (is_leaf(node)) {
+        make_leaf(at, node);
+    } else if (node->kind != ASB_NODE_MASK && node->kind != ASB_NODE_READONLY) {
+        int fd = find_or_make(at->root_fd, node->target, node->flags & ASB_NODE_IS_FILE);
+        asb_closep(&fd);
+    }
+}
+
+int launch_share_root(const asb_plan *plan, asb_error *err)
+{
+    umask(0);
+    ASB_AUTO_CLOSE int place_fd = asb_checked(open(shared_place, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    ASB_AUTO_CLOSE int root_fd = place_fd < 0 ? place_fd : new_tmpfs(0, 0);
+    int r = root_fd < 0 ? root_fd : attach(root_fd, place_fd);
+    if (r < 0)
+        return launch_refuse(err, r, "mount a root to share");
+    place at = { .root_fd = root_fd };
+    for (size_t i = 0; i < plan->root.count; i++) {
+        const asb_node *node = &plan->root.nodes[i];
+        if (i >= plan->root.fixed)
+            leave_room(&at, node);
+        else if ((r = make_node(&at, node, -1)) < 0)
+            return explain(node, r, err);
+    }
+    r = seal(root_fd);
+    return r < 0 ? launch_refuse(err, r, "seal the shared root") : 0;
+}
+
 int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void *userdata,
                       asb_error *err)
 {
     umask(0);
-    ASB_AUTO_CLOSE int root_fd = begin_root();
+    const bool shared = plan->flags & ASB_PLAN_SHARED_ROOT;
+    ASB_AUTO_CLOSE int root_fd = begin_root(shared);
     if (root_fd < 0)
         return launch_refuse(err, root_fd, "mount the sandbox's root");
     place at = { .root_fd = root_fd };
-    for (uint32_t i = 0; i < plan->root.count; i++) {
+    for (uint32_t i = shared ? plan->root.fixed : 0; i < plan->root.count; i++) {
         const asb_node *node = &plan->root.nodes[i];
         bool by_keeper = node->flags & ASB_NODE_CALLERS && plan->flags & ASB_PLAN_PRIVILEGED;
         ASB_AUTO_CLOSE int given_fd = by_keeper ? open_source(userdata, i, err) : -1;
@@ -294,12 +341,10 @@ int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void 
         if (by_keeper && given_fd < 0 && !can_retry)
             return given_fd;
         int r = make_node(&at, node, given_fd);
-        if (r < 0)
+        if (r < 0 && !(shared && r == -EEXIST && is_leaf(node)))
             return explain(node, r, err);
     }
-    int r = plan->flags & ASB_PLAN_WRITABLE_ROOT
-                ? 0
-                : set_attributes(root_fd, 0, (struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+    int r = plan->flags & ASB_PLAN_WRITABLE_ROOT ? 0 : seal(root_fd);
     if (r == 0)
         r = switch_root(root_fd);
     return r < 0 ? launch_refuse(err, r, "switch to the sandbox's root") : 0;

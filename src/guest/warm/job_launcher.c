@@ -12,7 +12,7 @@
 
 typedef struct {
     const asb_plan *plan;
-    int namespace_fd, template_fd;
+    int template_fd, namespace_fds[WARM_NS_COUNT];
     uint32_t template_uid;
 } warm_job;
 
@@ -23,7 +23,9 @@ typedef struct {
 static int fork_inside(const warm_job *job, unsigned long namespaces, volatile int *ret_pid)
 {
     uid_t own = geteuid();
-    if (setns(job->namespace_fd, CLONE_NEWUSER) < 0 ||
+    const bool shared = job->plan->flags & ASB_PLAN_SHARED_ROOT;
+    if (setns(job->namespace_fds[WARM_USER_NS], CLONE_NEWUSER) < 0 ||
+        (shared && setns(job->namespace_fds[WARM_MOUNT_NS], CLONE_NEWNS) < 0) ||
         syscall(SYS_setresuid, -1, job->template_uid, -1) < 0)
         return asb_errno();
     int pid = kernel_fork_with(namespaces | CLONE_PARENT);
@@ -34,6 +36,12 @@ static int fork_inside(const warm_job *job, unsigned long namespaces, volatile i
     if (r == 0)
         r = launch_map_ids(job->plan, pid, NULL);
     return r < 0 ? r : pid;
+}
+
+static void close_namespaces(warm_job *job)
+{
+    for (size_t i = 0; i < WARM_NS_COUNT; i++)
+        asb_closep(&job->namespace_fds[i]);
 }
 
 /* A go-between does it, since the keeper must keep the caller's rights for cgroups and mounts. */
@@ -49,14 +57,14 @@ static int fork_init(void *context, const asb_plan *plan, unsigned long namespac
         if (outcome != 0)
             _exit(0);
         /* This is init, with a copy of the memory. */
-        asb_closep(&job->namespace_fd);
+        close_namespaces(job);
         return 0;
     }
     /* NOLINTEND(*vfork,*Vfork) */
     if (go_between < 0)
         return asb_errno();
     waitpid(go_between, NULL, 0);
-    asb_closep(&job->namespace_fd);
+    close_namespaces(job);
     asb_closep(&job->template_fd);
     if (outcome < 0 && init > 0) {
         kill(init, SIGKILL);
@@ -187,11 +195,12 @@ static int spawn_warm(void *context, const guest_child *child, pid_t *ret)
     return r;
 }
 
-int warm_launch_job(int namespace_fd, int template_fd)
+int warm_launch_job(int template_fd, const int *namespace_fds)
 {
     asb_plan plan;
     asb_error error;
-    warm_job job = { &plan, namespace_fd, template_fd };
+    warm_job job = { &plan, template_fd };
+    memcpy(job.namespace_fds, namespace_fds, sizeof job.namespace_fds);
     if (asb_read_exact(STDIN_FILENO, &job.template_uid, sizeof job.template_uid) < 0)
         return 1;
     if (launch_read_plan(STDIN_FILENO, &plan, &error) < 0) {

@@ -5,4 +5,4 @@
 int warm_launch_template(int object_fd);
 
 /* Runs a native sandbox whose command is a fork of the template. */
-int warm_launch_job(int namespace_fd, int template_fd);
+int warm_launch_job(int template_fd, const int *namespace_fds);

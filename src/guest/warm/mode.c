@@ -14,7 +14,7 @@ int guest_warm_main(int argc, char **argv)
     int count = asb_receive_fds(STDIN_FILENO, &role, 1, fds);
     if (count == 1 && role == WARM_BE_TEMPLATE)
         return warm_launch_template(fds[0]);
-    if (count == 2 && role == WARM_BE_JOB)
-        return warm_launch_job(fds[0], fds[1]);
+    if (count == 1 + WARM_NS_COUNT && role == WARM_BE_JOB)
+        return warm_launch_job(fds[0], fds + 1);
     return 1;
 }

@@ -7,6 +7,9 @@
  *           │                 ┊ fork
  *           └─ keeper ── guest ── job        the fork, adopted by the guest
  *
+ * The read-only part of the jobs' root is built once, and each job's namespace gets a copy of its
+ * mounts.
+ *
  * The guest sends the template a few descriptors and nothing else. The fork then waits for the
  * guest's order, confines itself as any command does, and only after that opens the job's script.
  */
@@ -18,18 +21,22 @@
 
 /* The first byte on the stream of a launcher in mode "warm". Descriptors come with it. */
 enum {
-    WARM_BE_TEMPLATE = 'T', /* the shared object. Then: PLAN, the command, the preparation */
-    WARM_BE_JOB = 'J',      /* the template's user namespace and its socket. Then: its uid, PLAN */
+    WARM_BE_TEMPLATE =
+        'T', /* the shared object. Then: a job's PLAN, its own, the command, the preparation */
+    WARM_BE_JOB = 'J', /* the template's socket and the two namespaces. Then: its uid, PLAN */
 };
 
 /* The first byte of each report to the caller. */
 enum {
-    WARM_NAMESPACE = 'N', /* alone, with the template's user namespace; the reports follow */
+    WARM_NAMESPACE = 'N', /* alone, with the two namespaces; the reports follow */
     WARM_STARTED = '.',
     WARM_READY = '+',       /* the loaded modules follow, with commas between */
     WARM_BAD_PRELOAD = '-', /* the reason follows */
     WARM_ENDED = '!',       /* likewise */
 };
+
+/* The template's user namespace, and a mount namespace of that one's with the jobs' shared root. */
+enum { WARM_USER_NS, WARM_MOUNT_NS, WARM_NS_COUNT };
 
 /* Where the template finds its socket and the shared object. */
 enum { WARM_SOCKET_FD = 3, WARM_OBJECT_FD };

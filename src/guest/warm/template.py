@@ -86,11 +86,19 @@ def set_variable(entry: bytes) -> None:
     os.environb[name] = value
 
 
+def reseed(legacy: "Any") -> None:
+    """Give NumPy's global generator a whole new state, which touches fewer pages than seed()."""
+    try:
+        legacy.set_state(("MT19937", memoryview(os.urandom(624 * 4)).cast("I").tolist(), 624))
+    except ValueError:  # a preloaded module has put another kind in its place
+        legacy.seed()
+
+
 def begin() -> bytes:
     """Draw afresh the secrets that modules drew at import. `random` does so by itself."""
     modules = sys.modules
     if "numpy.random" in modules:
-        modules["numpy.random"].seed()
+        reseed(modules["numpy.random"])
     if "torch" in modules:
         modules["torch"].seed()
     if "multiprocessing.process" in modules:

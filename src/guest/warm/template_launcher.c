@@ -19,7 +19,7 @@
 enum { STREAM_FD = STDIN_FILENO, LAST_WORDS_MAX = 300 };
 
 typedef struct {
-    asb_plan plan;
+    asb_plan jobs_plan, plan;
     asb_strv argv, env;
     const char *workdir;
     uint64_t stack_bytes;
@@ -30,8 +30,8 @@ typedef struct {
 
 static int read_command(launcher *l, asb_buf *message, asb_error *err)
 {
-    int r = launch_read_plan(STREAM_FD, &l->plan, err);
-    if (r < 0)
+    int r = launch_read_plan(STREAM_FD, &l->jobs_plan, err);
+    if (r < 0 || (r = launch_read_plan(STREAM_FD, &l->plan, err)) < 0)
         return r;
     r = warm_receive(STREAM_FD, message);
     asb_reader in = { (const uint8_t *)message->data, message->size, r < 0 };
@@ -141,6 +141,17 @@ static int execute(const launcher *l)
     return asb_errno();
 }
 
+/* The first mount namespace lives on through the caller's descriptor, and we move to another. */
+static int leave_root_for_jobs(const launcher *l, asb_error *err)
+{
+    if (!(l->jobs_plan.flags & ASB_PLAN_SHARED_ROOT))
+        return 0;
+    int r = launch_share_root(&l->jobs_plan, err);
+    if (r == 0 && unshare(CLONE_NEWNS) < 0)
+        r = launch_refuse(err, -errno, "create the template's mount namespace");
+    return r;
+}
+
 static int become_template(launcher *l, asb_error *err)
 {
     char mapped;
@@ -151,12 +162,13 @@ static int become_template(launcher *l, asb_error *err)
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     if (sethostname(ASB_HOSTNAME, strlen(ASB_HOSTNAME)) < 0)
         return launch_refuse(err, -errno, "name the template");
-    if ((r = launch_enter_root(&l->plan, give_source, l, err)) < 0)
+    if ((r = leave_root_for_jobs(l, err)) < 0 ||
+        (r = launch_enter_root(&l->plan, give_source, l, err)) < 0)
         return r;
     return asb_fail_errno(err, execute(l), "cannot run '%s'", l->argv.items[0]);
 }
 
-static int start(launcher *l, pid_t *ret_child, int *ret_namespace_fd, asb_error *err)
+static int start(launcher *l, pid_t *ret_child, int ret_fds[WARM_NS_COUNT], asb_error *err)
 {
     if (pipe2(l->mapped, O_CLOEXEC) < 0 || pipe2(l->output, O_CLOEXEC) < 0)
         return asb_fail_errno(err, -errno, "cannot start the template");
@@ -175,9 +187,9 @@ static int start(launcher *l, pid_t *ret_child, int *ret_namespace_fd, asb_error
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", child);
     ASB_AUTO_CLOSE int process_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    *ret_namespace_fd = openat(process_fd, "ns/user", O_RDONLY | O_CLOEXEC);
-    if (*ret_namespace_fd < 0)
-        return asb_fail_errno(err, -errno, "cannot open the template's user namespace");
+    if ((ret_fds[WARM_USER_NS] = openat(process_fd, "ns/user", O_RDONLY | O_CLOEXEC)) < 0 ||
+        (ret_fds[WARM_MOUNT_NS] = openat(process_fd, "ns/mnt", O_RDONLY | O_CLOEXEC)) < 0)
+        return asb_fail_errno(err, -errno, "cannot open the template's namespaces");
     return map_ids(&l->plan, child, process_fd, err);
 }
 
@@ -211,12 +223,13 @@ int warm_launch_template(int object_fd)
     asb_error error;
     ASB_AUTO_BUF asb_buf command = { 0 }, said = { 0 }, report = { 0 };
     pid_t child = 0;
-    int namespace_fd = -1;
+    int namespace_fds[WARM_NS_COUNT];
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
     int r = read_command(&l, &command, &error);
     if (r == 0 && (r = open_sources(&l, &error)) == 0)
-        r = start(&l, &child, &namespace_fd, &error);
-    asb_send_fds(STREAM_FD, &(char){ WARM_NAMESPACE }, 1, &namespace_fd, r == 0);
+        r = start(&l, &child, namespace_fds, &error);
+    asb_send_fds(STREAM_FD, &(char){ WARM_NAMESPACE }, 1, namespace_fds,
+                 r == 0 ? WARM_NS_COUNT : 0);
     if (r < 0)
         asb_buf_add_str(&said, error.message);
     else if (asb_write_all(l.mapped[1], "", 1) == 0)
