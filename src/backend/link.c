@@ -24,6 +24,12 @@ void asb_link_prepend_path(asb_link *link, const char *folder)
     asb_strv_put_env(&link->setup.env, asb_buf_str(&path));
 }
 
+void asb_link_name_user(asb_link *link)
+{
+    asb_strv_set_env(&link->setup.env, "USER", "sandbox");
+    asb_strv_set_env(&link->setup.env, "LOGNAME", "sandbox");
+}
+
 static void set_home(asb_link *link, const char *home, const char *tmp)
 {
     asb_strv *env = &link->setup.env;
@@ -104,7 +110,7 @@ void asb_link_init(asb_link *link)
     setup->nofile = wanted & ASB_BIT(ASB_P_NOFILE) ? policy->nofile : 0;
     setup->fsize_bytes = wanted & ASB_BIT(ASB_P_FSIZE) ? policy->fsize_bytes : 0;
     setup->stack_bytes = policy->stack_bytes;
-    setup->cpus = wanted & ASB_BIT(ASB_P_CPUS) ? (uint32_t)((policy->millicpus + 999) / 1000) : 0;
+    setup->cpus = wanted & ASB_BIT(ASB_P_CPUS) ? asb_policy_whole_cpus(policy) : 0;
     setup->memory_bytes = wanted & ASB_BIT(ASB_P_MEMORY) ? policy->memory_bytes : 0;
     setup->pids = wanted & ASB_BIT(ASB_P_PIDS) ? policy->pids : 0;
     setup->workspace_bytes = wanted & ASB_BIT(ASB_P_WORKSPACE) ? policy->workspace_bytes : 0;

@@ -1,9 +1,9 @@
 /* Planning the root file system that native, gvisor and microvm share. */
-#include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "backend/root_system.h"
+#include "base/affinity.h"
 #include "base/cache.h"
 #include "base/path.h"
 
@@ -63,11 +63,8 @@ static void add_proc(asb_root *root, asb_protections wanted)
 /* libc counts CPUs here, so os.cpu_count() and the pools that it sizes follow the limit. */
 static void add_cpu_count(asb_root *root, uint32_t limit)
 {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
-        return;
-    uint32_t count = (uint32_t)CPU_COUNT(&allowed);
-    count = limit > 0 ? ASB_MIN(limit, count) : count;
+    const uint32_t allowed = asb_allowed_cpus(),
+                   count = limit > 0 ? ASB_MIN(limit, allowed) : allowed;
     char text[64];
     snprintf(text, sizeof text, count > 1 ? "0-%u\n" : "%u\n", count - 1);
     asb_root_add(root, ASB_NODE_FILE, 0, "/sys/devices/system/cpu/online", text, 0);
@@ -206,10 +203,8 @@ int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err)
         return r;
     root.fixed = root.count;
     /* The name that its /etc/passwd gives. */
-    if (wanted & ASB_BIT(ASB_P_FILESYSTEM) && policy->level == ASB_LEVEL_HARDENED) {
-        asb_strv_set_env(&link->setup.env, "USER", "sandbox");
-        asb_strv_set_env(&link->setup.env, "LOGNAME", "sandbox");
-    }
+    if (wanted & ASB_BIT(ASB_P_FILESYSTEM) && policy->level == ASB_LEVEL_HARDENED)
+        asb_link_name_user(link);
     add_scratch(&root, policy, wanted);
     add_proc(&root, wanted);
     asb_root_add(&root, ASB_NODE_TMPFS, 0, policy->workdir, NULL, link->setup.workspace_bytes);

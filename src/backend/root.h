@@ -21,5 +21,8 @@ typedef struct {
 int asb_python_locate(const char *given, asb_python *ret, asb_error *err);
 void asb_python_free(asb_python *python);
 
+/* Sets $USER and $LOGNAME in link->setup.env. */
+void asb_link_name_user(asb_link *link);
+
 /* Puts `folder` at the front of the PATH in link->setup.env. */
 void asb_link_prepend_path(asb_link *link, const char *folder);

@@ -2,8 +2,8 @@
 #include "batch/cpus.h"
 
 #include <fcntl.h>
-#include <sched.h>
 
+#include "base/affinity.h"
 #include "base/io.h"
 
 /* A container's quota is in its cgroup, whatever its affinity says. Returns 0 for none. */
@@ -22,8 +22,6 @@ static uint64_t quota_cpus(void)
 
 uint64_t asb_usable_cpus(void)
 {
-    cpu_set_t set;
-    uint64_t cpus = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : CPU_SETSIZE;
-    uint64_t quota = quota_cpus();
+    uint64_t cpus = asb_allowed_cpus(), quota = quota_cpus();
     return quota > 0 ? ASB_MIN(cpus, quota) : cpus;
 }

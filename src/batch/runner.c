@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "base/affinity.h"
 #include "batch/cases.h"
 #include "batch/eligible.h"
 #include "batch/seats.h"
@@ -23,11 +24,6 @@ typedef struct {
     bool policy_suits;
     uint32_t first_cpu;
 } call;
-
-static uint64_t whole_cpus(const asb_policy *policy)
-{
-    return (policy->millicpus + 999) / 1000;
-}
 
 /* The settings that the interpreter may have looked at while it started. NULL without memory. */
 static char *fixed_settings_of(const asb_policy *policy)
@@ -63,7 +59,8 @@ static int run_one(void *userdata, const asb_policy *policy, const asb_job *job,
     asb_runner *runner = c->runner;
     const asb_run_options cold = { .first_cpu = c->first_cpu };
     /* Libraries size their thread pools as they are imported. */
-    if (!c->policy_suits || whole_cpus(policy) != whole_cpus(runner->policy) ||
+    if (!c->policy_suits ||
+        asb_policy_whole_cpus(policy) != asb_policy_whole_cpus(runner->policy) ||
         !asb_job_may_start_warm(runner->template, policy, job) || !template_works(runner))
         return asb_run_with(policy, job, &cold, ret, err);
 
@@ -126,9 +123,7 @@ int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags
     int r = asb_policy_check(policy, err);
     if (r < 0 || (r = asb_policy_copy(policy, &runner->policy, err)) < 0)
         return r;
-    cpu_set_t cpus = { 0 };
-    sched_getaffinity(0, sizeof cpus, &cpus);
-    asb_seats_init(&runner->seats, (uint32_t)CPU_COUNT(&cpus), (uint32_t)whole_cpus(policy));
+    asb_seats_init(&runner->seats, asb_allowed_cpus(), asb_policy_whole_cpus(policy));
     preload = preload ? preload : "";
     if (flags & ASB_RUNNER_COLD)
         (void)asb_fail(&runner->why_cold, -ENOTSUP, NULL, "cold starts were asked for");

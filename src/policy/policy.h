@@ -68,6 +68,12 @@ static inline bool asb_policy_wants(const asb_policy *policy, asb_protection pro
     return asb_policy_protections(policy) & ASB_BIT(protection);
 }
 
+/* Its CPU limit, rounded up. */
+static inline uint32_t asb_policy_whole_cpus(const asb_policy *policy)
+{
+    return (uint32_t)((policy->millicpus + 999) / 1000);
+}
+
 /* Adds a mount that is already checked. */
 int asb_policy_add_mount(asb_policy *policy, const asb_mount *mount, asb_error *err);
 

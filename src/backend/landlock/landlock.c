@@ -237,7 +237,7 @@ static int landlock_open(asb_link *link, asb_error *err)
     /* git takes a file that exists and cannot be read as fatal, and this one may hold a password.
      */
     asb_strv_put_env(&link->setup.env, "GIT_CONFIG_NOSYSTEM=1");
-    asb_strv_add_all(&link->setup.env, "USER=sandbox", "LOGNAME=sandbox");
+    asb_link_name_user(link);
 
     asb_landlock_plan(link, &host);
     plan_limits(link, host.uid);

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/kvm.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "backend/backend.h"
+#include "base/affinity.h"
 #include "base/clock.h"
 #include "wire/machine.h"
 
@@ -87,11 +87,10 @@ static void choose_accelerator(asb_machine *machine)
 
 static unsigned count_cpus(const asb_policy *policy)
 {
-    cpu_set_t allowed;
-    uint64_t most = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    uint32_t most = asb_allowed_cpus();
     if (asb_policy_wants(policy, ASB_P_CPUS))
-        most = ASB_MIN(most, (policy->millicpus + 999) / 1000);
-    return (unsigned)ASB_MIN(most, (uint64_t)CPUS_MAX);
+        most = ASB_MIN(most, asb_policy_whole_cpus(policy));
+    return ASB_MIN(most, (uint32_t)CPUS_MAX);
 }
 
 /*

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/affinity.h"
 #include "base/io.h"
 #include "guest/child.h"
 #include "guest/kernel.h"
@@ -174,8 +175,7 @@ static int fork_into_sandbox(const int *request)
 static void start_copies(void)
 {
     enum { COPIES_MAX = 16 };
-    cpu_set_t cpus;
-    int wanted = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+    int wanted = (int)asb_allowed_cpus();
     for (int copies = 1; copies < ASB_MIN(wanted, COPIES_MAX); copies++) {
         if (fork() == 0) {
             prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);

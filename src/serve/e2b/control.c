@@ -31,7 +31,7 @@ static json_t *describe(const asb_server *server, const asb_box *box)
         "metadata", box->metadata,
         "startedAt", asb_json_time(box->started_ms),
         "endAt", asb_json_time(box->ends_ms),
-        "cpuCount", (json_int_t)((policy->millicpus + 999) / 1000),
+        "cpuCount", (json_int_t)asb_policy_whole_cpus(policy),
         "memoryMB", (json_int_t)(policy->memory_bytes / ASB_MIB),
         "diskSizeMB", (json_int_t)(policy->workspace_bytes / ASB_MIB));
     /* clang-format on */
