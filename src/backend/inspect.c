@@ -58,3 +58,39 @@ int asb_mount_inspect(const char *source, bool writable, asb_error *err)
                      "cannot mount '%s': '%s' is %s, which could be a way out of the sandbox",
                      source, state.path, state.problem);
 }
+
+/* The innermost other mount that this one lies in, or NULL. */
+static const asb_mount *holder_of(const asb_policy *policy, const asb_mount *mount)
+{
+    const asb_mount *holder = NULL;
+    for (const asb_mount *other = policy->mounts; other < policy->mounts + policy->mount_count;
+         other++)
+        if (other != mount && asb_path_within(mount->target, other->target) &&
+            (!holder || strlen(other->target) > strlen(holder->target)))
+            holder = other;
+    return holder;
+}
+
+int asb_mounts_check_nesting(const asb_policy *policy, asb_error *err)
+{
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const asb_mount *mount = &policy->mounts[i], *holder = holder_of(policy, mount);
+        if (!holder || holder->volume)
+            continue;
+        char name[NAME_MAX + 1];
+        struct stat info;
+        ASB_AUTO_CLOSE int source_fd = open(holder->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        ASB_AUTO_CLOSE int parent_fd =
+            source_fd < 0
+                ? -ENOENT
+                : asb_open_parent(source_fd, asb_path_within(mount->target, holder->target), false,
+                                  name);
+        if (parent_fd == -ELOOP ||
+            (parent_fd >= 0 && fstatat(parent_fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+             S_ISLNK(info.st_mode)))
+            return asb_usage(err, "remove the link, or mount it at another path",
+                             "cannot mount at '%s': a link in '%s' would lead it elsewhere",
+                             mount->target, holder->source);
+    }
+    return 0;
+}

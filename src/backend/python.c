@@ -26,15 +26,44 @@ static void drop_last_step(char *path)
     *(slash ? slash : path) = '\0';
 }
 
-/* A shim is a script that picks an interpreter. It is the operator's own, so we ask it which. */
+static bool starts_with(const char *path, const char *magic)
+{
+    char start[8];
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0 &&
+           asb_read_text(AT_FDCWD, path, start, sizeof start) > 0 && asb_skip_prefix(start, magic);
+}
+
+/* By the path as the operator or their PATH gave it, which no link in a project can change. */
+static bool is_shim(const char *path)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    drop_last_step(folder);
+    return *folder == '/' && asb_streq(strrchr(folder, '/'), "/shims");
+}
+
+/*
+ * A version manager's shim is a script that picks an interpreter, so we ask it which. That runs it
+ * unconfined. No other script gets that, as a sandbox may have written it; and this one is asked
+ * from /, as a version file in the working directory can name a program to run.
+ */
 static int see_through_shim(char path[PATH_MAX], asb_error *err)
 {
-    char start[3];
-    if (asb_read_text(AT_FDCWD, path, start, sizeof start) < 2 || !asb_streq(start, "#!"))
+    if (!starts_with(path, "#!"))
         return 0;
+    if (!is_shim(path))
+        return asb_usage(err, "pass the interpreter itself",
+                         "--python: '%s' is a script, which is not run outside a sandbox", path);
     ASB_AUTO_BUF asb_buf out = { 0 };
-    const char *const argv[] = { path, "-I", "-c", "import sys; print(sys.executable, end='')",
-                                 NULL };
+    const char *const argv[] = {
+        "/bin/sh",
+        "-c",
+        "cd / && exec \"$0\" -I -c \"$1\"",
+        path,
+        "import sys; print(sys.executable, end='')",
+        NULL,
+    };
     if (asb_command_run(&(asb_command){ .argv = argv, .out = &out }) != 0 ||
         *asb_buf_str(&out) != '/')
         return asb_usage(err, "pass the interpreter itself",
@@ -81,8 +110,7 @@ static bool is_system(const char *path)
            asb_path_within(path, "/etc/alternatives");
 }
 
-/* Makes the folder part canonical, and leaves the last step, which may be a venv's link. */
-static int canonical_folder(char path[PATH_MAX])
+int asb_canonical_folder(char path[PATH_MAX])
 {
     char folder[PATH_MAX], real[PATH_MAX];
     const char *slash = strrchr(path, '/');
@@ -90,7 +118,7 @@ static int canonical_folder(char path[PATH_MAX])
     if (!realpath(folder, real))
         return asb_errno();
     snprintf(folder, sizeof folder, "%s", slash + 1);
-    return asb_path_format(path, "%s/%s", real, folder);
+    return asb_path_format(path, "%s/%s", asb_streq(real, "/") ? "" : real, folder);
 }
 
 /* Each link on the way to the real interpreter must resolve inside, as it is written. */
@@ -113,7 +141,7 @@ static int add_chain(asb_python *python, char path[PATH_MAX])
         drop_last_step(prefix);
         int r = *target == '/' ? asb_path_format(path, "%s", target)
                                : asb_path_format(path, "%s/%s", prefix, target);
-        if (r < 0 || (strstr(path, "/../") && (r = canonical_folder(path)) < 0))
+        if (r < 0 || (strstr(path, "/../") && (r = asb_canonical_folder(path)) < 0))
             return r;
     }
     return -ELOOP;
@@ -130,8 +158,12 @@ int asb_python_locate(const char *given, asb_python *ret, asb_error *err)
     int r = see_through_shim(path, err);
     if (r < 0)
         return r;
+    /* Where its links end is mounted, and a sandbox may have made them. */
+    if (!starts_with(path, "\177ELF"))
+        return asb_usage(err, "name an interpreter, such as .venv/bin/python",
+                         "--python: '%s' does not lead to a program", given);
     ASB_AUTO(asb_python_free) asb_python python = { 0 };
-    if ((r = canonical_folder(path)) == 0) {
+    if ((r = asb_canonical_folder(path)) == 0) {
         python.executable = strdup(path);
         r = add_chain(&python, path);
     }

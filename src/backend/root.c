@@ -81,7 +81,8 @@ static bool is_covered(const asb_root *root, const char *path)
     for (size_t i = 0; i < root->count; i++) {
         const asb_node *node = &root->nodes[i];
         bool mirrors = (node->kind == ASB_NODE_SYMLINK && !asb_streq(node->target, "/var/tmp")) ||
-                       (node->kind == ASB_NODE_BIND && asb_streq(node->source, node->target));
+                       (node->kind == ASB_NODE_BIND &&
+                        (node->flags & ASB_NODE_AS_OWNER || asb_streq(node->source, node->target)));
         if (mirrors && asb_path_within(path, node->target))
             return true;
     }
@@ -96,8 +97,10 @@ static int add_chosen_python(asb_link *link, asb_root *root, asb_error *err)
         return r;
     for (size_t i = 0; i < python.paths.count; i++) {
         const char *path = python.paths.items[i];
-        if (!is_covered(root, path))
-            asb_root_mirror(root, path, path, ASB_NODE_CALLERS | ASB_NODE_AS_OWNER);
+        char source[PATH_MAX];
+        if (!is_covered(root, path) && asb_path_format(source, "%s", path) == 0 &&
+            asb_canonical_folder(source) == 0)
+            asb_root_mirror(root, source, path, ASB_NODE_CALLERS | ASB_NODE_AS_OWNER);
     }
     char folder[PATH_MAX], marker[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", python.executable);

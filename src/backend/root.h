@@ -12,6 +12,9 @@ int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err);
 /* Refuses a host tree that holds a socket or FIFO or, if it will be writable, a setuid file. */
 int asb_mount_inspect(const char *source, bool writable, asb_error *err);
 
+/* Refuses a mount that a link in another mount would lead to some other place. */
+int asb_mounts_check_nesting(const asb_policy *policy, asb_error *err);
+
 /* A Python installation outside the system folders. */
 typedef struct {
     char *executable; /* what to run; in a venv, the link and not its target */
@@ -20,6 +23,9 @@ typedef struct {
 
 int asb_python_locate(const char *given, asb_python *ret, asb_error *err);
 void asb_python_free(asb_python *python);
+
+/* Makes the folder part canonical, and leaves the last step, which may be a venv's link. */
+int asb_canonical_folder(char path[PATH_MAX]);
 
 /* Sets $USER and $LOGNAME in link->setup.env. */
 void asb_link_name_user(asb_link *link);

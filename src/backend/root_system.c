@@ -188,11 +188,20 @@ static void add_own_settings(asb_root *root, const asb_policy *policy)
     asb_root_add(root, ASB_NODE_SYMLINK, 0, "/etc/mtab", "../proc/self/mounts", 0);
 }
 
-/* What a --rootfs brings itself. The host's own would give away its place and its owner. */
-static void add_defaults(asb_root *root)
+/* A mount would follow the link and cover what that names, so the link gives way. */
+static void add_link(asb_root *root, const asb_policy *policy, const char *path, const char *to)
 {
-    asb_root_add(root, ASB_NODE_SYMLINK, 0, "/var/tmp", "../tmp", 0);
-    asb_root_add(root, ASB_NODE_SYMLINK, 0, "/etc/localtime", "/usr/share/zoneinfo/Etc/UTC", 0);
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (asb_path_within(policy->mounts[i].target, path))
+            return;
+    asb_root_add(root, ASB_NODE_SYMLINK, 0, path, to, 0);
+}
+
+/* What a --rootfs brings itself. The host's own would give away its place and its owner. */
+static void add_defaults(asb_root *root, const asb_policy *policy)
+{
+    add_link(root, policy, "/var/tmp", "../tmp");
+    add_link(root, policy, "/etc/localtime", "/usr/share/zoneinfo/Etc/UTC");
     /* Without an address, git refuses to commit. */
     asb_root_add(root, ASB_NODE_FILE, 0, "/etc/gitconfig",
                  "[user]\nname = sandbox\nemail = sandbox@localhost\n", 0);
@@ -222,7 +231,7 @@ int asb_root_add_system(asb_root *root, const asb_policy *policy, asb_error *err
             asb_root_mirror(root, system_folders[i], system_folders[i], 0);
         if (each_in(&b, "/usr/local/etc", is_there) > 0)
             asb_root_add(root, ASB_NODE_MASK, 0, "/usr/local/etc", NULL, 0);
-        add_defaults(root);
+        add_defaults(root, policy);
     }
     if (b.exposed)
         return 0;

@@ -1,6 +1,7 @@
 /* Opening a sandbox: from a policy to a guest that is ready. */
 #include <sys/random.h>
 
+#include "backend/root.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "filter/filter.h"
@@ -184,7 +185,8 @@ static int open_sandbox(asb_sandbox *sandbox, const asb_policy *policy, const as
 {
     asb_link *link = &sandbox->link;
     int r = asb_policy_check(policy, err);
-    if (r < 0 || (r = asb_policy_copy(policy, &sandbox->policy, err)) < 0)
+    if (r < 0 || (r = asb_mounts_check_nesting(policy, err)) < 0 ||
+        (r = asb_policy_copy(policy, &sandbox->policy, err)) < 0)
         return r;
     if (!link->one_shot && (r = asb_policy_copy(policy, &sandbox->asked, err)) < 0)
         return r;
