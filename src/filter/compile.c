@@ -19,6 +19,17 @@ static uint32_t action(int answer)
     return answer == ASB_RULE_ALLOW ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(answer);
 }
 
+/* A refusal must not be lost because libseccomp is older than the call. */
+static int resolve(uint32_t arch, const char *name, const asb_rule *rule)
+{
+    enum { FCHMODAT2 = 452 }; /* on every architecture; libseccomp has it from 2.5.5 */
+    int number = seccomp_syscall_resolve_name_arch(arch, name);
+    if (number != __NR_SCMP_ERROR || rule->answer == ASB_RULE_ALLOW)
+        return number;
+    check(asb_streq(name, "fchmodat2") ? 0 : -ENOSYS, name);
+    return FCHMODAT2;
+}
+
 /* A call that the rule allows whatever its arguments is marked in `plain` instead. */
 static void add_rule(scmp_filter_ctx filter, uint32_t arch, const asb_rule *rule, bool *plain)
 {
@@ -33,13 +44,13 @@ static void add_rule(scmp_filter_ctx filter, uint32_t arch, const asb_rule *rule
     char name[ASB_SYSCALL_NAME_MAX];
     int length;
     for (const char *at = rule->syscalls; sscanf(at, "%31s%n", name, &length) == 1; at += length) {
-        int number = seccomp_syscall_resolve_name_arch(arch, name);
+        int number = resolve(arch, name, rule);
         if (number >= 0 && number < ASB_SYSCALL_COUNT && count == 0 &&
             rule->answer == ASB_RULE_ALLOW)
             plain[number] = true;
         else if (number >= 0)
             check(seccomp_rule_add_array(filter, action(rule->answer),
-                                         seccomp_syscall_resolve_name(name), count, tests),
+                                         resolve(SCMP_ARCH_NATIVE, name, rule), count, tests),
                   name);
     }
 }

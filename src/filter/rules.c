@@ -128,7 +128,8 @@ static const asb_rule guard[] = {
     { "fcntl", EPERM, { IS(1, F_SETSIG), IS(2, SIGSTOP) } },
     /* The core limit is 1, which alone keeps the host's dump handler away. `ulimit -c 0` is ordinary. */
     { "setrlimit", 0, { IS(0, RLIMIT_CORE) } },
-    { "prlimit64", 0, { IS(0, 0), IS(1, RLIMIT_CORE), NONZERO(2) } },
+    { "prlimit64", 0, { MASKED(0, UINT64_MAX, 0), IS(1, RLIMIT_CORE), NONZERO(2) } },
+    { "prlimit64", EPERM, { NONZERO(0), IS(1, RLIMIT_CORE), NONZERO(2) } },
     /* The guest knows a command's processes by one of these two limits: see guest/processes.c. */
     { "setrlimit", EPERM, { IS(0, RLIMIT_LOCKS) } },
     { "setrlimit", EPERM, { IS(0, RLIMIT_RSS) } },

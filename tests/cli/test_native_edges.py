@@ -78,6 +78,30 @@ def test_the_core_limit_stays_where_it_keeps_the_hosts_handler_away(cli):
     assert cli.result("--code", code)["stdout"] == "True True\n"
 
 
+def test_the_core_limit_cannot_be_changed_by_process_id_either(cli):
+    code = "import os, resource as r; r.prlimit(os.getpid(), r.RLIMIT_CORE, (0, 0))"
+    assert "PermissionError" in cli.result("--code", code)["stderr"]
+    assert cli.result("--profile", "subprocess", "--code", code)["status"] == "ok"
+
+
+def test_a_mount_at_var_tmp_leaves_tmp_alone(cli, tmp_path):
+    script = "touch /tmp/scratch /var/tmp/kept; ls /tmp"
+    result = cli.result("--mount", f"{tmp_path}:/var/tmp:rw", "--", "sh", "-c", script)
+    assert result["stdout"] == "scratch\n"
+    assert [path.name for path in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize("inside", ["out", "out/below"])
+def test_a_link_in_one_mount_cannot_move_another(cli, tmp_path, inside):
+    for name in ("repo/out/below", "results"):
+        (tmp_path / name).mkdir(parents=True)
+    flags = ["--mount", "repo:/repo", "--mount", f"results:/repo/{inside}:rw", "--", "true"]
+    assert cli.result(*flags, cwd=tmp_path)["status"] == "ok"
+    shutil.rmtree(tmp_path / "repo/out")
+    (tmp_path / "repo/out").symlink_to("/tmp")
+    assert "would lead it elsewhere" in cli.result(*flags, cwd=tmp_path)["error"]
+
+
 def test_a_venv_under_var_tmp_is_the_one_that_runs(cli):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as venv:
         subprocess.run([PYTHON, "-m", "venv", "--without-pip", venv], check=True)

@@ -104,6 +104,42 @@ static void every_part_answers_every_call_as_its_rules_say(void **state)
     }
 }
 
+static uint32_t answer_of(uint32_t parts, const asb_strv *allowed, const struct seccomp_data *call)
+{
+    ASB_AUTO_BUF asb_buf program = { 0 };
+    assert_int_equal(asb_filter_compose(parts, allowed, &program, NULL), 0);
+    return interpret(&program, call);
+}
+
+static void joined_parts_give_the_first_refusal(void **state)
+{
+    (void)state;
+    const uint32_t all = (1U << ASB_FILTER_COUNT) - 1;
+    for (int nr = 0; nr < ASB_SYSCALL_COUNT; nr++) {
+        for (uint64_t value = 0; value < 5; value++) {
+            const struct seccomp_data call = { nr, asb_audit_arch, 0, { value, value, value } };
+            uint32_t expected = SECCOMP_RET_ALLOW;
+            for (int part = 0; part < ASB_FILTER_COUNT && expected == SECCOMP_RET_ALLOW; part++)
+                expected = answer_of(1U << part, NULL, &call);
+            assert_int_equal(answer_of(all, NULL, &call), expected);
+        }
+    }
+}
+
+static void an_exception_skips_the_allow_list_and_no_other_part(void **state)
+{
+    (void)state;
+    ASB_AUTO_STRV asb_strv allowed = { 0 };
+    asb_strv_add(&allowed, "io_uring_setup");
+    struct seccomp_data call = { asb_syscall_number("io_uring_setup"), asb_audit_arch };
+    const uint32_t list = 1U << ASB_FILTER_ALLOW_LIST, refused = SECCOMP_RET_ERRNO | ENOSYS;
+    assert_int_equal(answer_of(list, NULL, &call), refused);
+    assert_int_equal(answer_of(list, &allowed, &call), SECCOMP_RET_ALLOW);
+    assert_int_equal(answer_of(list | 1U << ASB_FILTER_NO_INET, &allowed, &call), refused);
+    call.arch = ~asb_audit_arch;
+    assert_int_equal(answer_of(list, &allowed, &call), refused);
+}
+
 static void no_call_of_another_abi_is_made(void **state)
 {
     (void)state;
@@ -122,6 +158,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_part_answers_every_call_as_its_rules_say),
+        cmocka_unit_test(joined_parts_give_the_first_refusal),
+        cmocka_unit_test(an_exception_skips_the_allow_list_and_no_other_part),
         cmocka_unit_test(no_call_of_another_abi_is_made),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
