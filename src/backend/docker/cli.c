@@ -1,9 +1,11 @@
 /* Runs an engine's command line and turns its failures into errors. */
 #include "backend/docker/cli.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 
 enum { CALL_TIMEOUT_MS = 120000 };
@@ -36,12 +38,33 @@ static int read_back(int fd, asb_buf *into)
     return lseek(fd, 0, SEEK_SET) < 0 ? asb_errno() : asb_read_all(fd, 64 * ASB_MIB, into);
 }
 
+static int wait_for(asb_child *child, int cancel_fd)
+{
+    enum { STEP_MS = 20 }; /* for a kernel with no pidfds */
+    const uint64_t deadline_ns = asb_deadline_ns(CALL_TIMEOUT_MS);
+    int status;
+    while ((status = asb_child_wait(child, 0)) == -ETIMEDOUT && asb_now_ns() < deadline_ns) {
+        struct pollfd events[] = { { cancel_fd, POLLIN, 0 }, { child->pid_fd, POLLIN, 0 } };
+        poll(events, ASB_COUNT(events), child->pid_fd < 0 ? STEP_MS : asb_timeout_ms(deadline_ns));
+        if (events[0].revents)
+            return -ECANCELED;
+    }
+    return status;
+}
+
 int asb_call_finish(asb_call *call, asb_error *err)
+{
+    return asb_call_await(call, -1, err);
+}
+
+int asb_call_await(asb_call *call, int cancel_fd, asb_error *err)
 {
     if (call->start_error < 0)
         return asb_fail_errno(err, call->start_error, "cannot start %s", call->program);
 
-    int status = asb_child_wait(&call->child, CALL_TIMEOUT_MS);
+    int status = wait_for(&call->child, cancel_fd);
+    if (status == -ECANCELED)
+        return asb_cancelled(err);
     if (status == -ETIMEDOUT)
         return asb_fail(err, status, "check that the engine is healthy",
                         "`%s %s` gave no answer in %d s", call->program, call->verb,

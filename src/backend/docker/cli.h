@@ -22,6 +22,9 @@ asb_call asb_call_start(const char *const *argv, const asb_buf *input);
 /* Waits for the call. Unless it exits 0, fails with the engine's own words. */
 int asb_call_finish(asb_call *call, asb_error *err);
 
+/* The same, but it gives up once `cancel_fd` is readable. Only for a call that changes nothing. */
+int asb_call_await(asb_call *call, int cancel_fd, asb_error *err);
+
 /* Kills it if it still runs. */
 void asb_call_free(asb_call *call);
 

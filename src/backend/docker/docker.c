@@ -3,6 +3,7 @@
  * `docker start --attach`. If we die the client's input closes, and with it the guest.
  */
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "backend/docker/create.h"
@@ -22,7 +23,7 @@ static int probe_engine(const char *program, asb_error *err)
 {
     asb_engine engine;
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
-    return asb_engine_learn(&asked, &engine, err);
+    return asb_engine_learn(&asked, -1, &engine, err);
 }
 
 /* "gvisor" or "kata" for a runtime that brings a kernel of its own, going by its name. */
@@ -135,6 +136,8 @@ static void start_in_own_folder(const container *self, asb_strv *argv)
 
 static int attach(asb_link *link, container *self, asb_error *err)
 {
+    if (poll(&(struct pollfd){ link->cancel_fd, POLLIN, 0 }, 1, 0) > 0)
+        return asb_cancelled(err);
     ASB_AUTO_STRV asb_strv argv = { 0 };
     if (self->engine.podman && !self->engine.remote)
         start_in_own_folder(self, &argv);
@@ -167,15 +170,16 @@ static const asb_engine usual_engine = { .program = "docker",
  * `docker info` runs each of the client's plug-ins, which takes as long as creating a container. So
  * one is created meanwhile for the usual engine. It is started only if the answer bears that out.
  */
-static bool create_early(const asb_link *link, const asb_image *image, const char *name)
+static bool create_early(const asb_link *link, const asb_image *image, container *self)
 {
     const asb_policy *policy = link->policy;
     if (!asb_streq(link->backend->name, usual_engine.program) || policy->mount_count > 0 ||
         policy->runtime)
         return false;
+    self->may_exist = true; /* even after a failure, which may be a lost answer */
     asb_error ignored;
-    return asb_container_create(&usual_engine, link, image, limits_on(&usual_engine, policy), name,
-                                &ignored) == 0;
+    return asb_container_create(&usual_engine, link, image, limits_on(&usual_engine, policy),
+                                self->name, &ignored) == 0;
 }
 
 static bool guessed_right(const asb_engine *engine, const asb_policy *policy, asb_container limits)
@@ -191,9 +195,9 @@ static int survey(const asb_link *link, container *self, asb_image *image, asb_e
 {
     const char *program = self->engine.program = link->backend->name;
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
-    int found = asb_image_find(program, link->policy, image, err);
-    bool created = self->may_exist = found == 0 && create_early(link, image, self->name);
-    int r = asb_engine_learn(&asked, &self->engine, err);
+    int found = asb_image_find(program, link, image, err);
+    bool created = found == 0 && create_early(link, image, self);
+    int r = asb_engine_learn(&asked, link->cancel_fd, &self->engine, err);
     if (r < 0)
         return r;
     r = found == -ENOENT ? asb_image_pull(program, link, image, err) : found;
@@ -229,7 +233,7 @@ static int container_open(asb_link *link, asb_error *err)
 
     if (created && guessed_right(&self->engine, link->policy, limits))
         return attach(link, self, err);
-    if (created && (r = asb_container_remove(&self->engine, self->name, err)) < 0)
+    if (self->may_exist && (r = asb_container_remove(&self->engine, self->name, err)) < 0)
         return r;
     self->may_exist = true;
     r = asb_container_create(&self->engine, link, &image, limits, self->name, err);

@@ -95,13 +95,13 @@ static int refuse_unreachable(const char *program, const char *reason, asb_error
                       "cannot reach the %s engine: %s", program, reason);
 }
 
-int asb_engine_learn(asb_call *asked, asb_engine *ret, asb_error *err)
+int asb_engine_learn(asb_call *asked, int cancel_fd, asb_engine *ret, asb_error *err)
 {
     const char *program = asked->program;
     if (asked->start_error == -ENOENT)
         return asb_refuse(err, -ENOENT, "install it, or choose another --backend",
                           "%s is not installed: it is not on PATH", program);
-    int r = asb_call_finish(asked, err);
+    int r = asb_call_await(asked, cancel_fd, err);
     if (r < 0 && r != -EIO)
         return r;
 

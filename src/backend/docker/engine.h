@@ -18,7 +18,7 @@ typedef struct {
 asb_call asb_engine_ask(const char *program);
 
 /* Refuses, each in its own words, an engine that is not installed, not running or not ours. */
-int asb_engine_learn(asb_call *asked, asb_engine *ret, asb_error *err);
+int asb_engine_learn(asb_call *asked, int cancel_fd, asb_engine *ret, asb_error *err);
 
 /* Kills a container and removes it with its anonymous volumes. One that is gone is no failure. */
 int asb_container_remove(const asb_engine *engine, const char *name, asb_error *err);

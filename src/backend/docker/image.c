@@ -24,11 +24,12 @@ void asb_image_free(asb_image *image)
     asb_strv_free(&image->volumes);
 }
 
-static int inspect(const char *program, asb_image *image, asb_error *err)
+static int inspect(const char *program, int cancel_fd, asb_image *image, asb_error *err)
 {
     ASB_AUTO_CALL asb_call call = asb_call_of(program, "image", "inspect", "--", image->name);
-    if (asb_call_finish(&call, err) < 0)
-        return -ENOENT;
+    int r = asb_call_await(&call, cancel_fd, err);
+    if (r < 0)
+        return r == -ECANCELED ? r : -ENOENT;
 
     json_auto_t *list = json_loads(asb_buf_str(&call.out), 0, NULL);
     json_t *config = json_object_get(json_array_get(list, 0), "Config"), *value;
@@ -53,12 +54,13 @@ static int inspect(const char *program, asb_image *image, asb_error *err)
     return image->env.failed || image->volumes.failed ? asb_no_memory(err) : 0;
 }
 
-int asb_image_find(const char *program, const asb_policy *policy, asb_image *image, asb_error *err)
+int asb_image_find(const char *program, const asb_link *link, asb_image *image, asb_error *err)
 {
+    const asb_policy *policy = link->policy;
     /* Never pulled: anybody could publish an image of that name. */
     if (!policy->image && (asb_streq(policy->profile, "agent") || policy->uid == TOOL_IMAGE_UID)) {
         image->name = ASB_TOOL_IMAGE;
-        int r = inspect(program, image, err);
+        int r = inspect(program, link->cancel_fd, image, err);
         if (r != -ENOENT)
             return r;
     }
@@ -66,7 +68,7 @@ int asb_image_find(const char *program, const asb_policy *policy, asb_image *ima
     image->name = policy->image                  ? policy->image
                   : asb_streq(program, "podman") ? "docker.io/library/" ASB_DEFAULT_IMAGE
                                                  : ASB_DEFAULT_IMAGE;
-    return inspect(program, image, err);
+    return inspect(program, link->cancel_fd, image, err);
 }
 
 /* Passes on each whole line but the last, which stays in `pending`: it may be the complaint. */
@@ -118,7 +120,7 @@ int asb_image_pull(const char *program, const asb_link *link, asb_image *image, 
     if (r < 0)
         return asb_cancelled(err);
 
-    r = inspect(program, image, err);
+    r = inspect(program, link->cancel_fd, image, err);
     if (r != -ENOENT)
         return r;
     return asb_refuse(err, r, "check the name, log in to its registry, or name another --image",
