@@ -127,7 +127,8 @@ print(os.stat('/').st_dev)
     assert first["warm"] and first["stdout"].startswith("{'EROFS'}\nEROFS EROFS\n")
 
 
-def test_a_warm_job_has_the_files_and_mounts_of_a_cold_one(user_cli, user_dir):
+@pytest.mark.parametrize("mounting", [False, True])
+def test_a_warm_job_has_the_files_and_mounts_of_a_cold_one(user_cli, user_dir, mounting):
     subprocess.run([PYTHON, "-m", "venv", "--without-pip", user_dir / "env"], check=True)
     (user_dir / "file").touch()
     code = """
@@ -140,8 +141,8 @@ for folder, folders, files in os.walk('/'):
 """
     flags = ["--python", user_dir / "env/bin/python", "--mount", f"{user_dir}/file:/in/a/file"]
     flags += ["--mount", f"{user_dir}/env/bin:/tmp/b/c"]
-    [(warm, cold)] = warm_and_cold(user_cli, [{"code": code}], *flags)
-    assert "/in/a [] ['file']" in cold["stdout"]
+    [(warm, cold)] = warm_and_cold(user_cli, [{"code": code}], *flags * mounting)
+    assert ("/in/a [] ['file']" if mounting else "/.sandbox/bin [] ['python']") in cold["stdout"]
     assert warm == cold
 
 
@@ -161,6 +162,20 @@ def test_what_the_host_mounts_later_does_not_reach_the_shared_root(cli):
     *warm, control = map(json.loads, re.split(rb"(?<=\}\n)(?=\{)", done.stdout))
     assert [(result["warm"], result["stdout"]) for result in warm] == [(True, "False\n")] * 2
     assert control["status"] == "ok"
+
+
+@needs_root
+def test_the_shared_root_keeps_none_of_the_hosts_other_mounts(cli):
+    with cli.popen("batch", "-", **PIPES) as batch:
+        ask(batch, {"code": "pass"})
+        [kept] = [fd for fd in Path(f"/proc/{batch.pid}/fd").iterdir() if "mnt:" in os.readlink(fd)]
+        enter = "import ctypes, os\nassert ctypes.CDLL(None).setns(0, 0) == 0\n"
+        enter += "print(*sorted(os.listdir('/')))"
+        with open(kept) as namespace:
+            assert (
+                subprocess.check_output([PYTHON, "-c", enter], stdin=namespace)
+                == b"dev proc shared\n"
+            )
 
 
 def test_random_state_is_fresh(cli):

@@ -26,11 +26,13 @@ struct asb_template {
     asb_buf modules; /* with a comma on both sides of each */
 };
 
-/* The resolver's settings may change while a template lives, and a --rootfs takes a job's rights.
- */
-static bool may_share_root(const asb_policy *policy)
+/* The resolver's settings and the caller's folders may change while a template lives. */
+static bool may_share(const asb_root *root, const asb_policy *policy)
 {
-    return asb_policy_wants(policy, ASB_P_NETWORK) && !policy->rootfs;
+    for (size_t i = 0; i < root->count; i++)
+        if (root->nodes[i].kind == ASB_NODE_BIND && root->nodes[i].flags & ASB_NODE_CALLERS)
+            return false;
+    return asb_policy_wants(policy, ASB_P_NETWORK);
 }
 
 static int open_warm(asb_link *link, asb_error *err)
@@ -78,8 +80,10 @@ static int send_jobs_plan(asb_template *template, asb_link *link, const asb_poli
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
     asb_link job = { .backend = &asb_backend_native, .policy = policy };
     asb_link_init(&job);
-    int r = may_share_root(policy) ? asb_root_plan(&job, &plan.root, err) : 0;
+    int r = asb_root_plan(&job, &plan.root, err);
     asb_setup_free(&job.setup);
+    if (!may_share(&plan.root, policy))
+        asb_root_free(&plan.root);
     plan.flags = plan.root.count > 0 ? ASB_PLAN_SHARED_ROOT : 0;
     if (r == 0)
         r = asb_native_send_plan(link, &plan, err);

@@ -48,8 +48,9 @@ int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void 
                       asb_error *err);
 
 /*
- * Builds the plan's fixed nodes and leaves them in this mount namespace. In any copy of it, a plan
- * with ASB_PLAN_SHARED_ROOT starts from those.
+ * Builds the plan's fixed nodes, and takes nearly all else out of this mount namespace. In a copy
+ * of it, a plan with ASB_PLAN_SHARED_ROOT starts from those nodes. It can bind nothing of the
+ * host's.
  */
 int launch_share_root(const asb_plan *plan, asb_error *err);
 

@@ -24,8 +24,7 @@ enum {
     DETACH = 2,
 };
 
-/* Where a shared root waits: a folder that every host has, and that is the source of no mount. */
-static const char shared_place[] = "/dev/pts";
+#define SHARED_PLACE "/shared"
 
 static const uint64_t harmless = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 
@@ -50,7 +49,6 @@ static struct mount_attr bind_attributes(const asb_node *node)
     return (struct mount_attr){
         .attr_set = MOUNT_ATTR_NOSUID | (node->flags & ASB_NODE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
                     (node->flags & ASB_NODE_WRITABLE ? 0 : MOUNT_ATTR_RDONLY),
-        .propagation = MS_PRIVATE,
     };
 }
 
@@ -266,14 +264,14 @@ static int explain(const asb_node *node, int code, asb_error *err)
     return asb_fail_errno(err, code, "cannot create '%s' inside the sandbox", node->target);
 }
 
-/* The new root goes on top of the old one, where it hides nothing: paths still start beneath it. */
+/* The new root goes on top of the old one, which paths without `..` still start from. */
 static int begin_root(bool shared)
 {
     ASB_AUTO_CLOSE int old_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (old_fd < 0 || syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return asb_errno();
     ASB_AUTO_CLOSE int root_fd =
-        shared ? clone_tree(AT_FDCWD, shared_place, (struct mount_attr){ 0 }) : new_tmpfs(0, 0);
+        shared ? clone_tree(AT_FDCWD, SHARED_PLACE, (struct mount_attr){ 0 }) : new_tmpfs(0, 0);
     int r = root_fd < 0 ? root_fd : attach(root_fd, old_fd);
     return r < 0 ? r : ASB_TAKE(root_fd, -1);
 }
@@ -303,24 +301,41 @@ static void leave_room(place *at, const asb_node *node)
     }
 }
 
+static int build_shared(const asb_plan *plan, int root_fd, asb_error *err)
+{
+    place at = { .root_fd = root_fd };
+    for (size_t i = 0; i < plan->root.fixed; i++) {
+        int r = make_node(&at, &plan->root.nodes[i], -1);
+        if (r < 0)
+            return explain(&plan->root.nodes[i], r, err);
+    }
+    for (size_t i = plan->root.fixed; i < plan->root.count; i++)
+        leave_room(&at, &plan->root.nodes[i]);
+    return 0;
+}
+
 int launch_share_root(const asb_plan *plan, asb_error *err)
 {
+    /* A new /proc needs an old one in sight, and masks are made of /dev/null. */
+    static const asb_node around[] = {
+        { ASB_NODE_BIND, ASB_NODE_WRITABLE, 0, "/proc", "/proc" },
+        { ASB_NODE_BIND, ASB_NODE_DEVICE | ASB_NODE_IS_FILE, 0, "/dev/null", "/dev/null" },
+        { ASB_NODE_TMPFS, 0, 0, SHARED_PLACE, "" },
+    };
     umask(0);
-    ASB_AUTO_CLOSE int place_fd = asb_checked(open(shared_place, O_PATH | O_DIRECTORY | O_CLOEXEC));
-    ASB_AUTO_CLOSE int root_fd = place_fd < 0 ? place_fd : new_tmpfs(0, 0);
-    int r = root_fd < 0 ? root_fd : attach(root_fd, place_fd);
-    if (r < 0)
-        return launch_refuse(err, r, "mount a root to share");
-    place at = { .root_fd = root_fd };
-    for (size_t i = 0; i < plan->root.count; i++) {
-        const asb_node *node = &plan->root.nodes[i];
-        if (i >= plan->root.fixed)
-            leave_room(&at, node);
-        else if ((r = make_node(&at, node, -1)) < 0)
-            return explain(node, r, err);
-    }
-    r = seal(root_fd);
-    return r < 0 ? launch_refuse(err, r, "seal the shared root") : 0;
+    ASB_AUTO_CLOSE int outer_fd = begin_root(false);
+    place at = { .root_fd = outer_fd };
+    int r = ASB_MIN(outer_fd, 0);
+    for (size_t i = 0; i < ASB_COUNT(around) && r == 0; i++)
+        r = make_node(&at, &around[i], -1);
+    ASB_AUTO_CLOSE int root_fd = r < 0 ? r : resolve(outer_fd, SHARED_PLACE);
+    if (root_fd < 0)
+        return launch_refuse(err, root_fd, "mount a root to share");
+    if ((r = build_shared(plan, root_fd, err)) < 0)
+        return r;
+    if ((r = seal(root_fd)) < 0 || (r = switch_root(outer_fd)) < 0)
+        return launch_refuse(err, r, "seal the shared root");
+    return 0;
 }
 
 int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void *userdata,

@@ -146,9 +146,14 @@ static int leave_root_for_jobs(const launcher *l, asb_error *err)
 {
     if (!(l->jobs_plan.flags & ASB_PLAN_SHARED_ROOT))
         return 0;
+    static const char own[] = "/proc/self/ns/mnt";
+    ASB_AUTO_CLOSE int first_fd = open(own, O_RDONLY | O_CLOEXEC), second_fd = -1;
+    if (first_fd < 0 || unshare(CLONE_NEWNS) < 0 ||
+        (second_fd = open(own, O_RDONLY | O_CLOEXEC)) < 0 || setns(first_fd, CLONE_NEWNS) < 0)
+        return launch_refuse(err, -errno, "create the template's mount namespace");
     int r = launch_share_root(&l->jobs_plan, err);
-    if (r == 0 && unshare(CLONE_NEWNS) < 0)
-        r = launch_refuse(err, -errno, "create the template's mount namespace");
+    if (r == 0 && setns(second_fd, CLONE_NEWNS) < 0)
+        r = launch_refuse(err, -errno, "enter the template's mount namespace");
     return r;
 }
 
