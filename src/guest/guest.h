@@ -45,7 +45,7 @@ typedef struct {
 
 /* What the watchdog keeps from one look to the next. */
 typedef struct {
-    uint64_t memory_due_ns, disk_due_ns;
+    uint64_t memory_due_ns, disk_due_ns, disk_seen_ns;
     uint64_t hurry_until_ns, pause_until_ns;
     uint64_t tasks, buffer_bytes, disk_bytes, files;
 } guest_watch;

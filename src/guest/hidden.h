@@ -11,7 +11,9 @@ typedef struct {
 void guest_hidden_init(const guest *g);
 
 /*
- * `room` is what is left under the limit, and `file_bytes` what our tmpfs mounts hold. Measuring is
- * slow, so a figure that cannot be more than a quarter of the room is given as 0.
+ * `file_bytes` is what our tmpfs mounts hold, `touched_bytes` a page for each fault so far, and
+ * `room` what is left under the limit. Measuring is slow, so a figure that seems to be less than a
+ * quarter of the room may be given as 0.
  */
-guest_hidden guest_hidden_find(const guest *g, uint64_t file_bytes, uint64_t room);
+guest_hidden guest_hidden_find(const guest *g, uint64_t file_bytes, uint64_t touched_bytes,
+                               uint64_t room);

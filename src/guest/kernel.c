@@ -76,6 +76,22 @@ void kernel_wake_promptly(void)
         syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
+int kernel_peek(int dir_fd, const char *name, uint32_t *ret_mode, uint64_t *ret_inode)
+{
+    enum { DONT_SYNC = 0x4000, TYPE_AND_INODE = 0x101 };
+    struct { /* struct statx */
+        uint32_t head[7];
+        uint16_t mode, spare;
+        uint64_t inode, rest[27];
+    } info = { 0 };
+    int r = asb_checked(syscall(SYS_statx, dir_fd, name, DONT_SYNC, TYPE_AND_INODE, &info));
+    if (r == 0) {
+        *ret_mode = info.mode;
+        *ret_inode = info.inode;
+    }
+    return r;
+}
+
 static int close_listed(void *kept_fd, int dir_fd, const char *name, unsigned char type)
 {
     (void)type;

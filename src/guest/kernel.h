@@ -23,3 +23,6 @@ void kernel_close_all_but(int kept_fd);
 
 /* Asks for short time slices, which from Linux 6.12 means running soon after waking. */
 void kernel_wake_promptly(void);
+
+/* A file's mode and inode from what the kernel has in hand, so that no server is waited for. */
+int kernel_peek(int dir_fd, const char *name, uint32_t *ret_mode, uint64_t *ret_inode);

@@ -116,8 +116,7 @@ static void add_share(void *userdata, const guest_process *process)
     sum->shared_bytes += asb_keyed_number(text, "Pss_Shmem:") * ASB_KIB;
 }
 
-/* No page exists without a fault, so this keeps a neighbour's shared memory from passing for ours.
- */
+/* Every page that the sandbox has ever touched, as many times as it did so afresh. */
 static uint64_t touched_bytes(const guest_usage *usage)
 {
     struct rusage reaped = { 0 };
@@ -134,15 +133,12 @@ guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage)
     const uint64_t seen = usage->resident_bytes + files, limit = g->setup.memory_bytes;
     guest_hidden hidden = { 0 };
     if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))
-        hidden = guest_hidden_find(g, files, limit - ASB_MIN(seen, limit));
+        hidden = guest_hidden_find(g, files, touched_bytes(usage), limit - ASB_MIN(seen, limit));
     const uint64_t rough = seen + hidden.buffer_bytes + hidden.shared_bytes;
     if (rough <= limit)
         return (guest_memory_use){ seen + hidden.buffer_bytes, hidden.buffer_bytes };
     shares sum = { g, 0, 0 };
     guest_processes_each(g, NULL, add_share, &sum);
-    const uint64_t touched = touched_bytes(usage);
-    hidden.shared_bytes =
-        ASB_MIN(hidden.shared_bytes, touched - ASB_MIN(touched, sum.private_bytes));
     /* Shared pages that are mapped are in both figures. */
     const uint64_t shared = ASB_MAX(sum.shared_bytes, files + hidden.shared_bytes);
     return (guest_memory_use){ sum.private_bytes + shared + hidden.buffer_bytes,

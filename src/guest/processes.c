@@ -107,6 +107,7 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
         .parent = (pid_t)field[PARENT],
         .session = (pid_t)field[SESSION],
         .dead = (state == 'Z' || state == 'X') && field[THREADS] <= 1,
+        .stopped = state == 'T' || state == 't',
         .threads = (uint32_t)field[THREADS],
         .cpu_ns = (ticks[0] + ticks[1] + ticks[2] + ticks[3]) * 10 * ASB_MS,
         .faults = faults[0] + faults[1] + faults[2] + faults[3],
@@ -218,6 +219,30 @@ bool guest_processes_signal(const guest *g, const guest_tree *tree, int signal)
     volley v = { signal, false };
     guest_processes_each(g, tree, send_signal, &v);
     return v.any;
+}
+
+static struct {
+    pid_t pids[QUEUE_MAX];
+    size_t count;
+} paused;
+
+static void pause_process(void *userdata, const guest_process *process)
+{
+    (void)userdata;
+    if (!process->stopped && paused.count < QUEUE_MAX && kill(process->pid, SIGSTOP) == 0)
+        paused.pids[paused.count++] = process->pid;
+}
+
+void guest_processes_pause(const guest *g)
+{
+    guest_processes_each(g, NULL, pause_process, NULL);
+}
+
+/* Children first, so that a shell does not wake to find its job stopped. */
+void guest_processes_resume(void)
+{
+    while (paused.count > 0)
+        kill(paused.pids[--paused.count], SIGCONT);
 }
 
 void guest_processes_end_all(guest *g)

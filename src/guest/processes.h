@@ -8,6 +8,7 @@ typedef struct {
     pid_t pid, parent, session;
     pid_t living_thread; /* through which its memory can be read */
     bool dead;           /* a zombie with no thread left */
+    bool stopped;
     uint32_t threads;
     uint64_t cpu_ns, faults; /* its own, and those of the children it has waited for */
     uint64_t resident_bytes;
@@ -34,6 +35,10 @@ bool guest_tree_holds(const guest *g, const guest_tree *tree, const guest_proces
 
 /* Signals each process of `tree` (NULL: all), and says whether there was any. */
 bool guest_processes_signal(const guest *g, const guest_tree *tree, int signal);
+
+/* Stops each process that is not stopped, and then continues just those. Reap none in between. */
+void guest_processes_pause(const guest *g);
+void guest_processes_resume(void);
 
 /* Kills and reaps every process. */
 void guest_processes_end_all(guest *g);

@@ -6,8 +6,10 @@
 #include "guest/command.h"
 #include "guest/meter.h"
 
-/* A look at more files than this costs too much to take before each new one. */
-enum { GATED_FILES_MAX = 256 };
+enum {
+    GATED_FILES_MAX = 256, /* a look at more costs too much to take before each new one */
+    BYTES_A_NS_MAX = 16,   /* nothing writes faster, so a recent look may still hold */
+};
 
 bool guest_watchdog_is_on(const guest *g)
 {
@@ -60,12 +62,13 @@ static void watch_memory(guest *g, const guest_usage *usage, uint64_t now)
     guest_watch *watch = &g->watch;
     const bool pause = now < watch->pause_until_ns;
     if (pause)
-        guest_processes_signal(g, NULL, SIGSTOP);
+        guest_processes_pause(g);
     const guest_memory_use use = guest_meter_memory(g, usage);
     judge_memory(g, usage, use.bytes);
-    if (pause)
-        guest_processes_signal(g, NULL, SIGCONT);
-    if (use.buffer_bytes > ASB_MAX(g->setup.memory_bytes / 4, watch->buffer_bytes + ASB_MIB))
+    guest_processes_resume();
+    const bool slow = pause || asb_now_ns() - now > GUEST_WATCHDOG_PERIOD_NS / 3;
+    if (slow &&
+        use.buffer_bytes > ASB_MAX(g->setup.memory_bytes / 4, watch->buffer_bytes + ASB_MIB))
         watch->pause_until_ns = asb_now_ns() + 10 * GUEST_WATCHDOG_PERIOD_NS;
     watch->buffer_bytes = use.buffer_bytes;
     watch->memory_due_ns =
@@ -88,8 +91,7 @@ static bool watch_tasks(guest *g, uint64_t tasks)
     return tasks > g->setup.pids;
 }
 
-/* Whether it has killed the commands. */
-static bool watch_disk(guest *g)
+static uint64_t measure_disk(guest *g)
 {
     const uint64_t before = asb_now_ns();
     const guest_disk_use use = guest_meter_disk(g);
@@ -98,11 +100,10 @@ static bool watch_disk(guest *g)
         hurry(g);
     g->watch.disk_bytes = use.bytes;
     g->watch.files = use.files;
+    g->watch.disk_seen_ns = before;
     /* A large tree must not starve the other checks. */
     g->watch.disk_due_ns = after + 4 * (after - before);
-    if (use.bytes > g->setup.workspace_bytes)
-        blame(g, NULL, ASB_HIT_WORKSPACE, true);
-    return use.bytes > g->setup.workspace_bytes;
+    return use.bytes;
 }
 
 uint64_t guest_watchdog_look(guest *g, uint64_t now)
@@ -113,18 +114,34 @@ uint64_t guest_watchdog_look(guest *g, uint64_t now)
         now >= g->watch.memory_due_ns)
         watch_memory(g, &usage, now);
     const bool has_disk = guest_does(g, ASB_SETUP_WATCH_DISK);
-    if (has_disk && now >= g->watch.disk_due_ns)
-        watch_disk(g);
+    if (has_disk && now >= g->watch.disk_due_ns && measure_disk(g) > g->setup.workspace_bytes)
+        blame(g, NULL, ASB_HIT_WORKSPACE, true);
     if (now < g->watch.hurry_until_ns)
         return now + ASB_MS;
     /* A whole workspace can be written in less than the usual period. */
     return now + GUEST_WATCHDOG_PERIOD_NS / (has_disk ? 3 : 1);
 }
 
+static int admit_file(guest *g)
+{
+    const guest_watch *watch = &g->watch;
+    const uint64_t limit = g->setup.workspace_bytes,
+                   room = limit - ASB_MIN(limit, watch->disk_bytes);
+    if (watch->files > GATED_FILES_MAX ||
+        asb_now_ns() - watch->disk_seen_ns < room / BYTES_A_NS_MAX)
+        return 0;
+    /* A folder may be closed for a moment, to see that this very call is refused. */
+    const uint64_t bytes = measure_disk(g);
+    if (bytes <= limit || bytes == UINT64_MAX)
+        return 0;
+    blame(g, NULL, ASB_HIT_WORKSPACE, true);
+    return -ENOSPC;
+}
+
 int guest_watchdog_admit(guest *g, guest_gate_call call)
 {
     if (call == GUEST_GATE_FILE)
-        return g->watch.files <= GATED_FILES_MAX && watch_disk(g) ? -ENOSPC : 0;
+        return admit_file(g);
     if (guest_meter_processes(g, NULL).tasks < g->setup.pids)
         return 0;
     blame(g, NULL, ASB_HIT_PIDS, false);

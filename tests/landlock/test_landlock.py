@@ -245,5 +245,16 @@ for n in range(8):
     assert user_cli.result(*LANDLOCK, "--code", code)["stdout"].split() == list("01234567")
 
 
+def test_a_closed_folder_refuses_a_file_and_is_not_taken_for_a_full_one(user_cli):
+    # The poll takes an unreadable folder for a full one, so it must not last until the first look.
+    script = "mkdir -m 0 closed; echo > closed/file; rmdir closed"
+    said = [
+        user_cli.result(*LANDLOCK, "--workspace", "4k", "--", "sh", "-c", script)["stderr"]
+        for _ in range(20)
+    ]
+    assert any("Permission denied" in text for text in said)
+    assert not any("No space" in text for text in said)
+
+
 def test_the_documented_run(request, tmp_path):
     doc_examples.run_named(request, tmp_path)
