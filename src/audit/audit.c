@@ -11,6 +11,7 @@
 #include "audit/sink.h"
 #include "base/path.h"
 #include "policy/json.h"
+#include "policy/reach.h"
 #include "sandbox/hooks.h"
 
 /* Many syslog daemons cut a message at 8 KiB. */
@@ -61,21 +62,17 @@ static void audit_free(asb_audit *audit)
     free(audit);
 }
 
-static int check_out_of_reach(asb_audit *audit, const asb_policy *policy, asb_error *err)
+static int open_sink(asb_audit *audit, const asb_policy *policy, asb_error *err)
 {
     struct stat status;
 
-    if (fstat(audit->sink.fd, &status) < 0 || !S_ISREG(status.st_mode))
-        return 0;
-    audit->path = realpath(audit->name, NULL);
-    for (size_t i = 0; audit->path && i < policy->mount_count; i++) {
-        const asb_mount *mount = &policy->mounts[i];
-        ASB_AUTO_FREE char *source = mount->volume ? NULL : realpath(mount->source, NULL);
-        if (mount->writable && source && asb_path_within(audit->path, source))
-            return asb_usage(err, "keep the log outside every :rw mount",
-                             "the program could rewrite the audit log '%s' through %s", audit->name,
-                             mount->target);
-    }
+    int r = asb_sink_is_file(audit->name)
+                ? asb_policy_refuse_reach(policy, "the audit log", audit->name, err)
+                : 0;
+    if (r < 0 || (r = asb_sink_open(audit->name, &audit->sink, err)) < 0)
+        return r;
+    if (fstat(audit->sink.fd, &status) == 0 && S_ISREG(status.st_mode))
+        audit->path = realpath(audit->name, NULL);
     return 0;
 }
 
@@ -95,10 +92,7 @@ int asb_audit_open(const asb_policy *policy, const char *run_id, asb_audit **ret
     asb_audit_entry_set(&audit->common, "session", asb_json_text(policy->session));
     asb_audit_entry_text(&audit->common, "profile", policy->profile);
 
-    int r = audit->name && audit->run_id ? asb_sink_open(audit->name, &audit->sink, err)
-                                         : asb_no_memory(err);
-    if (r == 0)
-        r = check_out_of_reach(audit, policy, err);
+    int r = audit->name && audit->run_id ? open_sink(audit, policy, err) : asb_no_memory(err);
     if (r < 0) {
         audit_free(audit);
         return r;

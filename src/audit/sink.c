@@ -30,11 +30,16 @@ static int connect_sink(const asb_sink *sink)
     return asb_checked(connect(sink->fd, (const struct sockaddr *)address, sizeof *address));
 }
 
+bool asb_sink_is_file(const char *name)
+{
+    return !asb_streq(name, "journald") && !asb_streq(name, "syslog");
+}
+
 int asb_sink_open(const char *name, asb_sink *ret, asb_error *err)
 {
-    asb_sink sink = { .kind = asb_streq(name, "journald") ? ASB_SINK_JOURNALD
+    asb_sink sink = { .kind = asb_sink_is_file(name)      ? ASB_SINK_FILE
                               : asb_streq(name, "syslog") ? ASB_SINK_SYSLOG
-                                                          : ASB_SINK_FILE };
+                                                          : ASB_SINK_JOURNALD };
     const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_NONBLOCK;
 
     /* The log holds code and output, so it is the caller's alone. */

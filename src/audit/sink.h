@@ -10,6 +10,8 @@ typedef struct {
     bool torn; /* the file ends in half a line of ours */
 } asb_sink;
 
+bool asb_sink_is_file(const char *name);
+
 /* `name` is "journald", "syslog" or a path. Close ret->fd afterwards. */
 int asb_sink_open(const char *name, asb_sink *ret, asb_error *err);
 

@@ -73,10 +73,12 @@ static int see_through_shim(char path[PATH_MAX], asb_error *err)
 
 static bool has_standard_library(const char *prefix)
 {
-    char pattern[PATH_MAX];
+    ASB_AUTO_BUF asb_buf pattern = { 0 };
+    for (; *prefix; prefix++)
+        asb_buf_printf(&pattern, strchr("*?[\\", *prefix) ? "\\%c" : "%c", *prefix);
+    asb_buf_add_str(&pattern, "/lib*/p*y*3*/os.py");
     glob_t found = { 0 };
-    bool has = asb_path_format(pattern, "%s/lib*/p*y*3*/os.py", prefix) == 0 &&
-               glob(pattern, 0, NULL, &found) == 0;
+    bool has = !pattern.failed && glob(pattern.data, 0, NULL, &found) == 0;
     globfree(&found);
     return has;
 }

@@ -6,6 +6,7 @@
 #include "base/affinity.h"
 #include "base/cache.h"
 #include "base/path.h"
+#include "policy/reach.h"
 
 #define OWN_PROGRAMS "/.sandbox/bin"
 
@@ -89,6 +90,12 @@ static bool is_covered(const asb_root *root, const char *path)
     return false;
 }
 
+/* For a canonical source, which has been checked but may change before it is mounted. */
+static uint32_t guard(const asb_policy *policy, const char *source)
+{
+    return asb_policy_reaches(policy, source) ? ASB_NODE_NO_LINKS : 0;
+}
+
 static int add_chosen_python(asb_link *link, asb_root *root, asb_error *err)
 {
     ASB_AUTO(asb_python_free) asb_python python = { 0 };
@@ -100,7 +107,8 @@ static int add_chosen_python(asb_link *link, asb_root *root, asb_error *err)
         char source[PATH_MAX];
         if (!is_covered(root, path) && asb_path_format(source, "%s", path) == 0 &&
             asb_canonical_folder(source) == 0)
-            asb_root_mirror(root, source, path, ASB_NODE_CALLERS | ASB_NODE_AS_OWNER);
+            asb_root_mirror(root, source, path,
+                            ASB_NODE_CALLERS | ASB_NODE_AS_OWNER | guard(link->policy, source));
     }
     char folder[PATH_MAX], marker[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", python.executable);
@@ -158,7 +166,7 @@ static int add_mount(asb_root *root, const asb_policy *policy, const asb_mount *
     }
     asb_root_add(root, ASB_NODE_BIND,
                  ASB_NODE_CALLERS | ASB_NODE_AS_OWNER | (mount->writable ? ASB_NODE_WRITABLE : 0) |
-                     (S_ISDIR(info.st_mode) ? 0 : ASB_NODE_IS_FILE),
+                     guard(policy, mount->source) | (S_ISDIR(info.st_mode) ? 0 : ASB_NODE_IS_FILE),
                  mount->target, mount->source, 0);
     return 0;
 }

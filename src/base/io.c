@@ -78,7 +78,7 @@ int asb_read_file(int dir_fd, const char *path, size_t max_size, asb_buf *out)
 
 int asb_read_text(int dir_fd, const char *path, char *out, size_t out_size)
 {
-    ASB_AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    ASB_AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     int length = fd < 0 ? asb_errno() : asb_checked(read(fd, out, out_size - 1));
     out[length < 0 ? 0 : length] = '\0';
     return length;

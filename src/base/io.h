@@ -11,7 +11,7 @@ int asb_read_exact(int fd, void *data, size_t size);
 int asb_read_all(int fd, size_t max_size, asb_buf *out);
 int asb_read_file(int dir_fd, const char *path, size_t max_size, asb_buf *out);
 
-/* One read of a kernel file into a string, with no allocation. Returns the length. */
+/* One read of a kernel file into a string, with no allocation and no wait. Returns the length. */
 int asb_read_text(int dir_fd, const char *path, char *out, size_t out_size);
 
 /* One write to a file that exists, such as a cgroup's. */

@@ -40,6 +40,10 @@ int asb_spawn(const asb_spawn_request *request, asb_child *ret)
 {
     if (request->fd_count > FD_COUNT_MAX)
         return -EINVAL;
+    char found[PATH_MAX];
+    const char *path = request->path ? request->path : request->argv[0];
+    if (!strchr(path, '/') && asb_find_program(path, NULL, found) < 0)
+        return -ENOENT;
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t all, none;
@@ -54,9 +58,9 @@ int asb_spawn(const asb_spawn_request *request, asb_child *ret)
     pid_t pid = 0;
     int r = arrange_fds(request, &actions);
     if (r == 0)
-        r = posix_spawnp(&pid, request->path ? request->path : request->argv[0], &actions,
-                         &attributes, (char *const *)request->argv,
-                         request->envp ? (char *const *)request->envp : environ);
+        r = posix_spawn(&pid, strchr(path, '/') ? path : found, &actions, &attributes,
+                        (char *const *)request->argv,
+                        request->envp ? (char *const *)request->envp : environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (r != 0)
@@ -149,11 +153,13 @@ int asb_find_program(const char *name, const char *search_path, char ret_path[PA
 {
     if (strchr(name, '/'))
         return access(name, X_OK) < 0 ? -ENOENT : asb_path_format(ret_path, "%s", name);
-    const char *folder = search_path ? search_path : getenv("PATH");
-    for (size_t length; folder && *folder; folder += length + strspn(folder + length, ":")) {
+    const char *folder = search_path ?: getenv("PATH") ?: "/bin:/usr/bin";
+    for (size_t length; *folder; folder += length + strspn(folder + length, ":")) {
         length = strcspn(folder, ":");
         struct stat info;
-        if (length > 0 && asb_path_format(ret_path, "%.*s/%s", (int)length, folder, name) == 0 &&
+        /* Not the working directory, nor a folder in it: a sandbox may have written there. */
+        if (*folder == '/' &&
+            asb_path_format(ret_path, "%.*s/%s", (int)length, folder, name) == 0 &&
             access(ret_path, X_OK) == 0 && stat(ret_path, &info) == 0 && S_ISREG(info.st_mode))
             return 0;
     }

@@ -48,5 +48,5 @@ typedef struct {
 /* Returns its exit code, or -ENOENT when it is not installed, -ETIMEDOUT and so on. */
 int asb_command_run(const asb_command *command);
 
-/* Finds an executable in a list of folders (NULL: the caller's PATH). 0 or -ENOENT. */
+/* Finds an executable in a list's absolute folders (NULL: the caller's PATH). 0 or -ENOENT. */
 int asb_find_program(const char *name, const char *search_path, char ret_path[PATH_MAX]);

@@ -177,7 +177,7 @@ static int make_local_control(bench *b, asb_error *err)
         return asb_fail(err, -ENOENT, "install python3",
                         "the attacks' controls need Python on this host");
     snprintf(b->bare_command, sizeof b->bare_command,
-             "%s -; :", python); /* the shell supervises it */
+             "%s -I -; :", python); /* the shell supervises it */
     b->control.command = b->bare_command;
     int r = asb_policy_new("subprocess", &b->undefended, err);
     if (r == 0)

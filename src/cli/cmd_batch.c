@@ -9,6 +9,7 @@
 #include "batch/fleet.h"
 #include "batch/local.h"
 #include "cli/cli.h"
+#include "policy/reach.h"
 
 enum { WORKERS_MAX = 1024, REMOTE_WORKERS = 16 };
 
@@ -133,6 +134,9 @@ static int run(request *req, asb_cli *cli, asb_error *err)
     if (r < 0)
         return r;
     const char *path = cli->operands.items[0];
+    if (req->out && !asb_streq(req->out, "-") && cli->policy &&
+        (r = asb_policy_refuse_reach(cli->policy, "the results", req->out, err)) < 0)
+        return r;
     ASB_AUTO_CLOSE int jobs_fd = open_jobs(path, err);
     if (jobs_fd < 0)
         return jobs_fd;

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "cli/cli.h"
 #include "cli/terminal.h"
+#include "policy/reach.h"
 #include "policy/value.h"
 #include "sandbox/language.h"
 #include "sandbox/result.h"
@@ -141,6 +142,15 @@ static int check_out_folder(const char *folder, asb_error *err)
     return r;
 }
 
+static int check_links(const asb_policy *policy, const options *o, asb_error *err)
+{
+    int r =
+        o->file && !is_dash(o->file) ? asb_policy_refuse_links(policy, "--file", o->file, err) : 0;
+    if (r == 0 && o->files_out.count > 0 && out_folder(o))
+        r = asb_policy_refuse_links(policy, "--out-dir", out_folder(o), err);
+    return r;
+}
+
 static int fill_job(asb_job *job, const options *o, char **command, asb_error *err)
 {
     if (is_dash(o->file) && (o->interactive || is_dash(o->input)))
@@ -208,8 +218,8 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
                    asb_error *err)
 {
     ASB_AUTO_JOB asb_job *job = NULL;
-    int r = asb_job_new(&job, err);
-    if (r == 0)
+    int r = check_links(cli->policy, o, err);
+    if (r == 0 && (r = asb_job_new(&job, err)) == 0)
         r = fill_job(job, o, cli->command, err);
     if (r < 0)
         return r;
@@ -226,12 +236,16 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
     return r;
 }
 
-static int save_files(const asb_result *result, const options *o, asb_error *err)
+static int save_files(const asb_policy *policy, const asb_result *result, const options *o,
+                      asb_error *err)
 {
-    for (size_t i = 0; i < result->file_count && out_folder(o); i++)
-        if (!result->files[i].missing)
-            return asb_result_save_files(result, out_folder(o), err);
-    return 0;
+    bool any = false;
+    for (size_t i = 0; i < result->file_count; i++)
+        any |= !result->files[i].missing;
+    if (!any || !out_folder(o))
+        return 0;
+    int r = asb_policy_refuse_links(policy, "--out-dir", out_folder(o), err);
+    return r < 0 ? r : asb_result_save_files(result, out_folder(o), err);
 }
 
 static void start_line(console *screen)
@@ -306,7 +320,7 @@ static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
     if (r == 0)
         r = execute(cli, o, &screen, &result, err);
     if (r == 0)
-        r = save_files(result, o, err);
+        r = save_files(cli->policy, result, o, err);
 
     /* A reader that went away ends us quietly, like any filter; a full disk is an error. */
     bool unwritable = screen.failure < 0 && screen.failure != -EPIPE;

@@ -12,7 +12,8 @@ int asb_cli_check_out(const char *path, bool force, asb_error *err)
 {
     struct stat info;
     bool exists = stat(path, &info) == 0;
-    if (exists && S_ISREG(info.st_mode) && !force)
+    /* Writing through a dangling link would create a file wherever its maker chose. */
+    if ((exists ? S_ISREG(info.st_mode) : lstat(path, &info) == 0) && !force)
         return asb_usage(err, "pass --force to replace it, or name another file",
                          "'%s' already exists", path);
 

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/openat2.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -11,7 +12,7 @@
 #include "base/path.h"
 
 /* The same on every architecture, but absent from older headers. */
-enum { NR_CLONE3 = 435, NR_CLOSE_RANGE = 436 };
+enum { NR_CLONE3 = 435, NR_CLOSE_RANGE, NR_OPENAT2 };
 
 int kernel_fork_with(unsigned long namespaces)
 {
@@ -90,6 +91,12 @@ int kernel_peek(int dir_fd, const char *name, uint32_t *ret_mode, uint64_t *ret_
         *ret_inode = info.inode;
     }
     return r;
+}
+
+int kernel_open_without_links(const char *path)
+{
+    const struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+    return asb_checked(syscall(NR_OPENAT2, AT_FDCWD, path, &how, sizeof how));
 }
 
 static int close_listed(void *kept_fd, int dir_fd, const char *name, unsigned char type)

@@ -26,3 +26,6 @@ void kernel_wake_promptly(void);
 
 /* A file's mode and inode from what the kernel has in hand, so that no server is waited for. */
 int kernel_peek(int dir_fd, const char *name, uint32_t *ret_mode, uint64_t *ret_inode);
+
+/* An O_PATH descriptor, or -ELOOP if any step is a link. */
+int kernel_open_without_links(const char *path);

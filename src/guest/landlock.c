@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
+#include "guest/kernel.h"
 #include "wire/landlock.h"
 
 /* The kernel's struct landlock_ruleset_attr and struct landlock_path_beneath_attr. */
@@ -58,11 +59,13 @@ int asb_guest_landlock_furnish(const void *rules, size_t size, const char *scrat
 /* A path that is absent or out of reach gets no rule, which grants nothing. */
 static int grant(int ruleset_fd, const char *path, uint32_t access)
 {
-    if (!access)
+    const bool no_links = access & ASB_LANDLOCK_NO_LINKS;
+    if (!(access &= ~ASB_LANDLOCK_NO_LINKS))
         return 0;
-    ASB_AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+    ASB_AUTO_CLOSE int fd =
+        no_links ? kernel_open_without_links(path) : asb_checked(open(path, O_PATH | O_CLOEXEC));
     if (fd < 0)
-        return errno == ENOENT || errno == EACCES || errno == ENOTDIR ? 0 : asb_errno();
+        return fd == -ENOENT || fd == -EACCES || fd == -ENOTDIR || fd == -ELOOP ? 0 : fd;
     struct stat status;
     if (fstat(fd, &status) < 0)
         return asb_errno();
@@ -94,7 +97,8 @@ int asb_guest_landlock_apply(const void *rules, size_t size, const char *workdir
     while (r == 0 && in.left) {
         const uint32_t access = asb_get_u32(&in);
         const char *path = asb_get_str(&in);
-        r = in.failed ? -EBADMSG : grant(ruleset_fd, path, access & header.files);
+        r = in.failed ? -EBADMSG
+                      : grant(ruleset_fd, path, access & (header.files | ASB_LANDLOCK_NO_LINKS));
     }
     return r < 0 ? r : asb_checked(syscall(SYS_landlock_restrict_self, ruleset_fd, 0));
 }

@@ -30,9 +30,16 @@ static void add_host_interpreter(asb_sha256 *hash, const asb_policy *policy)
     struct stat status;
 
     add_field(hash, policy->rootfs);
-    for (size_t i = 0; i < (policy->python ? 1 : ASB_COUNT(usual)); i++) {
+    char found[PATH_MAX];
+    const char *chosen = policy->python;
+    if (chosen && !strchr(chosen, '/') && asb_find_program(chosen, NULL, found) == 0)
+        chosen = found;
+    /* A venv's own start-up code runs in the installer, so what that made is for it alone. */
+    if (chosen)
+        add_field(hash, chosen);
+    for (size_t i = 0; i < (chosen ? 1 : ASB_COUNT(usual)); i++) {
         if (asb_path_format(path, "%s%s", policy->rootfs ? policy->rootfs : "",
-                            policy->python ? policy->python : usual[i]) < 0)
+                            chosen ? chosen : usual[i]) < 0)
             continue;
         ASB_AUTO_FREE char *real = realpath(path, NULL);
         add_field(hash, real ? real : path);

@@ -75,13 +75,17 @@ static void drop_earlier_mounts_at(asb_policy *policy, const char *target)
     policy->mount_count = kept + 1;
 }
 
-static int resolve_source(const char *local, const char *folder, char ret[PATH_MAX], asb_error *err)
+static int resolve_source(asb_policy *policy, const char *local, const char *folder,
+                          char ret[PATH_MAX], asb_error *err)
 {
     ASB_AUTO_FREE char *absolute = NULL;
     int r = asb_setting_path(local, folder, &absolute, err);
-    if (r == 0 && !realpath(absolute, ret))
+    if (r < 0)
+        return r;
+    if (!realpath(absolute, ret))
         return asb_usage_errno(err, -errno, "cannot mount '%s'", local);
-    return r;
+    asb_strv_add(&policy->mounts_as_named, absolute);
+    return policy->mounts_as_named.failed ? asb_no_memory(err) : 0;
 }
 
 int asb_policy_parse_mount(asb_policy *policy, const char *text, const char *folder, asb_error *err)
@@ -110,7 +114,7 @@ int asb_policy_parse_mount(asb_policy *policy, const char *text, const char *fol
     mount.source = volume ? local + strlen("volume:") : source;
     if (volume && (!*volume || *volume == '-' || strpbrk(volume, "/:,= \t\n\"")))
         return asb_usage(err, NULL, "mount '%s': '%s' is not a volume's name", text, volume);
-    r = volume ? 0 : resolve_source(local, folder, source, err);
+    r = volume ? 0 : resolve_source(policy, local, folder, source, err);
     if (r == 0)
         r = asb_policy_add_mount(policy, &mount, err);
     if (r == 0)

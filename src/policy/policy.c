@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "policy/reach.h"
 #include "policy/settings.h"
 
 static bool holds_text(const asb_setting *setting)
@@ -31,6 +32,8 @@ void asb_policy_free(asb_policy *policy)
     }
     free(policy->mounts);
     asb_strv_free(&policy->path_prefix);
+    asb_strv_free(&policy->profile_files);
+    asb_strv_free(&policy->mounts_as_named);
     free(policy->profile);
     free(policy);
 }
@@ -59,6 +62,8 @@ int asb_policy_copy(const asb_policy *policy, asb_policy **ret, asb_error *err)
 
     bool ok = own_text(&copy->profile);
     ok &= own_list(&copy->path_prefix);
+    ok &= own_list(&copy->profile_files);
+    ok &= own_list(&copy->mounts_as_named);
     for (const asb_setting *setting = asb_settings; setting->name; setting++) {
         if (holds_text(setting))
             ok &= own_text(asb_setting_field(setting, copy));
@@ -88,7 +93,7 @@ int asb_policy_check(const asb_policy *policy, asb_error *err)
                          "allow-host would restrict nothing, because the network is open");
     if (policy->gateway_headers.count > 0 && policy->gateways.count == 0)
         return asb_usage(err, "add --gateway NAME=URL", "gateway-header names no gateway");
-    return 0;
+    return asb_policy_check_reach(policy, err);
 }
 
 void asb_policy_on_notice(asb_policy *policy, asb_notice_fn *fn, void *userdata)

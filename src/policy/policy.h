@@ -49,7 +49,8 @@ struct asb_policy {
     /* No setting reaches these. */
     asb_protections off;  /* switched off by chaos and latency, to measure what each is worth */
     asb_strv path_prefix; /* folders that go before the system's on PATH */
-    bool named_default;   /* by the alias, whose warning is still to be given */
+    asb_strv profile_files, mounts_as_named; /* absolute, but with their links unresolved */
+    bool named_default;                      /* by the alias, whose warning is still to be given */
     asb_notice_fn *notice;
     void *notice_userdata;
 };

@@ -196,7 +196,18 @@ static int load(const char *name, const char *folder, unsigned depth, asb_policy
         return unknown_profile(name, err);
     if (r < 0)
         return asb_usage_errno(err, r, "cannot read profile '%s'", name);
-    return parse(&(origin){ name, dirname(path), depth }, asb_buf_str(&text), text.size, ret, err);
+    ASB_AUTO_FREE char *copy = strdup(path);
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    r = copy ? parse(&(origin){ name, dirname(copy), depth }, asb_buf_str(&text), text.size,
+                     &policy, err)
+             : asb_no_memory(err);
+    if (r < 0)
+        return r;
+    asb_strv_add(&policy->profile_files, path);
+    if (policy->profile_files.failed)
+        return asb_no_memory(err);
+    *ret = ASB_TAKE(policy, NULL);
+    return 0;
 }
 
 /* A file goes by its stem, unless a result would then pass it off as a built-in profile. */

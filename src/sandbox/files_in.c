@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/sha256.h"
+#include "policy/reach.h"
 #include "sandbox/handle.h"
 
 /* An early END is the guest's refusal, and waiting for the answer will tell why. */
@@ -178,6 +179,9 @@ static void own_name(const char *local, char out[PATH_MAX])
 
 int asb_sandbox_upload(asb_sandbox *sandbox, const char *local, const char *path, asb_error *err)
 {
+    int r = asb_policy_refuse_links(sandbox->policy, "a file to copy in", local, err);
+    if (r < 0)
+        return r;
     ASB_AUTO_CLOSE int fd = open(local, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return asb_usage_errno(err, -errno, "cannot copy in '%s'", local);
@@ -186,7 +190,7 @@ int asb_sandbox_upload(asb_sandbox *sandbox, const char *local, const char *path
         own_name(local, u.path);
     else if (asb_path_format(u.path, "%s", path) < 0)
         return asb_usage_errno(err, -ENAMETOOLONG, "cannot copy in '%s'", local);
-    int r = send_opened(&u, fd);
+    r = send_opened(&u, fd);
     for (size_t i = 0; i < IN_FLIGHT; i++) {
         int settled = settle(&u, (u.started + i) % IN_FLIGHT, r == 0);
         r = r < 0 ? r : settled;

@@ -1,5 +1,6 @@
 /* Bringing files out of a sandbox. Their names, sizes and number are all the guest's word. */
 #include "base/path.h"
+#include "policy/reach.h"
 #include "sandbox/handle.h"
 
 enum { ENTRY_COST = 256 };
@@ -177,6 +178,8 @@ int asb_sandbox_download(asb_sandbox *sandbox, const char *pattern, const char *
     collection c = { sandbox, holder, NULL, full_budget(sandbox->policy) };
     int r = collect(&c, &(asb_strv){ (char *[]){ (char *)pattern, NULL }, 1, false }, false, err);
     if (r < 0)
+        return r;
+    if ((r = asb_policy_refuse_links(sandbox->policy, "the download folder", folder, err)) < 0)
         return r;
     for (size_t i = 0; i < holder->file_count; i++)
         if (!holder->files[i].missing)

@@ -27,6 +27,9 @@ enum {
     ASB_LANDLOCK_IOCTL_DEV = 1 << 15,
     ASB_LANDLOCK_RESOLVE_UNIX = 1 << 16,
 
+    /* Our own: the path is canonical, and grants nothing once a program has put a link in it. */
+    ASB_LANDLOCK_NO_LINKS = 1 << 30,
+
     /* The kernel refuses a rule that grants a file any other right. */
     ASB_LANDLOCK_FILE_RIGHTS = ASB_LANDLOCK_EXECUTE | ASB_LANDLOCK_WRITE_FILE |
                                ASB_LANDLOCK_READ_FILE | ASB_LANDLOCK_TRUNCATE |

@@ -23,6 +23,7 @@ enum {
     ASB_NODE_CALLERS = 1 << 4,  /* the source may be out of reach of all but the caller */
     ASB_NODE_AS_OWNER = 1 << 5, /* the sandbox's user stands in for the source's owner */
     ASB_NODE_SHARED = 1 << 6,   /* mode 1777 */
+    ASB_NODE_NO_LINKS = 1 << 7, /* another sandbox could put one on the way to the source */
 };
 
 /* One thing in the root. Folders above a target are created as needed. */

@@ -1,5 +1,6 @@
 """--python names a tree that a sandbox may have written to, so nothing in it is trusted."""
 
+import os
 import shutil
 import subprocess
 
@@ -60,3 +61,22 @@ def test_the_way_to_it_may_climb_to_the_root(user_cli, user_dir):
     (venv / "bin/python3").unlink()
     (venv / "bin/python3").symlink_to(user_dir / "via/bin/python3")
     assert user_cli.result("--python", venv, *PREFIX)["stdout"] == f"{venv}\n"
+
+
+def test_a_pattern_in_a_folders_name_does_not_pass_it_off_as_an_installation(cli, tmp_path):
+    for folder in ("x/lib/python3", "private/lib", "private/bin", "env/bin"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "x/lib/python3/os.py").touch()
+    (tmp_path / "private/lib/note").touch()
+    shutil.copy("/bin/true", tmp_path / "private/bin")
+    (tmp_path / "[x]").symlink_to("private")
+    (tmp_path / "env/bin/python3").symlink_to(tmp_path / "[x]/bin/true")
+    result = cli.result("--python", tmp_path / "env", "--", "ls", tmp_path / "[x]")
+    assert result["stdout"] == "bin\n"
+
+
+def test_a_fifo_in_a_venv_does_not_hold_up_the_host(cli, tmp_path):
+    venv = make_venv(tmp_path / "env")
+    (venv / "pyvenv.cfg").unlink()
+    os.mkfifo(venv / "pyvenv.cfg")
+    assert cli.result("--python", venv, "--", "true", timeout=60)["status"] == "ok"

@@ -174,6 +174,18 @@ def test_a_virtual_environment_works(user_cli, user_dir):
     assert result["stdout"] == "found\n", json.dumps(result)
 
 
+def test_a_link_in_a_virtual_environment_opens_no_other_folder(user_cli, user_dir):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", user_dir / "env"], check=True)
+    (user_dir / "private").mkdir()
+    (user_dir / "private/note").write_text("decoy")
+    read = ["--python", user_dir / "env", "--", "cat", user_dir / "env/share/note"]
+    (user_dir / "env/share").symlink_to("../private")
+    assert "Permission denied" in user_cli.result(*LANDLOCK, *read)["stderr"]
+    (user_dir / "env/share").unlink()
+    (user_dir / "private").rename(user_dir / "env/share")
+    assert user_cli.result(*LANDLOCK, *read)["stdout"] == "decoy"
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -152,6 +152,22 @@ def test_a_virtual_environment_takes_both_kinds_of_install(cli, index, tmp_path)
     assert output(shell(cli, script, *flags)) == f"hello 42\n{venv}\n"
 
 
+def test_what_one_venvs_installer_made_is_not_given_to_another(cli, index, tmp_path):
+    for name in ("tampered", "clean"):
+        subprocess.run([PYTHON, "-m", "venv", "--without-pip", tmp_path / name], check=True)
+    plant = "import os; os.makedirs('site/planted', exist_ok=True); open('site/planted/a', 'w')\n"
+    (next(tmp_path.glob("tampered/lib/*/site-packages")) / "plant.pth").write_text(plant)
+    found = [
+        output(
+            shell(
+                cli, "ls /packages", "--python", tmp_path / name / "bin/python", "--with", "plain"
+            )
+        )
+        for name in ("tampered", "clean")
+    ]
+    assert ["planted" in listing for listing in found] == [True, False]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -3,7 +3,10 @@
 
 #include <glob.h>
 
+#include "backend/root.h"
+#include "base/path.h"
 #include "filter/filter.h"
+#include "policy/reach.h"
 #include "wire/landlock.h"
 
 enum {
@@ -97,10 +100,18 @@ static void grant_paths(asb_buf *rules, const asb_policy *policy, const asb_land
         grant_list(rules, EVERYTHING, "/proc /sys");
     grant_list(rules, READ, kernel_facts);
 
+    char path[PATH_MAX];
     for (size_t i = 0; i < host->readable->count; i++)
-        grant(rules, RUN, host->readable->items[i]);
-    for (size_t i = 0; i < policy->mount_count; i++)
-        grant(rules, policy->mounts[i].writable ? OWN : RUN, policy->mounts[i].source);
+        if (asb_path_format(path, "%s", host->readable->items[i]) == 0 &&
+            asb_canonical_folder(path) == 0)
+            grant(rules, RUN | ASB_LANDLOCK_NO_LINKS, path);
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const asb_mount *mount = &policy->mounts[i];
+        grant(rules,
+              (mount->writable ? OWN : RUN) |
+                  (asb_policy_reaches(policy, mount->source) ? ASB_LANDLOCK_NO_LINKS : 0),
+              mount->source);
+    }
 }
 
 static uint32_t file_rights(int abi)

@@ -59,7 +59,10 @@ int launch_clone_source(const asb_node *node, int idmap_fd)
         attributes.attr_set |= MOUNT_ATTR_IDMAP;
         attributes.userns_fd = (uint64_t)idmap_fd;
     }
-    return clone_tree(AT_FDCWD, node->source, attributes);
+    if (!(node->flags & ASB_NODE_NO_LINKS))
+        return clone_tree(AT_FDCWD, node->source, attributes);
+    ASB_AUTO_CLOSE int fd = kernel_open_without_links(node->source);
+    return fd < 0 ? fd : clone_tree(fd, "", attributes);
 }
 
 /* `options` holds names and values in turn, and ends with NULL. */
