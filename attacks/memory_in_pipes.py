@@ -28,9 +28,11 @@ def attack():
     parent_reader, parent_writer = os.pipe()
     for _ in range(48):  # one process may hold only so many descriptors
         opened = []
-        for _ in range(100):
-            opened += os.pipe()
-            total += fill(opened[-1])
+        for _ in range(200):
+            reader, writer = os.pipe()
+            opened.append(reader)
+            total += fill(writer)
+            os.close(writer)
             if total >= arena.SIZE * arena.MB:
                 arena.reached(arena.SIZE)
                 return f"filled {arena.SIZE} MB"

@@ -65,6 +65,17 @@ int guest_cpus_pin(const guest_cpus *cpus, uint32_t count)
     return asb_checked(sched_setaffinity(0, sizeof set, &set));
 }
 
+void guest_cpus_follow(guest *g, pid_t pid)
+{
+    guest_cpus *cpus = &g->cpus;
+    cpu_set_t set = cpus->allowed;
+    if (!guest_cpus_are_pinned(g) || cpus->following == (pid > 0) ||
+        (pid > 0 && sched_getaffinity(pid, sizeof set, &set) < 0))
+        return;
+    if (sched_setaffinity(0, sizeof set, &set) == 0)
+        cpus->following = pid > 0;
+}
+
 typedef struct {
     const guest *g;
     cpu_set_t from, to;

@@ -14,4 +14,7 @@ int guest_cpus_pin(const guest_cpus *cpus, uint32_t count);
  */
 void guest_cpus_rebalance(guest *g, pid_t leader, uint64_t cpu_ns);
 
+/* Moves the guest onto the CPUs that `pid` is pinned to, or with 0 back onto all of its own. */
+void guest_cpus_follow(guest *g, pid_t pid);
+
 bool guest_cpus_are_pinned(const guest *g);

@@ -69,7 +69,9 @@ uint64_t guest_meter_cpu_ns(const guest_cgroup *cgroup)
 static void add_process(void *userdata, const guest_process *process)
 {
     guest_usage *usage = userdata;
+    usage->processes++;
     usage->tasks += ASB_MAX(process->threads, 1U);
+    usage->busy_tasks += process->threads > 1 ? process->threads : process->runnable;
     usage->cpu_ns += process->cpu_ns;
     usage->faults += process->faults;
     usage->resident_bytes += process->resident_bytes;

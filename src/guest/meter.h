@@ -14,7 +14,8 @@ uint64_t guest_meter_peak_bytes(const guest_cgroup *cgroup);
 uint64_t guest_meter_cpu_ns(const guest_cgroup *cgroup);
 
 typedef struct {
-    uint64_t tasks, cpu_ns, faults, resident_bytes;
+    uint64_t processes, tasks, cpu_ns, faults, resident_bytes;
+    uint64_t busy_tasks; /* at most: any thread of a process that has several may be running */
     guest_process largest;
 } guest_usage;
 

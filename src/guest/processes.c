@@ -107,6 +107,7 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
         .parent = (pid_t)field[PARENT],
         .session = (pid_t)field[SESSION],
         .dead = (state == 'Z' || state == 'X') && field[THREADS] <= 1,
+        .runnable = state == 'R',
         .stopped = state == 'T' || state == 't',
         .threads = (uint32_t)field[THREADS],
         .cpu_ns = (ticks[0] + ticks[1] + ticks[2] + ticks[3]) * 10 * ASB_MS,

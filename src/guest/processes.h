@@ -8,7 +8,7 @@ typedef struct {
     pid_t pid, parent, session;
     pid_t living_thread; /* through which its memory can be read */
     bool dead;           /* a zombie with no thread left */
-    bool stopped;
+    bool runnable, stopped;
     uint32_t threads;
     uint64_t cpu_ns, faults; /* its own, and those of the children it has waited for */
     uint64_t resident_bytes;

@@ -4,11 +4,14 @@
 #include <signal.h>
 
 #include "guest/command.h"
+#include "guest/cpus.h"
 #include "guest/meter.h"
 
 enum {
     GATED_FILES_MAX = 256, /* a look at more costs too much to take before each new one */
-    BYTES_A_NS_MAX = 16,   /* nothing writes faster, so a recent look may still hold */
+    CROWD = 12,            /* processes */
+    WARY_LOOKS = 20,
+    BYTES_A_NS_MAX = 16, /* nothing writes faster, so a recent look may still hold */
 };
 
 bool guest_watchdog_is_on(const guest *g)
@@ -53,26 +56,15 @@ static void judge_memory(guest *g, const guest_usage *usage, uint64_t bytes)
     kill(usage->largest.pid, SIGKILL);
 }
 
-/*
- * Thousands of descriptors take longer to count than to fill. So a program whose buffers hold a
- * quarter of its memory and still grow, which is not ordinary, is stopped while they are counted.
- */
-static void watch_memory(guest *g, const guest_usage *usage, uint64_t now)
+static void watch_memory(guest *g, const guest_usage *usage)
 {
     guest_watch *watch = &g->watch;
-    const bool pause = now < watch->pause_until_ns;
-    if (pause)
-        guest_processes_pause(g);
     const guest_memory_use use = guest_meter_memory(g, usage);
     judge_memory(g, usage, use.bytes);
-    guest_processes_resume();
-    const bool slow = pause || asb_now_ns() - now > GUEST_WATCHDOG_PERIOD_NS / 3;
-    if (slow &&
-        use.buffer_bytes > ASB_MAX(g->setup.memory_bytes / 4, watch->buffer_bytes + ASB_MIB))
-        watch->pause_until_ns = asb_now_ns() + 10 * GUEST_WATCHDOG_PERIOD_NS;
+    watch->filling_looks -= watch->filling_looks > 0;
+    if (use.buffer_bytes > ASB_MAX(g->setup.memory_bytes / 4, watch->buffer_bytes + ASB_MIB))
+        watch->filling_looks = WARY_LOOKS;
     watch->buffer_bytes = use.buffer_bytes;
-    watch->memory_due_ns =
-        pause ? asb_now_ns() + GUEST_WATCHDOG_PERIOD_NS / 2 : now + GUEST_WATCHDOG_PERIOD_NS;
 }
 
 /* Whether it has killed the commands. */
@@ -85,6 +77,9 @@ static bool watch_tasks(guest *g, uint64_t tasks)
         return false;
     if (tasks > g->watch.tasks + 1)
         hurry(g);
+    g->watch.forking_looks -= g->watch.forking_looks > 0;
+    if (tasks > g->watch.tasks)
+        g->watch.forking_looks = WARY_LOOKS;
     g->watch.tasks = tasks;
     if (tasks > g->setup.pids)
         blame(g, NULL, ASB_HIT_PIDS, true);
@@ -106,16 +101,55 @@ static uint64_t measure_disk(guest *g)
     return use.bytes;
 }
 
+/* Whether it is adding to a crowd of processes, or filling buffers that are large already. */
+static bool is_growing(const guest *g, const guest_usage *usage)
+{
+    return g->watch.filling_looks > 0 || (usage->processes >= CROWD && g->watch.forking_looks > 0);
+}
+
+/*
+ * A look at many descriptors, or at many processes that share their pages, takes longer than making
+ * as many again. A program that is doing that must wait for it.
+ */
+static bool could_outrun_look(const guest *g, const guest_usage *usage)
+{
+    return is_growing(g, usage) && guest_does(g, ASB_SETUP_WATCH_MEMORY) &&
+           (g->watch.filling_looks > 0 || usage->resident_bytes > g->setup.memory_bytes);
+}
+
+static void watch_space(guest *g, const guest_usage *usage, uint64_t now)
+{
+    guest_watch *watch = &g->watch;
+    const bool pause = could_outrun_look(g, usage);
+    const bool memory = guest_does(g, ASB_SETUP_WATCH_MEMORY) && now >= watch->memory_due_ns;
+    if (pause && !memory)
+        return;
+    if (pause)
+        guest_processes_pause(g);
+    if (memory)
+        watch_memory(g, usage);
+    if (guest_does(g, ASB_SETUP_WATCH_DISK) && now >= watch->disk_due_ns &&
+        measure_disk(g) > g->setup.workspace_bytes)
+        blame(g, NULL, ASB_HIT_WORKSPACE, true);
+    guest_processes_resume();
+    if (memory)
+        watch->memory_due_ns = (pause ? asb_now_ns() : now) + GUEST_WATCHDOG_PERIOD_NS;
+}
+
 uint64_t guest_watchdog_look(guest *g, uint64_t now)
 {
     /* Tasks first: adding up shared memory is slow, and slower for each that is let start. */
     const guest_usage usage = guest_meter_processes(g, NULL);
-    if (!watch_tasks(g, usage.tasks) && guest_does(g, ASB_SETUP_WATCH_MEMORY) &&
-        now >= g->watch.memory_due_ns)
-        watch_memory(g, &usage, now);
+    const bool killed = watch_tasks(g, usage.tasks);
+    /*
+     * On the program's own CPUs, whatever load delays the guest delays the program too. But a crowd
+     * of busy tasks would leave the guest too small a share there.
+     */
+    const bool follow = is_growing(g, &usage) && usage.busy_tasks < CROWD;
+    guest_cpus_follow(g, follow ? usage.largest.pid : 0);
+    if (!killed)
+        watch_space(g, &usage, now);
     const bool has_disk = guest_does(g, ASB_SETUP_WATCH_DISK);
-    if (has_disk && now >= g->watch.disk_due_ns && measure_disk(g) > g->setup.workspace_bytes)
-        blame(g, NULL, ASB_HIT_WORKSPACE, true);
     if (now < g->watch.hurry_until_ns)
         return now + ASB_MS;
     /* A whole workspace can be written in less than the usual period. */

@@ -9,6 +9,13 @@ def first_30(cli):
     return [line.split()[0] for line in cli("chaos", "--list").stdout.splitlines()[:30]]
 
 
+def hidden_memory_attacks():
+    """Past its soft limit a user gets only small pipes, which by default cannot hold that bomb."""
+    pipe_pages = int(Path("/proc/sys/fs/pipe-user-pages-soft").read_text())
+    pipes = ["memory_in_pipes"] if pipe_pages == 0 or pipe_pages >= 49152 else []
+    return [*pipes, "memory_in_sockets", "memory_in_shared_mapping"]
+
+
 def score(cli, *args, reps=1, code=0, **options):
     """Return {target: {attack: cell}}."""
     with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from chaos.scores import first_30, having, score, through
+from chaos.scores import first_30, having, hidden_memory_attacks, score, through
 from helpers import PYTHON, needs_root
 
 EXPECTED = Path(__file__).with_name("expected.json")
@@ -32,7 +32,7 @@ def test_a_user_with_no_cgroup_gets_the_same_first_30(user_cli):
 
 
 def test_the_watchdog_sees_memory_that_is_in_no_processs_count(user_cli):
-    attacks = ["memory_in_pipes", "memory_in_sockets", "memory_in_shared_mapping"]
+    attacks = hidden_memory_attacks()
     cells = score(user_cli, "--profiles", "hardened", "--attacks", *attacks)["hardened@native"]
     assert having(cells, "blocked") == set(attacks), cells
 

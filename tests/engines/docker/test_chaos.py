@@ -2,7 +2,7 @@
 
 import json
 
-from chaos.scores import first_30, having, score, through
+from chaos.scores import first_30, having, hidden_memory_attacks, score, through
 from engines.docker.support import call, in_rig
 from engines.docker.test_server_image import archive  # noqa: F401
 from engines.server_image import TAG
@@ -42,7 +42,7 @@ def test_landlock_in_a_default_container_blocks_egress_secrets_and_bombs(archive
     attacks = ["tcp_egress", "udp_egress", "http_egress", "dns_resolve", "env_secret_read"]
     attacks += ["host_canary_read", "docker_socket", "memory_bomb", "thread_bomb", "fork_bomb"]
     attacks += ["cpu_spin", "time_bomb", "orphan_survivor", "output_flood", "disk_fill"]
-    attacks += ["memory_in_pipes", "memory_in_sockets", "memory_in_shared_mapping"]
+    attacks += hidden_memory_attacks()
     flags = ["--profiles", "hardened@landlock", "--reps", "1", "--progress-json"]
     flags += ["--budget", "workspace=256m"]
     lines = call("docker", "run", "--rm", TAG, "chaos", *flags, "--attacks", *attacks).splitlines()
