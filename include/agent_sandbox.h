@@ -174,7 +174,10 @@ ASB_PUBLIC const char *asb_result_output(const asb_result *result, asb_stream st
 ASB_PUBLIC bool asb_result_file(const asb_result *result, size_t index, const char **ret_name,
                                 const void **ret_data, size_t *ret_size);
 
-/** Write the returned files beneath `folder`, creating it, and following no link inside it. */
+/**
+ * Write the returned files beneath `folder`, creating it. No link is followed inside it, nor on the
+ * way to it if the link lies in one of the run's writable mounts.
+ */
 ASB_PUBLIC int asb_result_save_files(const asb_result *result, const char *folder, asb_error *err);
 
 /** The whole result as one line of JSON, or NULL without memory. Release it with free(). */

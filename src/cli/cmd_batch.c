@@ -137,6 +137,9 @@ static int run(request *req, asb_cli *cli, asb_error *err)
     if (req->out && !asb_streq(req->out, "-") && cli->policy &&
         (r = asb_policy_refuse_reach(cli->policy, "the results", req->out, err)) < 0)
         return r;
+    if (!asb_streq(path, "-") && cli->policy &&
+        (r = asb_policy_refuse_links(cli->policy, "the jobs file", path, err)) < 0)
+        return r;
     ASB_AUTO_CLOSE int jobs_fd = open_jobs(path, err);
     if (jobs_fd < 0)
         return jobs_fd;

@@ -236,16 +236,12 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
     return r;
 }
 
-static int save_files(const asb_policy *policy, const asb_result *result, const options *o,
-                      asb_error *err)
+static int save_files(const asb_result *result, const options *o, asb_error *err)
 {
-    bool any = false;
-    for (size_t i = 0; i < result->file_count; i++)
-        any |= !result->files[i].missing;
-    if (!any || !out_folder(o))
-        return 0;
-    int r = asb_policy_refuse_links(policy, "--out-dir", out_folder(o), err);
-    return r < 0 ? r : asb_result_save_files(result, out_folder(o), err);
+    for (size_t i = 0; i < result->file_count && out_folder(o); i++)
+        if (!result->files[i].missing)
+            return asb_result_save_files(result, out_folder(o), err);
+    return 0;
 }
 
 static void start_line(console *screen)
@@ -320,7 +316,7 @@ static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
     if (r == 0)
         r = execute(cli, o, &screen, &result, err);
     if (r == 0)
-        r = save_files(cli->policy, result, o, err);
+        r = save_files(result, o, err);
 
     /* A reader that went away ends us quietly, like any filter; a full disk is an error. */
     bool unwritable = screen.failure < 0 && screen.failure != -EPIPE;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "batch/cpus.h"
 #include "cli/cli.h"
+#include "policy/reach.h"
 #include "serve/serve.h"
 
 enum { TOKEN_DIGITS = 40, LONGEST_TOKEN = 1024, HOUR_MS = 3600 * 1000 };
@@ -59,8 +60,14 @@ static int load_profiles(setup *given, const asb_cli *cli, asb_error *err)
     return 0;
 }
 
-static int read_flag_file(const char *flag, const char *path, asb_buf *out, asb_error *err)
+static int read_flag_file(const setup *given, const char *flag, const char *path, asb_buf *out,
+                          asb_error *err)
 {
+    for (size_t i = 0; i < given->config.profile_count; i++) {
+        int refused = asb_policy_refuse_reach(given->config.profiles[i].policy, flag, path, err);
+        if (refused < 0)
+            return refused;
+    }
     int status = asb_read_file(AT_FDCWD, path, ASB_MIB, out);
     return status < 0 ? asb_fail_errno(err, status, "cannot read %s '%s'", flag, path) : 0;
 }
@@ -82,7 +89,7 @@ static int load_token(setup *given, asb_error *err)
     const char *hint = "write one with: echo e2b_$(openssl rand -hex 20) > FILE";
     const char *const space = " \t\r\n";
     asb_buf *token = &given->token;
-    int status = read_flag_file("--token-file", given->token_file, token, err);
+    int status = read_flag_file(given, "--token-file", given->token_file, token, err);
     if (status < 0)
         return status;
     asb_buf_drop(token, asb_skip_prefix(asb_buf_str(token), "\xef\xbb\xbf") ? 3 : 0);
@@ -107,8 +114,8 @@ static int load_tls(setup *given, asb_error *err)
         return 0;
     if (!given->cert_file || !given->key_file)
         return asb_usage(err, NULL, "--tls-cert and --tls-key go together");
-    int status = read_flag_file("--tls-cert", given->cert_file, &given->cert, err)
-                     ?: read_flag_file("--tls-key", given->key_file, &given->key, err);
+    int status = read_flag_file(given, "--tls-cert", given->cert_file, &given->cert, err)
+                     ?: read_flag_file(given, "--tls-key", given->key_file, &given->key, err);
     given->config.tls_cert = asb_buf_str(&given->cert);
     given->config.tls_key = asb_buf_str(&given->key);
     return status;
@@ -165,8 +172,8 @@ static int serve(setup *given, const asb_cli *cli, asb_error *err)
     asb_serve_config *config = &given->config;
     int status = asb_address_parse(given->listen, &config->address, err)
                      ?: check_server_names(&config->server_names, err)
-                     ?: load_tls(given, err)
                      ?: load_profiles(given, cli, err)
+                     ?: load_tls(given, err)
                      ?: (given->token_file ? load_token(given, err) : make_token(given, err));
     if (status < 0)
         return status;

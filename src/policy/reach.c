@@ -1,6 +1,8 @@
 /* Following a host path one step at a time, to see whether a writable mount has a say in it. */
 #include "policy/reach.h"
 
+#include <fcntl.h>
+
 #include "base/path.h"
 
 enum { LINKS_MAX = 40 };
@@ -8,6 +10,7 @@ enum { LINKS_MAX = 40 };
 typedef struct {
     const asb_mount *mount; /* NULL: out of reach */
     bool is_link;
+    bool passed_mount;   /* some step lay in one, even if a later `..` left it */
     char path[PATH_MAX]; /* the link, or where the walk ended; "" is the root */
 } finding;
 
@@ -47,6 +50,7 @@ static int walk(const asb_policy *policy, const char *path, finding *ret)
         return asb_errno();
     int r = asb_path_format(rest, "%s/%s", *path == '/' ? "" : text, path);
     for (int links = 0; r == 0 && *rest && (r = take_step(ret->path, rest)) == 0;) {
+        ret->passed_mount |= writable_holder(policy, ret->path) != NULL;
         const ssize_t length = readlink(ret->path, text, sizeof text - 1);
         if (length < 0)
             continue;
@@ -66,6 +70,44 @@ bool asb_policy_reaches(const asb_policy *policy, const char *path)
 {
     finding found;
     return walk(policy, path, &found) < 0 || found.mount;
+}
+
+bool asb_policy_has_writable_mount(const asb_policy *policy)
+{
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (policy->mounts[i].writable && !policy->mounts[i].volume)
+            return true;
+    return false;
+}
+
+static int open_without_links(const char *real_path, int flags, bool create)
+{
+    char path[PATH_MAX], name[NAME_MAX + 1];
+    ASB_AUTO_CLOSE int root_fd = asb_checked(open("/", O_PATH | O_DIRECTORY | O_CLOEXEC));
+    /* A folder is opened as the parent of a name in it. */
+    int r = asb_path_format(path, ".%s%s", real_path, flags & O_DIRECTORY ? "/-" : "");
+    if (root_fd < 0 || r < 0)
+        return ASB_MIN(root_fd, r);
+    ASB_AUTO_CLOSE int parent_fd = asb_open_parent(root_fd, path, create, name);
+    if (parent_fd < 0)
+        return parent_fd;
+    /* Nor may a FIFO keep us waiting. */
+    return asb_checked(openat(parent_fd, flags & O_DIRECTORY ? "." : name,
+                              flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+}
+
+int asb_policy_open(const asb_policy *policy, const char *path, int flags)
+{
+    const bool create = flags & O_CREAT;
+    finding found = { 0 };
+    int r = !*path ? -ENOENT : policy ? walk(policy, path, &found) : 0;
+    if (r < 0 || found.is_link)
+        return r < 0 ? r : -ELOOP;
+    flags &= ~O_CREAT;
+    if (found.passed_mount)
+        return open_without_links(found.path, flags, create);
+    r = create ? asb_mkdir_all(path, 0777) : 0;
+    return r < 0 ? r : asb_checked(open(path, flags | O_CLOEXEC));
 }
 
 static int refuse(const asb_policy *policy, const char *what, const char *path, bool only_links,

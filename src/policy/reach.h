@@ -17,5 +17,13 @@ int asb_policy_refuse_links(const asb_policy *policy, const char *what, const ch
 int asb_policy_refuse_reach(const asb_policy *policy, const char *what, const char *path,
                             asb_error *err);
 
-/* Applies the two to the paths that the policy itself names. */
+/*
+ * Opens a host path with `flags`, where O_DIRECTORY | O_CREAT makes missing folders. Such a link is
+ * never followed, even one that appears meanwhile. `policy` may be NULL. Returns the descriptor.
+ */
+int asb_policy_open(const asb_policy *policy, const char *path, int flags);
+
+bool asb_policy_has_writable_mount(const asb_policy *policy);
+
+/* Applies the two refusals to the paths that the policy itself names. */
 int asb_policy_check_reach(const asb_policy *policy, asb_error *err);

@@ -182,9 +182,9 @@ int asb_sandbox_upload(asb_sandbox *sandbox, const char *local, const char *path
     int r = asb_policy_refuse_links(sandbox->policy, "a file to copy in", local, err);
     if (r < 0)
         return r;
-    ASB_AUTO_CLOSE int fd = open(local, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    ASB_AUTO_CLOSE int fd = asb_policy_open(sandbox->policy, local, O_RDONLY | O_NOCTTY);
     if (fd < 0)
-        return asb_usage_errno(err, -errno, "cannot copy in '%s'", local);
+        return asb_usage_errno(err, fd, "cannot copy in '%s'", local);
     upload u = { .sandbox = sandbox, .err = err };
     if (!path)
         own_name(local, u.path);

@@ -1,6 +1,5 @@
 /* Bringing files out of a sandbox. Their names, sizes and number are all the guest's word. */
 #include "base/path.h"
-#include "policy/reach.h"
 #include "sandbox/handle.h"
 
 enum { ENTRY_COST = 256 };
@@ -172,14 +171,12 @@ int asb_sandbox_get(asb_sandbox *sandbox, const char *path, void **ret_data, siz
 int asb_sandbox_download(asb_sandbox *sandbox, const char *pattern, const char *folder,
                          asb_error *err)
 {
-    ASB_AUTO_RESULT asb_result *holder = asb_result_new(NULL);
+    ASB_AUTO_RESULT asb_result *holder = asb_result_new(sandbox->policy);
     if (!holder)
         return asb_no_memory(err);
     collection c = { sandbox, holder, NULL, full_budget(sandbox->policy) };
     int r = collect(&c, &(asb_strv){ (char *[]){ (char *)pattern, NULL }, 1, false }, false, err);
     if (r < 0)
-        return r;
-    if ((r = asb_policy_refuse_links(sandbox->policy, "the download folder", folder, err)) < 0)
         return r;
     for (size_t i = 0; i < holder->file_count; i++)
         if (!holder->files[i].missing)

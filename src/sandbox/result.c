@@ -1,11 +1,17 @@
 /* Making, reading and freeing a result. */
 #include "sandbox/result.h"
 
+#include "policy/reach.h"
+
 asb_result *asb_result_new(const asb_policy *policy)
 {
     asb_result *result = calloc(1, sizeof *result);
-    if (result && policy && !(result->profile = strdup(policy->profile))) {
-        free(result);
+    if (!result || !policy)
+        return result;
+    if (!(result->profile = strdup(policy->profile)) ||
+        (asb_policy_has_writable_mount(policy) &&
+         asb_policy_copy(policy, &result->policy, NULL) < 0)) {
+        asb_result_free(result);
         return NULL;
     }
     return result;
@@ -16,6 +22,7 @@ void asb_result_free(asb_result *result)
     if (!result)
         return;
     free(result->profile);
+    asb_policy_free(result->policy);
     free(result->error);
     asb_buf_free(&result->out);
     asb_buf_free(&result->errors);

@@ -17,6 +17,7 @@ typedef struct {
 struct asb_result {
     const char *backend; /* static; NULL when none was chosen */
     char *profile;
+    asb_policy *policy; /* a copy, for saving files, if the program could write to the host */
     asb_status status;
     int exit_code;
     int signal; /* 0: none */

@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "policy/reach.h"
 #include "sandbox/result.h"
 
 static int save_file(int folder_fd, const asb_result_entry *file)
@@ -15,9 +16,11 @@ static int save_file(int folder_fd, const asb_result_entry *file)
 
 int asb_result_save_files(const asb_result *result, const char *folder, asb_error *err)
 {
-    int r = *folder ? asb_mkdir_all(folder, 0777) : -ENOENT;
+    int r = result->policy ? asb_policy_refuse_links(result->policy, "the folder", folder, err) : 0;
+    if (r < 0)
+        return r;
     ASB_AUTO_CLOSE int folder_fd =
-        r < 0 ? r : asb_checked(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC));
+        asb_policy_open(result->policy, folder, O_PATH | O_DIRECTORY | O_CREAT);
     if (folder_fd < 0)
         return asb_fail_errno(err, folder_fd, "cannot write files to '%s'", folder);
 

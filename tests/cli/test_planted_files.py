@@ -74,6 +74,41 @@ def test_an_open_sandbox_cannot_redirect_a_download(project):
     assert untouched(project)
 
 
+SWAP = """
+import ctypes, os
+os.mkdir('out'); os.symlink('../private', 'spare')
+while True:
+    ctypes.CDLL(None).renameat2(-100, b'out', -100, b'spare', 2)  # RENAME_EXCHANGE
+"""
+
+
+def test_a_link_that_comes_and_goes_redirects_no_copy(project):
+    with Sandbox().open(mounts=[f"{project}:/work:rw"]) as box:
+        box.write("note", "mine")
+        box.exec(["python", "-c", SWAP], background=True, timeout=120)
+        assert box.exec("until [ -e spare ] || [ -L spare ]; do sleep 0.01; done").ok
+        refusals = 0
+        for _ in range(1000):
+            try:
+                box.download("note", str(project / "out"))
+                box.upload(str(project / "out/note"), "copy")
+                assert (project / "copy").read_text() == "mine"
+            except (SandboxError, OSError):
+                refusals += 1
+    assert refusals > 0 and untouched(project)
+
+
+def test_a_token_that_a_program_could_rewrite_is_refused(cli, project):
+    (project / "token").write_text("secret")
+    done = cli("serve", *PROJECT, "--listen", "127.0.0.1:0", "--token-file", "token", cwd=project)
+    assert "could rewrite --token-file" in done.stderr
+
+
+def test_jobs_are_not_read_through_a_link(cli, project):
+    (project / "jobs").symlink_to("../private/note")
+    assert PLANTED in cli("batch", "jobs", *PROJECT, cwd=project).stderr
+
+
 @pytest.mark.parametrize("profile", ["project/own.ini", "outer.ini"])
 def test_a_profile_that_the_program_could_rewrite_is_refused(cli, project, profile):
     (project / "own.ini").write_text("pids = 9\n")
