@@ -69,7 +69,7 @@ void guest_cpus_follow(guest *g, pid_t pid)
 {
     guest_cpus *cpus = &g->cpus;
     cpu_set_t set = cpus->allowed;
-    if (!guest_cpus_are_pinned(g) || cpus->following == (pid > 0) ||
+    if (!guest_cpus_are_pinned(g) || (pid == 0 && !cpus->following) ||
         (pid > 0 && sched_getaffinity(pid, sizeof set, &set) < 0))
         return;
     if (sched_setaffinity(0, sizeof set, &set) == 0)

@@ -36,7 +36,7 @@ typedef struct {
 
 /* The CPUs that commands are pinned to. */
 typedef struct {
-    bool following; /* the guest itself is on the pinned CPUs */
+    bool following; /* the guest itself is on a program's CPUs */
     bool chosen;
     uint32_t first; /* as asb_setup's first_cpu */
     cpu_set_t allowed, pinned;
@@ -49,6 +49,7 @@ typedef struct {
     uint64_t memory_due_ns, disk_due_ns, disk_seen_ns;
     uint64_t hurry_until_ns;
     uint32_t forking_looks, filling_looks; /* above 0 for some looks after it was seen doing so */
+    uint64_t most_processes;               /* since there were last too few to be a crowd */
     uint64_t tasks, buffer_bytes, disk_bytes, files;
 } guest_watch;
 

@@ -14,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "base/io.h"
 
@@ -88,7 +89,7 @@ void guest_process_each_descriptor(const guest *g, const guest_process *process,
 static bool read_process(const guest *g, pid_t pid, guest_process *ret)
 {
     /* As in proc(5). */
-    enum { PARENT = 4, SESSION = 6, FAULTS = 10, USER_TICKS = 14, THREADS = 20, PAGES = 24 };
+    enum { PARENT = 4, GROUP, SESSION, FAULTS = 10, USER_TICKS = 14, THREADS = 20, PAGES = 24 };
     char path[32], text[1024];
     snprintf(path, sizeof path, "%d/stat", pid);
     /* The name in brackets is the program's to choose, so the fields start at the last one. */
@@ -105,6 +106,7 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
         .pid = pid,
         .living_thread = pid,
         .parent = (pid_t)field[PARENT],
+        .group = (pid_t)field[GROUP],
         .session = (pid_t)field[SESSION],
         .dead = (state == 'Z' || state == 'X') && field[THREADS] <= 1,
         .runnable = state == 'R',
@@ -227,16 +229,35 @@ static struct {
     size_t count;
 } paused;
 
+typedef struct {
+    const guest *g;
+    uint64_t patience_until_ns;
+} pausing;
+
+/* A shell with job control gives up waiting for a job that stops, unless it has stopped first. */
+static bool may_stop_unseen(const pausing *p, const guest_process *process)
+{
+    guest_process parent;
+    while (process->group != process->session && process->parent != getpid() &&
+           read_process(p->g, process->parent, &parent) && parent.group != process->group &&
+           !parent.stopped) {
+        if (asb_now_ns() > p->patience_until_ns)
+            return false;
+        nanosleep(&(struct timespec){ .tv_nsec = 50000 }, NULL);
+    }
+    return true;
+}
+
 static void pause_process(void *userdata, const guest_process *process)
 {
-    (void)userdata;
-    if (!process->stopped && paused.count < QUEUE_MAX && kill(process->pid, SIGSTOP) == 0)
+    if (!process->stopped && paused.count < QUEUE_MAX && may_stop_unseen(userdata, process) &&
+        kill(process->pid, SIGSTOP) == 0)
         paused.pids[paused.count++] = process->pid;
 }
 
 void guest_processes_pause(const guest *g)
 {
-    guest_processes_each(g, NULL, pause_process, NULL);
+    guest_processes_each(g, NULL, pause_process, &(pausing){ g, asb_now_ns() + 10 * ASB_MS });
 }
 
 /* Children first, so that a shell does not wake to find its job stopped. */

@@ -5,7 +5,7 @@
 #include "guest/guest.h"
 
 typedef struct {
-    pid_t pid, parent, session;
+    pid_t pid, parent, group, session;
     pid_t living_thread; /* through which its memory can be read */
     bool dead;           /* a zombie with no thread left */
     bool runnable, stopped;

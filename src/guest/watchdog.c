@@ -62,9 +62,22 @@ static void watch_memory(guest *g, const guest_usage *usage)
     const guest_memory_use use = guest_meter_memory(g, usage);
     judge_memory(g, usage, use.bytes);
     watch->filling_looks -= watch->filling_looks > 0;
-    if (use.buffer_bytes > ASB_MAX(g->setup.memory_bytes / 4, watch->buffer_bytes + ASB_MIB))
+    if (use.buffer_bytes <= g->setup.memory_bytes / 4)
+        watch->filling_looks = 0;
+    else if (use.buffer_bytes > watch->buffer_bytes + ASB_MIB)
         watch->filling_looks = WARY_LOOKS;
     watch->buffer_bytes = use.buffer_bytes;
+}
+
+/* A pool that only replaces its workers sets no new record, and is left alone. */
+static void watch_crowd(guest_watch *watch, uint64_t processes)
+{
+    watch->forking_looks -= watch->forking_looks > 0;
+    if (processes < CROWD)
+        watch->forking_looks = 0;
+    else if (processes > watch->most_processes)
+        watch->forking_looks = WARY_LOOKS;
+    watch->most_processes = processes < CROWD ? 0 : ASB_MAX(watch->most_processes, processes);
 }
 
 /* Whether it has killed the commands. */
@@ -77,9 +90,6 @@ static bool watch_tasks(guest *g, uint64_t tasks)
         return false;
     if (tasks > g->watch.tasks + 1)
         hurry(g);
-    g->watch.forking_looks -= g->watch.forking_looks > 0;
-    if (tasks > g->watch.tasks)
-        g->watch.forking_looks = WARY_LOOKS;
     g->watch.tasks = tasks;
     if (tasks > g->setup.pids)
         blame(g, NULL, ASB_HIT_PIDS, true);
@@ -102,9 +112,9 @@ static uint64_t measure_disk(guest *g)
 }
 
 /* Whether it is adding to a crowd of processes, or filling buffers that are large already. */
-static bool is_growing(const guest *g, const guest_usage *usage)
+static bool is_growing(const guest *g)
 {
-    return g->watch.filling_looks > 0 || (usage->processes >= CROWD && g->watch.forking_looks > 0);
+    return g->watch.filling_looks > 0 || g->watch.forking_looks > 0;
 }
 
 /*
@@ -113,7 +123,7 @@ static bool is_growing(const guest *g, const guest_usage *usage)
  */
 static bool could_outrun_look(const guest *g, const guest_usage *usage)
 {
-    return is_growing(g, usage) && guest_does(g, ASB_SETUP_WATCH_MEMORY) &&
+    return is_growing(g) && guest_does(g, ASB_SETUP_WATCH_MEMORY) &&
            (g->watch.filling_looks > 0 || usage->resident_bytes > g->setup.memory_bytes);
 }
 
@@ -141,11 +151,13 @@ uint64_t guest_watchdog_look(guest *g, uint64_t now)
     /* Tasks first: adding up shared memory is slow, and slower for each that is let start. */
     const guest_usage usage = guest_meter_processes(g, NULL);
     const bool killed = watch_tasks(g, usage.tasks);
+    if (guest_does(g, ASB_SETUP_WATCH_PIDS))
+        watch_crowd(&g->watch, usage.processes);
     /*
      * On the program's own CPUs, whatever load delays the guest delays the program too. But a crowd
      * of busy tasks would leave the guest too small a share there.
      */
-    const bool follow = is_growing(g, &usage) && usage.busy_tasks < CROWD;
+    const bool follow = is_growing(g) && usage.busy_tasks < CROWD;
     guest_cpus_follow(g, follow ? usage.largest.pid : 0);
     if (!killed)
         watch_space(g, &usage, now);

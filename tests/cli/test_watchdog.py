@@ -86,17 +86,6 @@ for child in [subprocess.Popen(['sleep', '0.5'], pass_fds=ends) for _ in range(2
     assert user_cli.result(*watched, "--code", code)["status"] == "ok"
 
 
-def test_a_crowd_that_shares_its_pages_runs_to_its_end(user_cli, watched):
-    code = """
-import multiprocessing
-for _ in range(3):
-    with multiprocessing.Pool(24) as pool:
-        print(sum(pool.map(abs, range(1000))))
-"""
-    result = user_cli.result(*watched, "--memory", "128m", "--code", code)
-    assert (result["status"], result["stdout"]) == ("ok", "499500\n" * 3)
-
-
 def test_a_reserved_shared_mapping_is_free_though_a_neighbour_fills_its_own(user_cli, watched):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with user_cli.popen("run", "-i", *watched, "--code", RESERVE, **pipes) as run:

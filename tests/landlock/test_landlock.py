@@ -229,6 +229,22 @@ def test_a_command_that_forks_past_the_limit_is_killed(user_cli):
     assert user_cli.result(*LANDLOCK, *script)["status"] == "ok"
 
 
+def test_a_shell_does_not_see_its_job_stopped_while_a_crowd_is_measured(user_cli):
+    crowd = """
+import os, time
+for _ in range(40):
+    if os.fork() == 0:
+        time.sleep(0.1)
+        os._exit(0)
+for _ in range(40):
+    os.wait()
+"""
+    script = 'set -m; for _ in $(seq 10); do python3 -c "$0"; echo $?; done'
+    flags = ["--cpus", 2, "--timeout", 60]
+    result = user_cli.result(*LANDLOCK, *flags, "--", "bash", "-c", script, crowd)
+    assert (result["status"], result["stdout"]) == ("ok", "0\n" * 10)
+
+
 def test_files_without_a_name_count_against_the_workspace(user_cli):
     code = """
 import tempfile, time
