@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from harness import BINARY, PYTHON, ROOT, compare, figure, interleave
 
@@ -82,8 +83,8 @@ def main() -> None:
         "landlock worker": lambda: worker("landlock", len(programs), client_costs),
         "native worker": lambda: worker("native", len(programs), client_costs),
     }
-    samples = interleave(targets, rounds=1, warm_up=0)
+    samples = interleave(targets, rounds=3, warm_up=0)
     compare("CPU time for one job", samples, "bare python3")
     figure("The client's CPU time for one job", 1e3 * max(client_costs), "ms")
     for name in ("landlock worker", "native worker"):
-        figure(f"Busy cores for a million jobs an hour, {name}", max(samples[name]) * 1e6 / 3600)
+        figure(f"Busy cores for a million jobs an hour, {name}", median(samples[name]) * 1e6 / 3600)
