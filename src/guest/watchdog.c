@@ -123,8 +123,9 @@ static bool is_growing(const guest *g)
  */
 static bool could_outrun_look(const guest *g, const guest_usage *usage)
 {
-    return is_growing(g) && guest_does(g, ASB_SETUP_WATCH_MEMORY) &&
-           (g->watch.filling_looks > 0 || usage->resident_bytes > g->setup.memory_bytes);
+    const bool reads_shares =
+        guest_does(g, ASB_SETUP_WATCH_MEMORY) && usage->resident_bytes > g->setup.memory_bytes;
+    return g->watch.filling_looks > 0 || (g->watch.forking_looks > 0 && reads_shares);
 }
 
 static void watch_space(guest *g, const guest_usage *usage, uint64_t now)

@@ -50,11 +50,12 @@ static int walk(const asb_policy *policy, const char *path, finding *ret)
         return asb_errno();
     int r = asb_path_format(rest, "%s/%s", *path == '/' ? "" : text, path);
     for (int links = 0; r == 0 && *rest && (r = take_step(ret->path, rest)) == 0;) {
-        ret->passed_mount |= writable_holder(policy, ret->path) != NULL;
+        ret->mount = writable_holder(policy, ret->path);
+        ret->passed_mount |= ret->mount != NULL;
         const ssize_t length = readlink(ret->path, text, sizeof text - 1);
         if (length < 0)
             continue;
-        if ((ret->is_link = (ret->mount = writable_holder(policy, ret->path)) != NULL))
+        if ((ret->is_link = ret->mount != NULL))
             return 0;
         char after[PATH_MAX];
         asb_path_format(after, "%s", rest);
