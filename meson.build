@@ -47,17 +47,24 @@ header_deps = [
 lib_sources = []
 cli_sources = []
 guest_sources = []
-embedded = []   # files and built targets, found at run time by asb_embedded_find()
-unit_tests = [] # cmocka programs of one file each, which may call anything in the library
+embedded = [] # files and built targets, found at run time by asb_embedded_find()
 
+# From the bottom of the house up. The guest comes last: the others add to its sources.
 foreach folder : [
-  'src/base', 'src/wire', 'src/filter', 'src/policy', 'src/policy/export', 'src/backend',
-  'src/backend/native', 'src/backend/subprocess', 'src/backend/warm', 'src/backend/landlock',
-  'src/backend/docker', 'src/backend/gvisor', 'src/backend/microvm', 'src/backend/kubernetes',
-  'src/egress', 'src/packages', 'src/audit', 'src/sandbox', 'src/stats', 'src/batch', 'src/remote',
-  'src/interpreter', 'src/chaos', 'src/mcp', 'src/serve', 'src/cli', 'src/guest',
+  'base',
+  'core/filter', 'core/launcher', 'core/plan', 'core/policy', 'core/session', 'core/wire',
+  'backend', 'backend/docker', 'backend/gvisor', 'backend/kubernetes', 'backend/landlock',
+  'backend/microvm', 'backend/native', 'backend/subprocess',
+  'egress',
+  'sandbox', 'sandbox/audit', 'sandbox/cells',
+  'provision', 'provision/languages', 'provision/packages',
+  'runner', 'runner/warm',
+  'measure/chaos', 'measure/latency', 'measure/statistics',
+  'front/batch', 'front/cli', 'front/export', 'front/mcp', 'front/serve', 'front/serve/e2b',
+  'front/serve/http',
+  'core/guest',
 ]
-  subdir(folder)
+  subdir('src' / folder)
 endforeach
 
 embedded_c = custom_target(
@@ -107,11 +114,6 @@ cli = executable(
   install: true,
 )
 
-cmocka = dependency('cmocka', required: get_option('tests'))
-foreach source : cmocka.found() ? unit_tests : []
-  test(fs.stem(source), executable(fs.stem(source), source, dependencies: [lib_internal, cmocka]))
-endforeach
-
-foreach folder : ['man', 'examples', 'python', 'packaging']
+foreach folder : ['tests/unit', 'man', 'examples', 'python', 'packaging']
   subdir(folder)
 endforeach

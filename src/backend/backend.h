@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/spawn.h"
-#include "policy/policy.h"
-#include "wire/message.h"
-#include "wire/plan.h"
+#include "core/policy/policy.h"
+#include "core/wire/message.h"
+#include "core/wire/plan.h"
 
 typedef struct asb_backend asb_backend;
 

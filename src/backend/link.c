@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "backend/root.h"
-#include "filter/filter.h"
+#include "core/filter/filter.h"
+#include "core/plan/root.h"
 
 static void size_thread_pools(asb_strv *env, uint32_t cpus)
 {

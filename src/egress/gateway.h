@@ -1,9 +1,9 @@
 /* Gateways: single services of the operator's, each on a loopback port inside the sandbox. */
 #pragma once
 
+#include "base/libcurl.h"
 #include "egress/egress.h"
 #include "egress/host.h"
-#include "libcurl/libcurl.h"
 
 /*
  * Fixed, so that nothing has to be asked of the guest; below the ephemeral range, and away from

@@ -2,4 +2,3 @@ lib_sources += files(
   'connection.c', 'dial.c', 'egress.c', 'gateway.c', 'gateway_call.c', 'gateway_serve.c', 'host.c',
   'http.c', 'proxy.c', 'ranges.c', 'relay.c', 'rules.c', 'thread.c', 'tls.c', 'upstream.c',
 )
-unit_tests += files('../../tests/unit/test_egress_http.c', '../../tests/unit/test_egress_rules.c', '../../tests/unit/test_egress_tls.c')

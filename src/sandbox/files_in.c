@@ -6,7 +6,7 @@
 
 #include "base/path.h"
 #include "base/sha256.h"
-#include "policy/reach.h"
+#include "core/policy/reach.h"
 #include "sandbox/handle.h"
 
 /* An early END is the guest's refusal, and waiting for the answer will tell why. */

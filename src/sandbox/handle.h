@@ -1,9 +1,9 @@
 /* What the files of this folder share about an open sandbox. */
 #pragma once
 
+#include "core/session/session.h"
 #include "sandbox/hooks.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/session.h"
 
 struct asb_sandbox {
     asb_policy *policy;

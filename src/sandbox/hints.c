@@ -1,5 +1,5 @@
 /* One sentence for each limit that was hit, for a person or a model to act on. */
-#include "policy/value.h"
+#include "core/policy/value.h"
 #include "sandbox/result.h"
 
 /* The top-level module that Python's last line of stderr could not find. */

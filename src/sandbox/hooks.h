@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "sandbox/channel.h"
+#include "core/session/channel.h"
 #include "sandbox/job.h"
 #include "sandbox/result.h"
 

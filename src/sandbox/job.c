@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "policy/settings.h"
-#include "sandbox/language.h"
+#include "core/policy/settings.h"
+#include "provision/languages/language.h"
 
 int asb_job_new(asb_job **ret, asb_error *err)
 {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "policy/json.h"
-#include "policy/settings.h"
+#include "core/policy/json.h"
+#include "core/policy/settings.h"
 #include "sandbox/job.h"
 
 /* A string that is to become a C string, so that a NUL would cut it short. */

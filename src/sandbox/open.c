@@ -1,10 +1,10 @@
 /* Opening a sandbox: from a policy to a guest that is ready. */
 #include <sys/random.h>
 
-#include "backend/root.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "filter/filter.h"
+#include "core/filter/filter.h"
+#include "core/plan/root.h"
 #include "sandbox/handle.h"
 
 uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy)

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/path.h"
+#include "provision/languages/language.h"
 #include "sandbox/handle.h"
-#include "sandbox/language.h"
 
 void asb_program_free(asb_program *program)
 {

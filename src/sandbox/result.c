@@ -1,7 +1,7 @@
 /* Making, reading and freeing a result. */
 #include "sandbox/result.h"
 
-#include "policy/reach.h"
+#include "core/policy/reach.h"
 
 asb_result *asb_result_new(const asb_policy *policy)
 {

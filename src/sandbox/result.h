@@ -4,8 +4,8 @@
 #include <jansson.h>
 
 #include "base/buf.h"
-#include "policy/policy.h"
-#include "wire/message.h"
+#include "core/policy/policy.h"
+#include "core/wire/message.h"
 
 typedef struct {
     char *name;

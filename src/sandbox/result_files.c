@@ -3,7 +3,7 @@
 
 #include "base/io.h"
 #include "base/path.h"
-#include "policy/reach.h"
+#include "core/policy/reach.h"
 #include "sandbox/result.h"
 
 static int save_file(int folder_fd, const asb_result_entry *file)

@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "base/text.h"
-#include "policy/json.h"
+#include "core/policy/json.h"
 #include "sandbox/result.h"
 
 /* An object under construction, which remembers whether memory ran out. */

@@ -3,10 +3,10 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include "audit/audit.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "egress/egress.h"
+#include "sandbox/audit/audit.h"
 #include "sandbox/hooks.h"
 
 enum { HINTS_MAX = 5, FLUSH_MS = 1000 };

@@ -1,7 +1,7 @@
 /* Any bytes as an interpreter's output: the outcome must always be whole JSON. */
 #include <assert.h>
 
-#include "interpreter/cell.h"
+#include "sandbox/cells/cell.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,8 +1,8 @@
 /* What must hold for any bytes given as a stream. Shared by the fuzzer and the seeded test. */
 #pragma once
 
-#include "wire/message.h"
-#include "wire/plan.h"
+#include "core/wire/message.h"
+#include "core/wire/plan.h"
 
 /* Decodes a body by its type and encodes it again. False if it is refused, or has no decoder. */
 static inline bool reencode(asb_frame frame, asb_buf *out)

@@ -1,6 +1,6 @@
 /* libFuzzer target for jobs in JSON, which `serve` takes from its clients. */
 #include "sandbox/job.h"
-#include "policy/policy.h"
+#include "core/policy/policy.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 /* The server is no part of the library, so the code under test comes in whole. */
-#include "serve/http/multipart.c" /* NOLINT(bugprone-suspicious-include) */
+#include "front/serve/http/multipart.c" /* NOLINT(bugprone-suspicious-include) */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

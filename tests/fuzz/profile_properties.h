@@ -1,7 +1,7 @@
 /* What must hold for any bytes given as a profile. Shared by the fuzzer and the seeded test. */
 #pragma once
 
-#include "policy/profile.h"
+#include "core/policy/profile.h"
 
 /* Returns the property that broke, or NULL. */
 static inline const char *broken_profile_property(const char *text, size_t size, bool *ret_accepted)

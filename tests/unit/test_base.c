@@ -11,7 +11,7 @@
 #include "base/path.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "wire/siphash.h"
+#include "core/wire/siphash.h"
 
 static void sha256_matches_the_standards_examples(void **state)
 {

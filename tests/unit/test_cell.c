@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "interpreter/cell.h"
+#include "sandbox/cells/cell.h"
 
 #define MARKER "\xffsixteen-bytes.."
 

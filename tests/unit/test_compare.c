@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "batch/compare.h"
+#include "runner/compare.h"
 
 #define TEXT(literal) (&(asb_buf){ .data = (char *)(literal), .size = sizeof(literal) - 1 })
 

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "policy/export/container.h"
+#include "backend/docker/container.h"
 
 static bool has_flag(asb_protections off, const char *part)
 {

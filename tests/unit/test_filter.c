@@ -7,8 +7,8 @@
 #include <linux/seccomp.h>
 #include <stdio.h>
 
-#include "filter/compiled.h"
-#include "filter/rules.h"
+#include "core/filter/compiled.h"
+#include "core/filter/rules.h"
 
 static uint32_t interpret(const asb_buf *program, const struct seccomp_data *call)
 {

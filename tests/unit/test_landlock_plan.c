@@ -3,8 +3,8 @@
 #include <stdarg.h>
 
 #include "backend/landlock/rules.h"
-#include "filter/filter.h"
-#include "wire/landlock.h"
+#include "core/filter/filter.h"
+#include "core/wire/landlock.h"
 
 #include <cmocka.h>
 

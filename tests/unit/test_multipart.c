@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 /* The server is no part of the library, so the code under test comes in whole. */
-#include "serve/http/multipart.c" /* NOLINT(bugprone-suspicious-include) */
+#include "front/serve/http/multipart.c" /* NOLINT(bugprone-suspicious-include) */
 
 #define TYPE "multipart/form-data; boundary=b"
 #define PART(disposition, data)                                                                    \

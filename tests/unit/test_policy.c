@@ -8,7 +8,7 @@
 
 #include "../fuzz/profile_properties.h"
 #include "base/buf.h"
-#include "policy/settings.h"
+#include "core/policy/settings.h"
 
 static asb_policy *parsed(const char *text)
 {

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/io.h"
-#include "remote/remote.h"
+#include "front/batch/remote/remote.h"
 
 #include <cmocka.h>
 

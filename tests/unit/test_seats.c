@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#include "batch/seats.h"
+#include "runner/seats.h"
 
 #include <cmocka.h>
 

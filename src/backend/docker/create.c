@@ -4,9 +4,9 @@
 #include "backend/docker/deliver.h"
 #include "backend/docker/label.h"
 #include "backend/docker/mounts.h"
-#include "backend/root.h"
 #include "base/path.h"
-#include "policy/export/export.h"
+#include "core/plan/root.h"
+#include "front/export/export.h"
 
 /* An engine that does not see our files would mount whatever has that path on its own host. */
 static int refuse_folder(const asb_mount *mount, asb_error *err)

@@ -1,9 +1,9 @@
 /* Creating a sandbox's container. */
 #pragma once
 
+#include "backend/docker/container.h"
 #include "backend/docker/engine.h"
 #include "backend/docker/image.h"
-#include "policy/export/container.h"
 
 /* Whether the guest has to reach this engine in a volume. */
 bool asb_container_needs_volume(const asb_engine *engine);

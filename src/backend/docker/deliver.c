@@ -7,13 +7,13 @@
 #include <sys/statvfs.h>
 #include <tar.h>
 
+#include "backend/docker/container.h"
 #include "backend/docker/label.h"
 #include "base/cache.h"
 #include "base/embed.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/sha256.h"
-#include "policy/export/container.h"
 
 #define GUEST_LABEL "agent-sandbox.guest"
 

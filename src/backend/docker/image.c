@@ -6,8 +6,8 @@
 #include <poll.h>
 
 #include "backend/docker/cli.h"
+#include "backend/docker/container.h"
 #include "base/text.h"
-#include "policy/export/container.h"
 
 #if defined(__x86_64__)
 #define GUEST_ARCHITECTURE "amd64"

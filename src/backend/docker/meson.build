@@ -1,3 +1,4 @@
 lib_sources += files(
-  'cli.c', 'create.c', 'deliver.c', 'docker.c', 'engine.c', 'image.c', 'label.c', 'mounts.c',
+  'cli.c', 'container.c', 'create.c', 'deliver.c', 'docker.c', 'engine.c', 'image.c', 'label.c',
+  'mounts.c',
 )

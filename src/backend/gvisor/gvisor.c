@@ -9,7 +9,7 @@
 #include "backend/docker/mounts.h"
 #include "backend/gvisor/limits.h"
 #include "backend/gvisor/spec.h"
-#include "backend/root.h"
+#include "core/plan/root.h"
 
 enum { EXIT_MS = 5000, LOST_EXIT_MS = 500 };
 

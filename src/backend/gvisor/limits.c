@@ -8,9 +8,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "backend/native/cgroup.h"
 #include "base/io.h"
-#include "filter/filter.h"
+#include "core/filter/filter.h"
+#include "core/plan/cgroup.h"
 
 #define KERNEL_MEMORY_BYTES (64 * ASB_MIB)
 

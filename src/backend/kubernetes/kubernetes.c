@@ -10,7 +10,7 @@
 #include "backend/kubernetes/manifest.h"
 #include "backend/kubernetes/status.h"
 #include "base/clock.h"
-#include "policy/value.h"
+#include "core/policy/value.h"
 
 #define PENDING_VARIABLE "AGENT_SANDBOX_PENDING_TIMEOUT"
 #define MANAGED_SELECTOR "--selector=" ASB_KUBE_MANAGED_KEY "=" ASB_KUBE_MANAGED_VALUE

@@ -3,12 +3,12 @@
 
 #include <stdio.h>
 
+#include "backend/kubernetes/pod.h"
 #include "backend/stock_user.h"
 #include "base/embed.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "filter/filter.h"
-#include "policy/export/pod.h"
+#include "core/filter/filter.h"
 
 #define GUEST_FOLDER "/.agent-sandbox"
 #define ISOLATED "agent-sandbox-isolated"

@@ -8,11 +8,11 @@
 #include <sys/sysinfo.h>
 
 #include "backend/landlock/rules.h"
-#include "backend/root.h"
 #include "backend/stock_user.h"
 #include "base/path.h"
-#include "filter/filter.h"
-#include "wire/landlock.h"
+#include "core/filter/filter.h"
+#include "core/plan/root.h"
+#include "core/wire/landlock.h"
 
 #define OTHER_HOST_HINT "use --backend native or docker, or a host with Linux 6.12 and Landlock on"
 

@@ -3,11 +3,11 @@
 
 #include <glob.h>
 
-#include "backend/root.h"
 #include "base/path.h"
-#include "filter/filter.h"
-#include "policy/reach.h"
-#include "wire/landlock.h"
+#include "core/filter/filter.h"
+#include "core/plan/root.h"
+#include "core/policy/reach.h"
+#include "core/wire/landlock.h"
 
 enum {
     READ = ASB_LANDLOCK_READ_FILE | ASB_LANDLOCK_READ_DIR,

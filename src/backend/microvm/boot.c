@@ -8,13 +8,13 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "backend/microvm/machine.h"
 #include "backend/microvm/unpack.h"
 #include "base/cache.h"
 #include "base/embed.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/sha256.h"
-#include "wire/machine.h"
 
 typedef int build_fn(const asb_kernel *kernel, asb_buf *out, asb_error *err);
 

@@ -4,11 +4,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "backend/native/cgroup.h"
+#include "backend/microvm/machine.h"
 #include "backend/native/native.h"
 #include "base/clock.h"
-#include "filter/filter.h"
-#include "wire/machine.h"
+#include "core/filter/filter.h"
+#include "core/plan/cgroup.h"
 
 enum { QEMU_CHANNEL = 1, FILE_SERVER_THREADS = 64, OTHER_THREADS = 32, LOG_MAX = 64 << 10 };
 

@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 
 #include "backend/microvm/jail.h"
+#include "backend/microvm/machine.h"
 #include "backend/native/native.h"
 #include "base/path.h"
-#include "wire/machine.h"
 
 static int check_policy(const asb_link *link, asb_error *err)
 {

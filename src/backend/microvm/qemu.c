@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 
 #include "backend/backend.h"
+#include "backend/microvm/machine.h"
 #include "base/affinity.h"
 #include "base/clock.h"
-#include "wire/machine.h"
 
 enum { TRANSLATION_CACHE_MIB = 128, CPUS_MAX = 64 };
 

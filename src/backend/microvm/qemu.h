@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "policy/policy.h"
+#include "core/policy/policy.h"
 
 /* Where the boot files are in QEMU's root. */
 #define ASB_QEMU_KERNEL "/boot/kernel"

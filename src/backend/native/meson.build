@@ -1,1 +1,1 @@
-lib_sources += files('cgroup.c', 'cgroup_scope.c', 'cgroup_tree.c', 'native.c', 'plan.c')
+lib_sources += files('native.c')

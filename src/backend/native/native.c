@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "backend/native/cgroup.h"
+#include "core/plan/cgroup.h"
 
 static int open_native(asb_link *link, asb_error *err)
 {

@@ -1,5 +1,5 @@
 /* The unsafe control: the guest as a plain child, with the caller's user, files and network. */
-#include "backend/root.h"
+#include "core/plan/root.h"
 
 /* The interpreter that a sandbox would run, and not a shim on the caller's PATH. */
 static int choose_interpreters(asb_link *link, asb_error *err)

@@ -1,0 +1,47 @@
+/* A command, from its start to its END. */
+#pragma once
+
+#include "core/guest/channel.h"
+#include "core/guest/processes.h"
+
+typedef enum {
+    GUEST_RUNNING,  /* its first process lives */
+    GUEST_SWEEPING, /* that has ended, and the rest of its tree is being killed */
+    GUEST_DRAINING, /* what is left in its pipes goes out before END */
+    GUEST_LINGERING /* END is sent, but something that it left running still holds a pipe */
+} guest_phase;
+
+typedef struct {
+    guest_channel channel;
+    guest_phase phase;
+    guest_tree tree;
+    bool tty, doomed; /* doomed: nothing that it started may outlive it */
+    int report_fd;
+    guest_cgroup own_cgroup;    /* in a sandbox that stays open */
+    const guest_cgroup *cgroup; /* that, or the sandbox's */
+    uint64_t started_ns, term_ns, kill_ns, grace_ns, cpu_limit_ns;
+    uint64_t cpu_before_ns, oom_kills_before, refused_forks_before;
+    size_t drained;
+    asb_exit exit;
+} guest_command;
+
+/* The channel as a command whose first process lives, or NULL. */
+guest_command *guest_running_command(guest_channel *channel);
+
+/* Kills its whole tree now, because of these ASB_HIT_* limits (or none). */
+void guest_command_kill(guest *g, guest_command *command, uint32_t hits);
+
+/* Collects the children that have ended. */
+void guest_reap(guest *g);
+
+/* limits.c */
+
+/* Does the periodic checks if they are due, and returns when they next are. */
+uint64_t guest_tick(guest *g);
+
+/* Notes the counters before a command starts, and completes its `exit` once it is over. */
+void guest_account_start(guest *g, guest_command *command);
+void guest_account_end(guest *g, guest_command *command);
+
+/* Whether the kernel has killed one of its processes for memory. Adds the hit. */
+bool guest_ran_out_of_memory(guest *g, guest_command *command);

@@ -1,0 +1,99 @@
+/*
+ * The guest: the one program that runs inside every boundary, as PID 1 or else as a subreaper.
+ *
+ * It is a single thread around poll(). Each command, file transfer and connection is a channel with
+ * a credit window, so nothing that the program or the host leaves unread holds up a deadline. All
+ * signals stay blocked, and what it takes to end a run is allocated before the first one starts.
+ */
+#pragma once
+
+#include <sched.h>
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "core/guest/cgroup_files.h"
+#include "core/wire/message.h"
+#include "core/wire/plan.h"
+
+typedef struct guest guest;
+typedef struct guest_channel guest_channel;
+typedef struct guest_child guest_child;
+
+/* What whoever starts the guest does for it. Any of the calls may be NULL. */
+typedef struct {
+    int in_fd, out_fd;
+    bool keep_caps; /* for controls */
+    void *context;
+    /* The cgroups for command number `id`, or with id 0 those of the whole sandbox. */
+    int (*open_cgroup)(void *context, uint32_t id, guest_cgroup *ret, asb_error *err);
+    void (*release_cgroup)(void *context, uint32_t id);
+    /* Takes the place of fork() for ASB_EXEC_WARM. The process must end up as the guest's child. */
+    int (*spawn_warm)(void *context, const guest_child *child, pid_t *ret);
+    /* Takes the place of the launcher's fork into new namespaces, and maps the ids too. */
+    int (*fork_init)(void *context, const asb_plan *plan, unsigned long namespaces);
+} guest_host;
+
+/* The CPUs that commands are pinned to. */
+typedef struct {
+    bool following; /* the guest itself is on a program's CPUs */
+    bool chosen;
+    uint32_t first; /* as asb_setup's first_cpu */
+    cpu_set_t allowed, pinned;
+    uint64_t sampled_ns, sampled_cpu_ns;
+    uint32_t idle_ticks[CPU_SETSIZE];
+} guest_cpus;
+
+/* What the watchdog keeps from one look to the next. */
+typedef struct {
+    uint64_t memory_due_ns, disk_due_ns, disk_seen_ns;
+    uint64_t hurry_until_ns;
+    uint32_t forking_looks, filling_looks; /* above 0 for some looks after it was seen doing so */
+    uint64_t most_processes;               /* since there were last too few to be a crowd */
+    uint64_t tasks, buffer_bytes, disk_bytes, files;
+} guest_watch;
+
+struct guest {
+    guest_host host;
+    asb_buf in, out;
+    asb_seal seal;
+    bool greeted;
+    asb_setup setup; /* its `workdir` is a copy */
+    uint64_t ends_ns, heard_ns;
+
+    guest_channel *channels; /* the newest first */
+    size_t channel_count;
+    int listen_fds[ASB_PORTS_MAX];
+    uint32_t connections_made;
+    size_t connection_count;
+
+    int work_fd, tmp_fd, shm_fd;
+    char *scratch; /* the folder to remove at the end, or NULL */
+
+    bool is_init, has_children;
+    int proc_fd, signal_fd, oom_score_fd;
+    int tag_resource;
+    uint64_t tag_base;
+    uint32_t commands_started;
+    guest_cgroup cgroup;
+    uint64_t oom_kills_claimed, tick_ns;
+    guest_watch watch;
+    guest_cpus cpus;
+};
+
+static inline bool guest_does(const guest *g, uint32_t setup_flag)
+{
+    return g->setup.flags & setup_flag;
+}
+
+/* Speaks the protocol until the sandbox ends, and then exits. */
+_Noreturn void guest_serve(const guest_host *host);
+
+/* Acts on HELLO. */
+int guest_set_up(guest *g, asb_reader *body, asb_error *err);
+
+/* Ends every process and removes what was made outside the boundary's own storage. */
+void guest_tear_down(guest *g);
+
+/* Queues a FATAL frame. */
+void guest_add_fatal(asb_buf *out, asb_seal *seal, const asb_error *error);

@@ -1,0 +1,44 @@
+/* Reading what the sandbox uses: from the kernel's counters where there are any, else by looking.
+ */
+#pragma once
+
+#include "core/guest/processes.h"
+
+/* Opens the counters of the cgroup that a container sees as its root. */
+void guest_meter_open_own(guest_cgroup *cgroup);
+
+/* Each is 0 where the cgroup has no such counter. */
+uint64_t guest_meter_oom_kills(const guest_cgroup *cgroup);
+uint64_t guest_meter_refused_forks(const guest_cgroup *cgroup);
+uint64_t guest_meter_peak_bytes(const guest_cgroup *cgroup);
+uint64_t guest_meter_cpu_ns(const guest_cgroup *cgroup);
+
+typedef struct {
+    uint64_t processes, tasks, cpu_ns, faults, resident_bytes;
+    uint64_t busy_tasks; /* at most: any thread of a process that has several may be running */
+    guest_process largest;
+} guest_usage;
+
+/* Adds up the living processes of `tree` (NULL: all). */
+guest_usage guest_meter_processes(const guest *g, const guest_tree *tree);
+
+/* The memory that a cgroup would charge, given the whole sandbox's usage. Exact only when over. */
+typedef struct {
+    uint64_t bytes;
+    uint64_t buffer_bytes; /* the part of it that is in pipes and sockets */
+} guest_memory_use;
+
+guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage);
+
+/* ASB_HIT_WORKSPACE and ASB_HIT_TMP, for each file system that is full. */
+uint32_t guest_meter_full_disks(const guest *g);
+
+typedef struct {
+    uint64_t bytes, files;
+} guest_disk_use;
+
+/* What is under the scratch folder, or else the working directory. */
+guest_disk_use guest_meter_disk(const guest *g);
+
+/* Whether some file has grown to exactly the largest size allowed. */
+bool guest_meter_file_at_limit(const guest *g);

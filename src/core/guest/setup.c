@@ -1,0 +1,139 @@
+/* Getting the guest ready for its first command, and clearing up after its last. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "core/guest/channel.h"
+#include "core/guest/cpus.h"
+#include "core/guest/gate.h"
+#include "core/guest/hidden.h"
+#include "core/guest/kernel.h"
+#include "core/guest/landlock.h"
+#include "core/guest/meter.h"
+#include "core/guest/processes.h"
+
+static int open_folder(int dir_fd, const char *path)
+{
+    return asb_checked(openat(dir_fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+
+static int make_scratch(guest *g)
+{
+    const char *workdir = g->setup.workdir, *slash = strrchr(workdir, '/');
+    ASB_AUTO_FREE char *scratch = slash ? strndup(workdir, (size_t)(slash - workdir)) : NULL;
+    if (!scratch || mkdir(scratch, 0700) < 0)
+        return asb_errno();
+    g->scratch = ASB_TAKE(scratch, NULL);
+    char tmp[PATH_MAX];
+    int r = asb_path_format(tmp, "%s/tmp", g->scratch);
+    if (r == 0 && (mkdir(workdir, 0755) < 0 || mkdir(tmp, 0755) < 0))
+        r = asb_errno();
+    if (r < 0 || g->setup.landlock.size == 0)
+        return r;
+    g->tmp_fd = open_folder(AT_FDCWD, tmp);
+    return asb_guest_landlock_furnish(g->setup.landlock.data, g->setup.landlock.size, g->scratch);
+}
+
+static int open_folders(guest *g, asb_error *err)
+{
+    int r = guest_does(g, ASB_SETUP_TEMP_WORKDIR) ? make_scratch(g) : 0;
+    if (r == 0)
+        r = g->work_fd = open_folder(AT_FDCWD, g->setup.workdir);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot open the working directory '%s'", g->setup.workdir);
+    if (g->tmp_fd < 0)
+        g->tmp_fd = open_folder(AT_FDCWD, "/tmp");
+    if (!g->scratch)
+        g->shm_fd = open_folder(AT_FDCWD, "/dev/shm");
+    return 0;
+}
+
+/* An image's own variables say where its programs are, so they come after ours. */
+static void inherit_environment(asb_strv *env)
+{
+    for (char **entry = environ; *entry; entry++)
+        if (strchr(*entry, '=') && !asb_skip_prefix(*entry, "HOME=") &&
+            !asb_skip_prefix(*entry, "PATH="))
+            asb_strv_put_env(env, *entry);
+    const char *ours = asb_strv_get_env(env, "PATH"), *theirs = getenv("PATH");
+    const char *system = ours && theirs ? strstr(ours, ASB_SYSTEM_PATH) : NULL;
+    if (!system)
+        return;
+    ASB_AUTO_BUF asb_buf path = { 0 };
+    asb_buf_printf(&path, "PATH=%.*s%s%s", (int)(system - ours), ours, theirs,
+                   system + strlen(ASB_SYSTEM_PATH));
+    env->failed |= path.failed;
+    asb_strv_put_env(env, asb_buf_str(&path));
+}
+
+static int become_supervisor(guest *g, asb_error *err)
+{
+    sigset_t all, children;
+    sigfillset(&all);
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    g->signal_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (g->signal_fd < 0)
+        return asb_fail_errno(err, -errno, "the guest cannot watch its children");
+
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && g->setup.nofile > 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    /* Before the shield, which hands our /proc files to root. */
+    if (guest_does(g, ASB_SETUP_OWN_CGROUP) || g->setup.landlock.size > 0)
+        g->oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    if (prctl(PR_SET_DUMPABLE, !guest_does(g, ASB_SETUP_SHIELD), 0, 0, 0) < 0)
+        return asb_fail_errno(err, -errno, "the guest cannot shield itself from tracing");
+    /* A program can write megabytes while its watchdog waits for a CPU. */
+    if (guest_does(g, ASB_SETUP_WATCH_DISK))
+        kernel_wake_promptly();
+    int r = guest_processes_init(g);
+    if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS | ASB_SETUP_WATCH_DISK))
+        r = guest_gate_open();
+    return r < 0 ? asb_fail_errno(err, r, "the guest cannot keep track of processes") : 0;
+}
+
+int guest_set_up(guest *g, asb_reader *body, asb_error *err)
+{
+    asb_setup *setup = &g->setup;
+    int r = asb_setup_read(body, setup);
+    if (r < 0)
+        return asb_fail_errno(err, r, "the guest cannot read its settings");
+    g->seal.on = guest_does(g, ASB_SETUP_SEAL);
+    memcpy(g->seal.key, setup->key, sizeof setup->key);
+    setup->workdir = strdup(setup->workdir);
+    if (guest_does(g, ASB_SETUP_INHERIT_ENV))
+        inherit_environment(&setup->env);
+    if (!setup->workdir || setup->env.failed)
+        return asb_no_memory(err);
+    umask(022);
+
+    if (setup->landlock.size > 0 &&
+        (r = asb_guest_landlock_prepare(setup->landlock.data, setup->landlock.size)) < 0)
+        return asb_refuse(err, r, NULL, "cannot become the sandbox's own user: %s", strerror(-r));
+    if ((r = become_supervisor(g, err)) < 0 || (r = open_folders(g, err)) < 0 ||
+        (r = guest_tunnel_listen(g, err)) < 0)
+        return r;
+    guest_cpus_init(g);
+    if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))
+        guest_hidden_init(g);
+    if (g->host.open_cgroup)
+        return g->host.open_cgroup(g->host.context, 0, &g->cgroup, err);
+    if (guest_does(g, ASB_SETUP_OWN_CGROUP))
+        guest_meter_open_own(&g->cgroup);
+    return 0;
+}
+
+void guest_tear_down(guest *g)
+{
+    if (g->has_children && !guest_does(g, ASB_SETUP_LEAVE_ORPHANS))
+        guest_processes_end_all(g);
+    if (g->scratch)
+        asb_remove_tree(AT_FDCWD, ASB_TAKE(g->scratch, NULL));
+}

@@ -1,0 +1,196 @@
+/* The limits that the guest enforces by looking. */
+#include "core/guest/watchdog.h"
+
+#include <signal.h>
+
+#include "core/guest/command.h"
+#include "core/guest/cpus.h"
+#include "core/guest/meter.h"
+
+enum {
+    GATED_FILES_MAX = 256, /* a look at more costs too much to take before each new one */
+    CROWD = 12,            /* processes */
+    WARY_LOOKS = 20,
+    BYTES_A_NS_MAX = 16, /* nothing writes faster, so a recent look may still hold */
+};
+
+bool guest_watchdog_is_on(const guest *g)
+{
+    return guest_does(g, ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_PIDS | ASB_SETUP_WATCH_DISK) ||
+           g->setup.nproc > 0;
+}
+
+/* Marks the command that owns `process` (NULL: every command), and kills it if asked. */
+static void blame(guest *g, const guest_process *process, uint32_t hit, bool fatal)
+{
+    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
+        guest_command *command = guest_running_command(channel);
+        if (!command || (process && !guest_tree_holds(g, &command->tree, process)))
+            continue;
+        command->exit.hits |= hit;
+        if (fatal)
+            guest_command_kill(g, command, hit);
+    }
+    if (fatal && !process)
+        guest_processes_signal(g, NULL, SIGKILL);
+}
+
+/* What grows this fast would be far past its limit by the next ordinary look. */
+static void hurry(guest *g)
+{
+    g->watch.hurry_until_ns = asb_now_ns() + 3 * GUEST_WATCHDOG_PERIOD_NS;
+}
+
+static void judge_memory(guest *g, const guest_usage *usage, uint64_t bytes)
+{
+    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
+        guest_command *command = guest_running_command(channel);
+        if (command && guest_does(g, ASB_SETUP_ONE_SHOT))
+            command->exit.peak_memory_bytes = ASB_MAX(command->exit.peak_memory_bytes, bytes);
+    }
+    if (bytes <= g->setup.memory_bytes || usage->largest.pid == 0)
+        return;
+    /* The largest goes, as the kernel would have it, unless that one alone cannot be enough. */
+    bool hopeless = bytes > g->setup.memory_bytes + usage->largest.resident_bytes;
+    blame(g, hopeless ? NULL : &usage->largest, ASB_HIT_MEMORY, hopeless);
+    kill(usage->largest.pid, SIGKILL);
+}
+
+static void watch_memory(guest *g, const guest_usage *usage)
+{
+    guest_watch *watch = &g->watch;
+    const guest_memory_use use = guest_meter_memory(g, usage);
+    judge_memory(g, usage, use.bytes);
+    watch->filling_looks -= watch->filling_looks > 0;
+    if (use.buffer_bytes <= g->setup.memory_bytes / 4)
+        watch->filling_looks = 0;
+    else if (use.buffer_bytes > watch->buffer_bytes + ASB_MIB)
+        watch->filling_looks = WARY_LOOKS;
+    watch->buffer_bytes = use.buffer_bytes;
+}
+
+/* A pool that only replaces its workers sets no new record, and is left alone. */
+static void watch_crowd(guest_watch *watch, uint64_t processes)
+{
+    watch->forking_looks -= watch->forking_looks > 0;
+    if (processes < CROWD)
+        watch->forking_looks = 0;
+    else if (processes > watch->most_processes)
+        watch->forking_looks = WARY_LOOKS;
+    watch->most_processes = processes < CROWD ? 0 : ASB_MAX(watch->most_processes, processes);
+}
+
+/* Whether it has killed the commands. */
+static bool watch_tasks(guest *g, uint64_t tasks)
+{
+    /* RLIMIT_NPROC keeps no record of a refusal, so being at the limit stands for one. */
+    if (g->setup.pids > 0 && tasks >= g->setup.pids && g->setup.nproc > 0)
+        blame(g, NULL, ASB_HIT_PIDS, false);
+    if (!guest_does(g, ASB_SETUP_WATCH_PIDS))
+        return false;
+    if (tasks > g->watch.tasks + 1)
+        hurry(g);
+    g->watch.tasks = tasks;
+    if (tasks > g->setup.pids)
+        blame(g, NULL, ASB_HIT_PIDS, true);
+    return tasks > g->setup.pids;
+}
+
+static uint64_t measure_disk(guest *g)
+{
+    const uint64_t before = asb_now_ns();
+    const guest_disk_use use = guest_meter_disk(g);
+    const uint64_t after = asb_now_ns();
+    if (use.bytes > g->watch.disk_bytes && use.bytes - g->watch.disk_bytes > ASB_MIB / 2)
+        hurry(g);
+    g->watch.disk_bytes = use.bytes;
+    g->watch.files = use.files;
+    g->watch.disk_seen_ns = before;
+    /* A large tree must not starve the other checks. */
+    g->watch.disk_due_ns = after + 4 * (after - before);
+    return use.bytes;
+}
+
+/* Whether it is adding to a crowd of processes, or filling buffers that are large already. */
+static bool is_growing(const guest *g)
+{
+    return g->watch.filling_looks > 0 || g->watch.forking_looks > 0;
+}
+
+/*
+ * A look at many descriptors, or at many processes that share their pages, takes longer than making
+ * as many again. A program that is doing that must wait for it.
+ */
+static bool could_outrun_look(const guest *g, const guest_usage *usage)
+{
+    const bool reads_shares =
+        guest_does(g, ASB_SETUP_WATCH_MEMORY) && usage->resident_bytes > g->setup.memory_bytes;
+    return g->watch.filling_looks > 0 || (g->watch.forking_looks > 0 && reads_shares);
+}
+
+static void watch_space(guest *g, const guest_usage *usage, uint64_t now)
+{
+    guest_watch *watch = &g->watch;
+    const bool pause = could_outrun_look(g, usage);
+    const bool memory = guest_does(g, ASB_SETUP_WATCH_MEMORY) && now >= watch->memory_due_ns;
+    if (pause && !memory)
+        return;
+    if (pause)
+        guest_processes_pause(g);
+    if (memory)
+        watch_memory(g, usage);
+    if (guest_does(g, ASB_SETUP_WATCH_DISK) && now >= watch->disk_due_ns &&
+        measure_disk(g) > g->setup.workspace_bytes)
+        blame(g, NULL, ASB_HIT_WORKSPACE, true);
+    guest_processes_resume();
+    if (memory)
+        watch->memory_due_ns = (pause ? asb_now_ns() : now) + GUEST_WATCHDOG_PERIOD_NS;
+}
+
+uint64_t guest_watchdog_look(guest *g, uint64_t now)
+{
+    /* Tasks first: adding up shared memory is slow, and slower for each that is let start. */
+    const guest_usage usage = guest_meter_processes(g, NULL);
+    const bool killed = watch_tasks(g, usage.tasks);
+    if (guest_does(g, ASB_SETUP_WATCH_PIDS))
+        watch_crowd(&g->watch, usage.processes);
+    /*
+     * On the program's own CPUs, whatever load delays the guest delays the program too. But a crowd
+     * of busy tasks would leave the guest too small a share there.
+     */
+    const bool follow = is_growing(g) && usage.busy_tasks < CROWD;
+    guest_cpus_follow(g, follow ? usage.largest.pid : 0);
+    if (!killed)
+        watch_space(g, &usage, now);
+    const bool has_disk = guest_does(g, ASB_SETUP_WATCH_DISK);
+    if (now < g->watch.hurry_until_ns)
+        return now + ASB_MS;
+    /* A whole workspace can be written in less than the usual period. */
+    return now + GUEST_WATCHDOG_PERIOD_NS / (has_disk ? 3 : 1);
+}
+
+static int admit_file(guest *g)
+{
+    const guest_watch *watch = &g->watch;
+    const uint64_t limit = g->setup.workspace_bytes,
+                   room = limit - ASB_MIN(limit, watch->disk_bytes);
+    if (watch->files > GATED_FILES_MAX ||
+        asb_now_ns() - watch->disk_seen_ns < room / BYTES_A_NS_MAX)
+        return 0;
+    /* A folder may be closed for a moment, to see that this very call is refused. */
+    const uint64_t bytes = measure_disk(g);
+    if (bytes <= limit || bytes == UINT64_MAX)
+        return 0;
+    blame(g, NULL, ASB_HIT_WORKSPACE, true);
+    return -ENOSPC;
+}
+
+int guest_watchdog_admit(guest *g, guest_gate_call call)
+{
+    if (call == GUEST_GATE_FILE)
+        return admit_file(g);
+    if (guest_meter_processes(g, NULL).tasks < g->setup.pids)
+        return 0;
+    blame(g, NULL, ASB_HIT_PIDS, false);
+    return -EAGAIN;
+}

@@ -1,0 +1,123 @@
+/* Turning a policy into a plan for the launcher. */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "backend/native/native.h"
+#include "core/filter/filter.h"
+#include "core/plan/cgroup.h"
+#include "core/plan/root.h"
+
+static void plan_walls(asb_link *link, asb_plan *plan, asb_protections wanted)
+{
+    static const struct {
+        asb_protection protection;
+        uint32_t namespace;
+        const char *mechanism;
+    } walls[] = {
+        { ASB_P_USER, CLONE_NEWUSER, "user-namespace" },
+        { ASB_P_USER_NS, 0, "namespace" },
+        { ASB_P_PID_NS, CLONE_NEWPID, "namespace" },
+        { ASB_P_NETWORK, CLONE_NEWNET, "namespace" },
+        { ASB_P_IPC_NS, CLONE_NEWIPC, "namespace" },
+        { ASB_P_UTS_NS, CLONE_NEWUTS, "namespace" },
+        { ASB_P_CGROUP_NS, CLONE_NEWCGROUP, "namespace" },
+        { ASB_P_CAPABILITIES, 0, "dropped" },
+        { ASB_P_FILESYSTEM, 0, "mount-namespace" },
+        { ASB_P_READONLY, 0, "mount" },
+        { ASB_P_DEV, 0, "minimal" },
+        { ASB_P_PROC, 0, "masked" },
+        { ASB_P_WORKSPACE, 0, "tmpfs" },
+        { ASB_P_TMP, 0, "tmpfs" },
+    };
+    plan->namespaces = CLONE_NEWNS | (plan->flags & ASB_PLAN_PRIVILEGED ? 0 : CLONE_NEWUSER);
+    for (size_t i = 0; i < ASB_COUNT(walls); i++) {
+        if (wanted & ASB_BIT(walls[i].protection)) {
+            plan->namespaces |= walls[i].namespace;
+            link->enforced.by[walls[i].protection] = walls[i].mechanism;
+        }
+    }
+    if (wanted & ASB_BIT(ASB_P_USER)) {
+        plan->uid = link->policy->uid;
+        plan->gid = link->policy->gid;
+    }
+    if (!(plan->namespaces & CLONE_NEWUSER) && wanted & ASB_BIT(ASB_P_USER_NS))
+        link->enforced.by[ASB_P_USER_NS] = "none";
+    plan->flags |= (wanted & ASB_BIT(ASB_P_READONLY) ? 0 : ASB_PLAN_WRITABLE_ROOT) |
+                   (wanted & ASB_BIT(ASB_P_CAPABILITIES) ? 0 : ASB_PLAN_KEEP_CAPS);
+    if (plan->namespaces & CLONE_NEWCGROUP)
+        link->setup.flags |= ASB_SETUP_CGROUP_NS;
+}
+
+/* Before Linux 5.14, RLIMIT_NPROC counts a user's processes across the whole host. */
+static bool counts_processes_by_namespace(void)
+{
+    struct utsname host;
+    unsigned major = 0, minor = 0;
+    return uname(&host) == 0 && sscanf(host.release, "%u.%u", &major, &minor) == 2 &&
+           major * 1000 + minor >= 5014;
+}
+
+static void plan_limits(asb_link *link, const asb_plan *plan)
+{
+    const char *cgroup = plan->cgroups.version == 2 ? "cgroup-v2" : "cgroup-v1";
+    const char **by = link->enforced.by;
+    asb_setup *setup = &link->setup;
+    if (setup->memory_bytes > 0 && plan->cgroups.parents[ASB_CGROUP_MEMORY]) {
+        by[ASB_P_MEMORY] = cgroup;
+    } else if (setup->memory_bytes > 0) {
+        by[ASB_P_MEMORY] = "watchdog";
+        setup->flags |= ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_HIDDEN;
+        link->filter_parts |= 1U << ASB_FILTER_NO_HIDDEN_MEMORY;
+    }
+    if (setup->pids > 0 && plan->cgroups.parents[ASB_CGROUP_PIDS]) {
+        by[ASB_P_PIDS] = cgroup;
+    } else if (setup->pids > 0 && plan->namespaces & CLONE_NEWUSER &&
+               counts_processes_by_namespace()) {
+        by[ASB_P_PIDS] = "rlimit";
+        setup->nproc = setup->pids + 1;
+    }
+    if (setup->cpus > 0 && plan->cgroups.parents[ASB_CGROUP_CPU]) {
+        by[ASB_P_CPUS] = cgroup;
+    } else if (setup->cpus > 0) {
+        /* It cannot give a fraction of a CPU, so that is left to be refused. */
+        by[ASB_P_CPUS] = link->policy->millicpus % 1000 == 0 ? "affinity" : NULL;
+        link->filter_parts |= 1U << ASB_FILTER_KEEP_CPUS;
+    }
+}
+
+int asb_native_plan_with(asb_link *link, asb_plan *plan, asb_error *err)
+{
+    plan_walls(link, plan, asb_policy_protections(link->policy));
+    plan_limits(link, plan);
+    return asb_root_plan(link, &plan->root, err);
+}
+
+/* Whatever namespaces lie between, /proc/sys belongs to the host's root and to nobody else. */
+static bool is_host_root(void)
+{
+    struct stat info;
+    return geteuid() == 0 && (stat("/proc/sys", &info) < 0 || info.st_uid == 0);
+}
+
+int asb_native_plan(asb_link *link, asb_plan *plan, asb_error *err)
+{
+    if (asb_pick_host_ids(&plan->host_uid, &plan->host_gid))
+        plan->flags |= ASB_PLAN_PRIVILEGED;
+    else if (is_host_root() && asb_policy_wants(link->policy, ASB_P_USER))
+        return asb_refuse(err, -EPERM,
+                          "run as an ordinary user, or map more ids into this namespace",
+                          "the sandbox's user would be the host's root, as no other id is mapped");
+    int r = asb_cgroup_plan_make(link->policy, &plan->cgroups, err);
+    return r < 0 ? r : asb_native_plan_with(link, plan, err);
+}
+
+int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err)
+{
+    size_t start = asb_frame_begin(&link->preamble, 0, ASB_F_PLAN);
+    asb_plan_write(&link->preamble, plan);
+    asb_frame_end(&link->preamble, start, NULL);
+    return link->preamble.failed ? asb_no_memory(err) : 0;
+}

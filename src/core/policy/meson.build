@@ -1,0 +1,7 @@
+lib_sources += files(
+  'ini_file.c', 'json.c', 'mount.c', 'policy.c', 'profile.c', 'protection.c', 'reach.c',
+  'settings.c', 'value.c',
+)
+foreach profile : ['subprocess', 'docker-baseline', 'hardened', 'agent']
+  embedded += files('../../../profiles' / profile + '.ini')
+endforeach

@@ -1,0 +1,101 @@
+/* Running a batch's jobs on `serve` workers, whose operator sets the policy. */
+#include "front/batch/fleet.h"
+
+struct asb_fleet {
+    asb_remote *remote;
+    json_t *defaults; /* the members of a job that the flags stand for */
+};
+
+static int set_member(json_t *job, const char *group, const char *key, size_t key_size,
+                      const char *value, asb_error *err)
+{
+    if (group && !json_object_get(job, group))
+        json_object_set_new(job, group, json_object());
+    json_t *target = group ? json_object_get(job, group) : job;
+    if (json_object_setn_new(target, key, key_size, json_string(value)) < 0)
+        return asb_usage(err, NULL, "'%s' is not UTF-8, so it cannot be sent to a worker", value);
+    return 0;
+}
+
+static int add_default(json_t *job, const char *setting, asb_error *err)
+{
+    static const char *const limits[][2] = {
+        { "timeout=", "wall_seconds" },
+        { "cpu-time=", "cpu_seconds" },
+        { "memory=", "memory_bytes" },
+        { "cpus=", "cpus" },
+        { "pids=", "pids" },
+        { "nofile=", "nofile" },
+        { "fsize=", "fsize_bytes" },
+        { "workspace=", "workspace_bytes" },
+        { "output-limit=", "output_bytes" },
+    };
+    const char *value;
+    for (size_t i = 0; i < ASB_COUNT(limits); i++)
+        if ((value = asb_skip_prefix(setting, limits[i][0])))
+            return set_member(job, "limits", limits[i][1], strlen(limits[i][1]), value, err);
+    const char *equals = (value = asb_skip_prefix(setting, "env=")) ? strchr(value, '=') : NULL;
+    if (equals)
+        return set_member(job, "env", value, (size_t)(equals - value), equals + 1, err);
+    return asb_usage(err, "give it to `agent-sandbox serve` on the workers",
+                     "--%.*s cannot be used with --remote", (int)strcspn(setting, "="), setting);
+}
+
+int asb_fleet_open(const asb_remote_options *options, const char *profile, const asb_strv *settings,
+                   asb_fleet **ret, asb_error *err)
+{
+    ASB_AUTO_FREE asb_fleet *fleet = calloc(1, sizeof *fleet);
+    json_auto_t *defaults = json_object();
+    if (!fleet || !defaults)
+        return asb_no_memory(err);
+    int r = profile ? set_member(defaults, NULL, "profile", strlen("profile"), profile, err) : 0;
+    for (size_t i = 0; i < settings->count && r == 0; i++)
+        r = add_default(defaults, settings->items[i], err);
+    if (r < 0 || (r = asb_remote_open(options, &fleet->remote, err)) < 0)
+        return r;
+    fleet->defaults = ASB_TAKE(defaults, NULL);
+    *ret = ASB_TAKE(fleet, NULL);
+    return 0;
+}
+
+void asb_fleet_free(asb_fleet *fleet)
+{
+    if (!fleet)
+        return;
+    asb_remote_free(fleet->remote);
+    json_decref(fleet->defaults);
+    free(fleet);
+}
+
+static void drop_nulls(json_t *object)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(object, next, key, value) {
+        if (json_is_null(value))
+            json_object_del(object, key);
+    }
+}
+
+int asb_fleet_run(void *userdata, const asb_job *job, json_t *object, json_t **ret_result,
+                  asb_error *err)
+{
+    asb_fleet *fleet = userdata;
+    const char *profile = json_string_value(json_object_get(fleet->defaults, "profile"));
+    if (profile && job->profile && !asb_streq(profile, job->profile))
+        return asb_usage(err, NULL, "the job names the profile '%s', but --profile is '%s'",
+                         job->profile, profile);
+
+    drop_nulls(object);
+    drop_nulls(json_object_get(object, "limits"));
+    json_auto_t *request = json_deep_copy(fleet->defaults);
+    if (!request || json_object_update_recursive(request, object) < 0)
+        return asb_no_memory(err);
+    int r = asb_remote_run(fleet->remote, request, ret_result, err);
+    if (r < 0 && r != -EINVAL)
+        err->kind = r == -ECANCELED ? ASB_ERROR_CANCELLED : ASB_ERROR_REFUSED;
+    else if (r < 0)
+        err->kind = ASB_ERROR_USAGE;
+    return r;
+}

@@ -1,0 +1,20 @@
+/* The access token of one sandbox, and the links that are signed with it. */
+#pragma once
+
+#include "base/sha256.h"
+#include "front/serve/e2b/boxes.h"
+
+typedef struct {
+    char text[ASB_BOX_ID_LENGTH + ASB_SHA256_HEX];
+} asb_box_key;
+
+/* The id, then a digest that only the server can make. So it is known even once the sandbox ends.
+ */
+asb_box_key asb_e2b_key(const asb_boxes *boxes, const char *id);
+
+/* Sets request->box_id to the sandbox whose key or signed link the request shows, if it shows one.
+ */
+bool asb_e2b_identify(asb_boxes *boxes, asb_request *request);
+
+/* A sandbox has one user. False after answering a request that asks to be another. */
+bool asb_e2b_check_user(asb_request *request);

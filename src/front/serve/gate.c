@@ -1,0 +1,77 @@
+/* The queue of runs. A waiter sleeps on a descriptor, so that it also wakes when its client leaves.
+ */
+#include "front/serve/gate.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "front/serve/lock.h"
+
+typedef struct asb_gate_waiter {
+    TAILQ_ENTRY(asb_gate_waiter) link;
+    int wake_fd;
+    bool admitted;
+} waiter;
+
+void asb_gate_init(asb_gate *gate, uint64_t most_active, uint64_t most_queued)
+{
+    *gate = (asb_gate){ .lock = PTHREAD_MUTEX_INITIALIZER, .most = { most_active, most_queued } };
+    TAILQ_INIT(&gate->waiters);
+}
+
+static void dequeue(asb_gate *gate, waiter *leaving)
+{
+    TAILQ_REMOVE(&gate->waiters, leaving, link);
+    gate->load.queued--;
+}
+
+/* Called with the lock held, which it gives up while it sleeps. */
+static int wait_for_turn(asb_gate *gate, int gone_fd)
+{
+    ASB_AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC);
+    if (wake_fd < 0)
+        return asb_errno();
+    waiter self = { .wake_fd = wake_fd };
+    TAILQ_INSERT_TAIL(&gate->waiters, &self, link);
+    gate->load.queued++;
+
+    struct pollfd events[] = { { wake_fd, POLLIN, 0 }, { gone_fd, POLLIN, 0 } };
+    pthread_mutex_unlock(&gate->lock);
+    (void)TEMP_FAILURE_RETRY(poll(events, ASB_COUNT(events), -1));
+    pthread_mutex_lock(&gate->lock);
+
+    if (self.admitted)
+        return 0;
+    dequeue(gate, &self);
+    return -ECANCELED;
+}
+
+int asb_gate_enter(asb_gate *gate, int gone_fd)
+{
+    ASB_LOCK(&gate->lock);
+    if (gate->load.active < gate->most.active) {
+        gate->load.active++;
+        return 0;
+    }
+    return gate->load.queued < gate->most.queued ? wait_for_turn(gate, gone_fd) : -EBUSY;
+}
+
+void asb_gate_leave(asb_gate *gate)
+{
+    ASB_LOCK(&gate->lock);
+    waiter *next = TAILQ_FIRST(&gate->waiters);
+    if (!next) {
+        gate->load.active--;
+        return;
+    }
+    /* The slot passes straight on, so no newcomer can take it first. */
+    dequeue(gate, next);
+    next->admitted = true;
+    eventfd_write(next->wake_fd, 1);
+}
+
+asb_gate_load asb_gate_get_load(asb_gate *gate)
+{
+    ASB_LOCK(&gate->lock);
+    return gate->load;
+}

@@ -1,0 +1,58 @@
+/* Loads zlib for each use, so that the commands which never need it do not link to it. */
+#include "front/serve/http/gzip.h"
+
+#include <dlfcn.h>
+
+#include "base/io.h"
+
+enum { STEP = 256 * 1024 };
+
+/* zlib's file interface, whose only type is an opaque handle. */
+typedef struct {
+    void *(*open)(int fd, const char *mode);
+    int (*read)(void *file, void *out, unsigned size);
+    int (*close)(void *file);
+} zlib;
+
+static int read_all(const zlib *z, void *file, asb_gunzip_check *check, void *userdata,
+                    asb_buf *out)
+{
+    for (;;) {
+        char *room = asb_buf_reserve(out, STEP);
+        if (!room)
+            return -ENOMEM;
+        int got = z->read(file, room, STEP);
+        if (got <= 0)
+            return got < 0 ? -EINVAL : 0;
+        asb_buf_commit(out, (size_t)got);
+        const int status = check(userdata, out->size);
+        if (status < 0)
+            return status;
+    }
+}
+
+int asb_gunzip(const void *data, size_t size, asb_gunzip_check *check, void *userdata, asb_buf *out)
+{
+    /* zlib would pass anything else through unchanged. */
+    if (size < 2 || memcmp(data, "\x1f\x8b", 2) != 0)
+        return -EINVAL;
+    void *library = dlopen("libz.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return -ENOTSUP;
+    const zlib z = { dlsym(library, "gzdopen"), dlsym(library, "gzread"),
+                     dlsym(library, "gzclose") };
+    dlclose(library);
+    if (!z.open || !z.read || !z.close)
+        return -ENOTSUP;
+
+    ASB_AUTO_CLOSE int fd = asb_memfd("upload", data, size);
+    if (fd < 0)
+        return fd;
+    void *file = lseek(fd, 0, SEEK_SET) == 0 ? z.open(fd, "rb") : NULL;
+    if (!file)
+        return -ENOMEM;
+    ASB_TAKE(fd, -1);
+    int status = read_all(&z, file, check, userdata, out);
+    /* Only closing tells that the data was cut short. */
+    return z.close(file) != 0 && status == 0 ? -EINVAL : status;
+}

@@ -1,0 +1,167 @@
+/* Reads the parts of a request. */
+#include "front/serve/http/request.h"
+
+#include <strings.h>
+
+/* A parsed value takes far more memory than its text, and a job's lists take quadratic time. */
+enum { MOST_VALUES = 20000 };
+
+static const char *look_up(const asb_request *request, enum MHD_ValueKind kind, const char *name)
+{
+    const char *value = NULL;
+    size_t size = 0;
+    if (request->mhd->lookup_connection_value_n(request->connection, kind, name, strlen(name),
+                                                &value, &size) != MHD_YES)
+        return NULL;
+    return value && strlen(value) == size ? value : "";
+}
+
+const char *asb_request_header(const asb_request *request, const char *name)
+{
+    return look_up(request, MHD_HEADER_KIND, name);
+}
+
+const char *asb_request_query(const asb_request *request, const char *name)
+{
+    return look_up(request, MHD_GET_ARGUMENT_KIND, name);
+}
+
+/* Clears the prefix once a name starts with it. */
+static enum MHD_Result match_prefix(void *userdata, enum MHD_ValueKind kind, const char *name,
+                                    const char *value)
+{
+    (void)kind, (void)value;
+    const char **prefix = userdata;
+    if (strncasecmp(name, *prefix, strlen(*prefix)) != 0)
+        return MHD_YES;
+    *prefix = NULL;
+    return MHD_NO;
+}
+
+bool asb_request_has_header_prefix(const asb_request *request, const char *prefix)
+{
+    request->mhd->get_connection_values(request->connection, MHD_HEADER_KIND, match_prefix,
+                                        &prefix);
+    return !prefix;
+}
+
+uint64_t asb_request_announced_size(const asb_request *request)
+{
+    return strtoull(asb_request_header(request, "Content-Length") ?: "0", NULL, 10);
+}
+
+bool asb_request_announces_body(const asb_request *request)
+{
+    return asb_request_announced_size(request) > 0 ||
+           asb_request_header(request, "Transfer-Encoding");
+}
+
+/* Each value but the outermost follows a comma or is the first in its brackets. */
+static size_t count_values(const char *text, size_t size)
+{
+    size_t count = 1;
+    bool in_string = false;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += text[i] == '\\';
+        else
+            count += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    }
+    return count;
+}
+
+bool asb_request_check_value_count(asb_request *request)
+{
+    if (count_values(request->body.data, request->body.size) <= MOST_VALUES)
+        return true;
+    asb_reply_problem(request, 413,
+                      "the body holds more than %d JSON values; split it, or send bulk as a string",
+                      MOST_VALUES);
+    return false;
+}
+
+json_t *asb_request_json(asb_request *request)
+{
+    if (!asb_request_check_value_count(request))
+        return NULL;
+    const char *text = asb_buf_str(&request->body);
+    size_t size = request->body.size;
+    if (asb_skip_prefix(text, "\xef\xbb\xbf")) {
+        text += 3;
+        size -= 3;
+    }
+    json_error_t problem = { .text = "out of memory" };
+    json_t *value = size ? json_loadb(text, size, JSON_ALLOW_NUL, &problem) : json_object();
+    if (json_is_object(value))
+        return value;
+    asb_reply_problem(request, MHD_HTTP_BAD_REQUEST, "the body is not a JSON object: %s",
+                      value ? "it is an array" : problem.text);
+    json_decref(value);
+    return NULL;
+}
+
+static bool is_c_string(const json_t *value)
+{
+    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
+}
+
+static bool holds_c_strings(json_t *container)
+{
+    size_t index;
+    const char *key;
+    json_t *item;
+    json_array_foreach(container, index, item)
+        if (!is_c_string(item))
+            return false;
+    json_object_foreach(container, key, item)
+        if (!is_c_string(item))
+            return false;
+    return true;
+}
+
+/* Stores the value, or says what it should have been. */
+static const char *store(json_t *value, const asb_member *member)
+{
+    if (member->text && !is_c_string(value))
+        return "a string without NUL";
+    if (member->bytes && !json_is_string(value))
+        return "a string";
+    if (member->number && !json_is_number(value))
+        return "a number";
+    if (member->flag && !json_is_boolean(value))
+        return "true or false";
+    if (member->object && !json_is_object(value))
+        return "an object";
+    if (member->text_list && !(json_is_array(value) && holds_c_strings(value)))
+        return "a list of strings";
+    if (member->text_map && !(json_is_object(value) && holds_c_strings(value)))
+        return "an object of strings";
+
+    if (member->text)
+        *member->text = json_string_value(value);
+    else if (member->number)
+        *member->number = json_number_value(value);
+    else if (member->flag)
+        *member->flag = json_is_true(value);
+    else
+        *(member->bytes ?: member->object ?: member->text_list ?: member->text_map) = value;
+    return NULL;
+}
+
+bool asb_request_members(asb_request *request, json_t *object, const asb_member *members)
+{
+    for (const asb_member *member = members; member->name; member++) {
+        json_t *value = json_object_get(object, member->name);
+        const char *expected = member->required ? "given" : NULL;
+        if (value && !json_is_null(value))
+            expected = store(value, member);
+        if (expected) {
+            asb_reply_problem(request, MHD_HTTP_BAD_REQUEST, "'%s' must be %s", member->name,
+                              expected);
+            return false;
+        }
+    }
+    return true;
+}

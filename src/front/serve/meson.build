@@ -1,0 +1,12 @@
+cli_sources += files(
+  'access.c', 'fusion.c', 'gate.c', 'metrics.c', 'page.c', 'reports.c', 'routes.c', 'run.c',
+  'server.c', 'tasks.c',
+)
+
+foreach name : [
+  'api.js', 'app.js', 'chaos.js', 'dom.js', 'editor.js', 'examples.js', 'format.js', 'icon.svg',
+  'index.html', 'latency.js', 'openapi.json', 'recent.js', 'report.js', 'result.js', 'run.js',
+  'style.css',
+]
+  embedded += files('../../../web' / name)
+endforeach

@@ -1,0 +1,147 @@
+/* POST /v1/run, and GET /v1/profiles, which says what it takes. */
+#include "front/serve/run.h"
+
+#include "front/serve/routes.h"
+
+/* Each case's output is held until the last has run. */
+enum { MOST_CASES = 1000 };
+
+/* A sandbox that could not start is a result too, as it is in `batch`. */
+static asb_result *failed_result(const asb_offer *offer, const asb_job *job, const asb_error *error)
+{
+    asb_result *result = asb_result_new(offer->policy);
+    if (!result)
+        return NULL;
+    asb_result_set_error(result, error);
+    result->backend = offer->backend;
+    result->id_json = job->id_json ? strdup(job->id_json) : NULL;
+    result->meta_json = job->meta_json ? strdup(job->meta_json) : NULL;
+    return result;
+}
+
+static void reply_cancelled(asb_request *request)
+{
+    /* A client that left reads nothing, so this is for those that the drain cut short. */
+    asb_reply_problem(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+                      "the run was ended because the server is shutting down or the client left");
+}
+
+static bool wait_for_turn(asb_server *server, asb_request *request)
+{
+    const int status = asb_gate_enter(&server->gate, request->gone_fd);
+    if (status == -ECANCELED)
+        reply_cancelled(request);
+    else if (status < 0)
+        asb_reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS,
+                          "the server's --jobs and --queue are full; try again shortly");
+    return status == 0;
+}
+
+asb_result *asb_server_run_job(asb_server *server, asb_request *request, const asb_offer *offer,
+                               asb_job *job)
+{
+    asb_error error;
+    /* The runner checks the limits too, but a job that will be refused should not queue first. */
+    ASB_AUTO_POLICY asb_policy *narrowed = NULL;
+    if (asb_job_narrow_policy(job, offer->policy, &narrowed, &error) < 0) {
+        asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
+        return NULL;
+    }
+    if (!wait_for_turn(server, request))
+        return NULL;
+    asb_result *result = NULL;
+    asb_job_set_cancel_fd(job, request->gone_fd);
+    const int status = asb_runner_run(offer->runner, NULL, job, &result, &error);
+    asb_gate_leave(&server->gate);
+
+    if (status < 0 && error.kind == ASB_ERROR_CANCELLED)
+        reply_cancelled(request);
+    else if (status < 0 && error.kind == ASB_ERROR_USAGE)
+        asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
+    else if (status < 0 && !(result = failed_result(offer, job, &error)))
+        asb_reply_no_memory(request);
+    else
+        asb_metrics_add_run(&server->metrics, (size_t)(offer - server->offers), result);
+    return result;
+}
+
+static int read_job(const asb_buf *body, asb_job **ret, asb_error *err)
+{
+    ASB_AUTO_JOB asb_job *job = NULL;
+    int status = asb_job_from_json(asb_buf_str(body), body->size, &job, err);
+    if (status < 0)
+        return status;
+    /* Ignoring "mounts" or "network" would let a client believe that it had been obeyed. */
+    if (job->unknown_keys.count > 0)
+        return asb_usage(err, "see /openapi.json; only the server's operator sets the policy",
+                         "a job has no key '%s'", job->unknown_keys.items[0]);
+    if (job->case_count > MOST_CASES)
+        return asb_usage(err, "split the job", "a job may have at most %d cases", MOST_CASES);
+    *ret = ASB_TAKE(job, NULL);
+    return 0;
+}
+
+void asb_serve_run(asb_server *server, asb_request *request)
+{
+    asb_error error;
+    ASB_AUTO_JOB asb_job *job = NULL;
+    if (!asb_request_check_value_count(request))
+        return;
+    if (read_job(&request->body, &job, &error) < 0) {
+        asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
+        return;
+    }
+    const asb_offer *offer = asb_server_choose_offer(server, request, job->profile);
+    ASB_AUTO_RESULT asb_result *result =
+        offer ? asb_server_run_job(server, request, offer, job) : NULL;
+    if (!result)
+        return;
+    ASB_AUTO_FREE char *text = asb_result_to_json(result);
+    asb_buf body = { .failed = !text };
+    asb_buf_add_str(&body, text ?: "");
+    asb_buf_add_str(&body, "\n");
+    asb_reply_buf(request, MHD_HTTP_OK, "application/json", &body);
+}
+
+/* A limit that the profile does not set is left out. */
+static json_t *describe_limits(const asb_policy *policy)
+{
+    const struct {
+        const char *name;
+        uint64_t value;
+        bool thousandths;
+    } limits[] = {
+        { "wall_seconds", policy->timeout_ms, true },
+        { "memory_bytes", policy->memory_bytes },
+        { "cpus", policy->millicpus, true },
+        { "pids", policy->pids },
+        { "nofile", policy->nofile },
+        { "fsize_bytes", policy->fsize_bytes },
+        { "workspace_bytes", policy->workspace_bytes },
+        { "output_bytes", policy->output_bytes },
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < ASB_COUNT(limits); i++)
+        if (limits[i].value)
+            json_object_set_new(object, limits[i].name,
+                                limits[i].thousandths ? json_real((double)limits[i].value / 1000)
+                                                      : json_integer((json_int_t)limits[i].value));
+    return object;
+}
+
+void asb_serve_profiles(asb_server *server, asb_request *request)
+{
+    json_t *profiles = json_array();
+    for (const asb_offer *offer = server->offers; offer < server->offers + server->offer_count;
+         offer++)
+        json_array_append_new(profiles,
+                              json_pack("{ss,ss,so}", "name", offer->policy->profile, "backend",
+                                        offer->backend, "limits", describe_limits(offer->policy)));
+    json_t *languages =
+        json_pack("[ssssssss]", "python", "sh", "bash", "node", "c", "cpp", "ruby", "perl");
+    const asb_serve_config *config = server->config;
+    asb_reply_json(request, MHD_HTTP_OK,
+                   json_pack("{so,so,sI,sI,sb}", "profiles", profiles, "languages", languages,
+                             "jobs", (json_int_t)config->jobs, "queue", (json_int_t)config->queue,
+                             "chaos_allowed", config->allow_chaos));
+}

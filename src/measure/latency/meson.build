@@ -1,0 +1,1 @@
+cli_sources += files('measure.c', 'report.c', 'targets.c')

@@ -1,0 +1,1 @@
+lib_sources += files('compile.c', 'language.c')

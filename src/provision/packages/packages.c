@@ -1,0 +1,88 @@
+/* Makes --with and --requirements part of a policy: a read-only mount and two search paths. */
+#include "provision/packages/packages.h"
+
+#include <fcntl.h>
+
+#include "base/io.h"
+#include "sandbox/hooks.h"
+
+#define INSIDE "/packages"
+
+int asb_packages_check_names(const asb_policy *policy, asb_error *err)
+{
+    const asb_strv *names = &policy->packages;
+
+    for (size_t i = 0; i < names->count; i++)
+        if (asb_packages_has_credentials(names->items[i], strlen(names->items[i])))
+            return asb_usage(
+                err, "put it in a --requirements file, or use PIP_INDEX_URL",
+                "a URL in --with holds credentials, which logs and the program would see");
+    for (size_t i = 0; i < names->count; i++)
+        if (names->items[i][0] == '-' || strpbrk(names->items[i], "\r\n"))
+            return asb_usage(err, "name packages as pip does: numpy, pandas==2.2.0",
+                             "'%s' in --with is not a package", names->items[i]);
+    return 0;
+}
+
+static int check_request(const asb_package_request *request, asb_error *err)
+{
+    if (asb_streq(request->backend->name, "kubernetes"))
+        return asb_refuse(err, -ENOTSUP, "build the packages into the --image",
+                          "a Pod cannot mount the cache that --with and --requirements fill");
+    return asb_packages_check_names(request->policy, err);
+}
+
+/* These two have no root of their own, so the folder is seen where it is. */
+static bool shares_host_paths(const asb_backend *backend)
+{
+    return asb_streq(backend->name, "subprocess") || asb_streq(backend->name, "landlock");
+}
+
+static int attach(asb_policy *policy, const asb_backend *backend, char *folder, asb_error *err)
+{
+    const asb_mount mount = { .source = folder,
+                              .target = shares_host_paths(backend) ? folder : INSIDE };
+
+    /* A copy of an open sandbox's policy has them already. */
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (asb_streq(policy->mounts[i].source, folder) &&
+            asb_streq(policy->mounts[i].target, mount.target))
+            return 0;
+    asb_packages_extend_path(policy, mount.target);
+    asb_strv_printf(&policy->path_prefix, "%s/bin", mount.target);
+    if (policy->env.failed || policy->path_prefix.failed)
+        return asb_no_memory(err);
+    return asb_streq(backend->name, "subprocess") ? 0 : asb_policy_add_mount(policy, &mount, err);
+}
+
+static int provide(asb_policy *policy, asb_package_request *request, asb_error *err)
+{
+    char folder[PATH_MAX];
+
+    int r = asb_backend_choose(policy, &request->backend, err);
+    if (r == 0)
+        r = check_request(request, err);
+    if (r < 0)
+        return r;
+    if (policy->requirements) {
+        r = asb_read_file(AT_FDCWD, policy->requirements, 16 * ASB_MIB, &request->requirements);
+        if (r < 0)
+            return asb_usage_errno(err, r, "cannot read --requirements '%s'", policy->requirements);
+    }
+    r = asb_packages_fetch(request, folder, err);
+    return r < 0 ? r : attach(policy, request->backend, folder, err);
+}
+
+int asb_packages_prepare(asb_policy *policy, int cancel_fd, asb_error *err)
+{
+    asb_package_request request = { .policy = policy, .cancel_fd = cancel_fd };
+
+    asb_packages_configure_pip(policy);
+    if (policy->env.failed)
+        return asb_no_memory(err);
+    if (policy->packages.count == 0 && !policy->requirements)
+        return 0;
+    int r = provide(policy, &request, err);
+    asb_buf_free(&request.requirements);
+    return r;
+}
