@@ -223,6 +223,16 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 *--workspace* _size_, *--tmp* _size_, *--output-limit* _size_
 	The working directory, _/tmp_, and the output kept from each stream.
 
+*--tmp-exec*
+	Let programs in _/tmp_ be executed.
+
+*--stdin-file*
+	Give a job's input as a read-only file, not a pipe.
+
+*--quiet-cases*
+	Let no amount of standard error fail a case, and leave the output of one that
+	passes out of the result.
+
 *--env* _name_=_value_
 	Set a variable. Repeatable.
 
@@ -278,6 +288,10 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 
 *agent*
 	The same protections, with room for real tools.
+
+*judge*
+	The same protections, for grading: CPU time as the limit, a deep stack, large
+	output, and input as a file.
 
 *docker-baseline*
 	Docker's defaults with limits. It is not hardened. Its alias is *default*.

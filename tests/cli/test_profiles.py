@@ -39,6 +39,20 @@ CONTRACT = {
         30,
         5,
     ],
+    "judge": [
+        "65534:65534",
+        "none",
+        "/work",
+        256 * MIB,
+        256 * MIB,
+        1024 * MIB,
+        1,
+        256,
+        1024,
+        256 * MIB,
+        30,
+        2,
+    ],
 }
 
 
@@ -54,6 +68,7 @@ def profiles(cli, no_engines, tmp_path):
 def test_the_built_in_profiles_have_the_documented_limits(profiles):
     listed = profiles()
     assert {name: [p["settings"][key] for key in KEYS] for name, p in listed.items()} == CONTRACT
+    assert listed.pop("judge")["settings"]["output-limit"] == 64 * MIB
     assert {p["settings"]["output-limit"] for p in listed.values()} == {MIB}
 
 

@@ -171,8 +171,8 @@ static void add_file_systems(const asb_policy *policy, bool podman, asb_strv *fl
     asb_strv_printf(flags, "--workdir=%s", policy->workdir);
 
     if ((read_only || tmp_bytes) && !is_mounted_on(policy, "/tmp"))
-        add_tmpfs(policy, podman, "/tmp", "1777", tmp_bytes, switched_off(policy, ASB_P_TMP),
-                  flags);
+        add_tmpfs(policy, podman, "/tmp", "1777", tmp_bytes,
+                  policy->tmp_exec || switched_off(policy, ASB_P_TMP), flags);
     if (tmp_bytes && !podman && !is_mounted_on(policy, "/dev/shm"))
         add_tmpfs(policy, podman, "/dev/shm", "1777", tmp_bytes, false, flags);
     else if (tmp_bytes)

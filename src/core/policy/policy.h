@@ -9,7 +9,7 @@
 typedef enum {
     ASB_LEVEL_NONE,     /* subprocess: only the deadline and the output cap */
     ASB_LEVEL_BASELINE, /* docker-baseline: the engine's defaults, plus limits */
-    ASB_LEVEL_HARDENED, /* hardened and agent: everything */
+    ASB_LEVEL_HARDENED, /* hardened and those that extend it: everything */
 } asb_level;
 
 typedef struct {
@@ -32,6 +32,7 @@ struct asb_policy {
     uint64_t lifetime_ms; /* of a sandbox that stays open; the default is an hour */
     uint64_t memory_bytes, fsize_bytes, stack_bytes, workspace_bytes, tmp_bytes, output_bytes;
     uint64_t millicpus, pids, nofile;
+    bool tmp_exec, stdin_file, quiet_cases;
 
     asb_strv env; /* NAME=VALUE */
     asb_mount *mounts;
