@@ -11,7 +11,8 @@
 #include "base/text.h"
 #include "core/launcher/launch.h"
 
-enum { PERIOD_US = 100000 };
+/* The kernel's default period, and the least quota that it takes. */
+enum { PERIOD_US = 100000, LEAST_QUOTA_US = 1000 };
 
 static int open_folder(int dir_fd, const char *name)
 {
@@ -29,56 +30,90 @@ static int first_alike(const asb_cgroup_plan *plan, int controller)
 
 static int make_folder(launch_cgroups *cgroups, int controller)
 {
-    int first = first_alike(cgroups->plan, controller);
+    const int first = first_alike(cgroups->plan, controller);
     if (first != controller)
-        return cgroups->folder_fds[controller] = cgroups->folder_fds[first];
-    ASB_AUTO_CLOSE int parent_fd = open_folder(AT_FDCWD, cgroups->plan->parents[controller]);
-    if (parent_fd < 0 || mkdirat(parent_fd, cgroups->name, 0755) < 0)
-        return parent_fd < 0 ? parent_fd : asb_errno();
-    cgroups->folder_fds[controller] = open_folder(parent_fd, cgroups->name);
-    flock(cgroups->folder_fds[controller], LOCK_SH); /* tells a sweep that it is still in use */
-    cgroups->parent_fds[controller] = ASB_TAKE(parent_fd, -1);
-    return cgroups->folder_fds[controller];
+        return cgroups->folder_fds[first];
+    const int parent_fd = open_folder(AT_FDCWD, cgroups->plan->parents[controller]);
+    if (parent_fd < 0)
+        return parent_fd;
+    cgroups->parent_fds[controller] = parent_fd;
+    if (mkdirat(parent_fd, cgroups->name, 0755) < 0) {
+        asb_closep(&cgroups->parent_fds[controller]);
+        return asb_errno();
+    }
+    const int folder_fd = open_folder(parent_fd, cgroups->name);
+    if (folder_fd >= 0)
+        flock(folder_fd, LOCK_SH); /* tells a sweep that it is still in use */
+    return folder_fd;
 }
 
 static bool host_has_swap(void)
 {
     char swaps[256];
-    const char *second_line = asb_read_text(AT_FDCWD, "/proc/swaps", swaps, sizeof swaps) > 0
-                                  ? strchr(swaps, '\n')
-                                  : NULL;
-    return second_line && second_line[1];
+    if (asb_read_text(AT_FDCWD, "/proc/swaps", swaps, sizeof swaps) <= 0)
+        return false;
+    const char *heading_end = strchr(swaps, '\n');
+    return heading_end && heading_end[1];
 }
 
-static int limit_memory(int fd, const asb_cgroup_plan *plan)
+/* In both versions, ENOENT for the swap limit means that the kernel does not count swap. */
+static int limit_memory_v1(int fd, uint64_t bytes)
 {
-    bool v2 = plan->version == 2;
-    int r = asb_write_text(fd, v2 ? "memory.max" : "memory.limit_in_bytes", "%" PRIu64,
-                           plan->memory_bytes);
+    /* First: memsw, which is memory and swap together, may not be below it. */
+    int r = asb_write_text(fd, "memory.limit_in_bytes", "%" PRIu64, bytes);
     if (r < 0)
         return r;
-    r = v2 ? asb_write_text(fd, "memory.swap.max", "0")
-           : asb_write_text(fd, "memory.memsw.limit_in_bytes", "%" PRIu64, plan->memory_bytes);
+    r = asb_write_text(fd, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes);
+    if (r == -ENOENT)
+        return asb_write_text(fd, "memory.swappiness", "0");
+    return r;
+}
+
+static int limit_memory_v2(int fd, uint64_t bytes)
+{
+    int r = asb_write_text(fd, "memory.max", "%" PRIu64, bytes);
+    if (r < 0)
+        return r;
+    r = asb_write_text(fd, "memory.swap.max", "0");
     if (r != -ENOENT)
         return r;
-    /* The kernel does not count swap. */
-    return !v2 ? asb_write_text(fd, "memory.swappiness", "0") : host_has_swap() ? -ENOTSUP : 0;
+    if (host_has_swap())
+        return -ENOTSUP;
+    return 0;
+}
+
+static int limit_cpu(int fd, const asb_cgroup_plan *plan)
+{
+    const uint64_t quota_us = ASB_MAX(plan->millicpus * PERIOD_US / 1000, (uint64_t)LEAST_QUOTA_US);
+    if (plan->version == 2)
+        return asb_write_text(fd, "cpu.max", "%" PRIu64 " %d", quota_us, PERIOD_US);
+    int r = asb_write_text(fd, "cpu.cfs_quota_us", "%" PRIu64, quota_us);
+    if (r == -EINVAL) /* v1 refuses a quota above its parent's, which is the stricter limit */
+        return 0;
+    return r;
 }
 
 static int set_limit(int fd, const asb_cgroup_plan *plan, int controller)
 {
-    uint64_t quota_us = ASB_MAX(plan->millicpus * PERIOD_US / 1000, (uint64_t)1000);
-    if (controller == ASB_CGROUP_MEMORY && plan->memory_bytes > 0)
-        return limit_memory(fd, plan);
+    if (controller == ASB_CGROUP_MEMORY && plan->memory_bytes > 0) {
+        if (plan->version == 2)
+            return limit_memory_v2(fd, plan->memory_bytes);
+        return limit_memory_v1(fd, plan->memory_bytes);
+    }
     if (controller == ASB_CGROUP_PIDS && plan->pids > 0)
         return asb_write_text(fd, "pids.max", "%" PRIu64, plan->pids);
-    if (controller != ASB_CGROUP_CPU || plan->millicpus == 0)
-        return 0;
-    if (plan->version == 2)
-        return asb_write_text(fd, "cpu.max", "%" PRIu64 " %d", quota_us, PERIOD_US);
-    /* v1 refuses a quota above its parent's, which then is the stricter limit anyway. */
-    int r = asb_write_text(fd, "cpu.cfs_quota_us", "%" PRIu64, quota_us);
-    return r == -EINVAL ? 0 : r;
+    if (controller == ASB_CGROUP_CPU && plan->millicpus > 0)
+        return limit_cpu(fd, plan);
+    return 0;
+}
+
+static int set_up_controller(launch_cgroups *cgroups, int controller)
+{
+    const int folder_fd = make_folder(cgroups, controller);
+    if (folder_fd < 0)
+        return folder_fd;
+    cgroups->folder_fds[controller] = folder_fd;
+    return set_limit(folder_fd, cgroups->plan, controller);
 }
 
 int launch_cgroups_create(launch_cgroups *cgroups, const asb_cgroup_plan *plan, asb_error *err)
@@ -94,8 +129,8 @@ int launch_cgroups_create(launch_cgroups *cgroups, const asb_cgroup_plan *plan, 
     for (int i = 0; i < ASB_CGROUP_COUNT; i++) {
         if (!plan->parents[i])
             continue;
-        r = make_folder(cgroups, i);
-        if (r < 0 || (r = set_limit(r, plan, i)) < 0)
+        r = set_up_controller(cgroups, i);
+        if (r < 0)
             return asb_refuse(err, r, "see `agent-sandbox doctor`, or pass another --cgroup-parent",
                               "cannot set up a cgroup in '%s': %s", plan->parents[i], strerror(-r));
     }
@@ -109,60 +144,91 @@ static bool splits(const launch_cgroups *cgroups, int fd)
            fd == cgroups->folder_fds[ASB_CGROUP_CPUACCT];
 }
 
-static int open_file(const launch_cgroups *cgroups, int fd, const char *command, const char *name,
-                     int flags)
+/* `command` names a command's cgroup inside the sandbox's, or is SANDBOX_ITSELF. */
+#define SANDBOX_ITSELF "."
+
+static int open_file(const launch_cgroups *cgroups, int controller, const char *command,
+                     const char *name, int flags)
 {
+    const int fd = cgroups->folder_fds[controller];
+    if (fd < 0)
+        return -ENOENT;
     char path[64];
-    snprintf(path, sizeof path, "%s/%s", splits(cgroups, fd) ? command : ".", name);
-    return fd < 0 ? -ENOENT : asb_checked(openat(fd, path, flags | O_CLOEXEC));
+    snprintf(path, sizeof path, "%s/%s", splits(cgroups, fd) ? command : SANDBOX_ITSELF, name);
+    return asb_checked(openat(fd, path, flags | O_CLOEXEC));
 }
 
-static void open_counters(const launch_cgroups *cgroups, const char *command, int *fds)
+static void open_counters_v1(const launch_cgroups *cgroups, const char *command, int *fds)
 {
-    bool v2 = cgroups->plan->version == 2;
-    int memory_fd = cgroups->folder_fds[ASB_CGROUP_MEMORY];
-    fds[GUEST_CG_OOM] = open_file(cgroups, memory_fd, command,
-                                  v2 ? "memory.events" : "memory.oom_control", O_RDONLY);
-    fds[GUEST_CG_PEAK] = open_file(cgroups, memory_fd, command,
-                                   v2 ? "memory.peak" : "memory.max_usage_in_bytes", O_RDONLY);
-    fds[GUEST_CG_PIDS_EVENTS] = open_file(cgroups, cgroups->folder_fds[ASB_CGROUP_PIDS],
-                                          v2 ? "." : command, "pids.events", O_RDONLY);
-    fds[GUEST_CG_CPU_NS] = open_file(cgroups, cgroups->folder_fds[ASB_CGROUP_CPUACCT], command,
-                                     "cpuacct.usage", O_RDONLY);
+    fds[GUEST_CG_OOM] =
+        open_file(cgroups, ASB_CGROUP_MEMORY, command, "memory.oom_control", O_RDONLY);
+    fds[GUEST_CG_PEAK] =
+        open_file(cgroups, ASB_CGROUP_MEMORY, command, "memory.max_usage_in_bytes", O_RDONLY);
+    fds[GUEST_CG_PIDS_EVENTS] =
+        open_file(cgroups, ASB_CGROUP_PIDS, command, "pids.events", O_RDONLY);
+    fds[GUEST_CG_CPU_NS] =
+        open_file(cgroups, ASB_CGROUP_CPUACCT, command, "cpuacct.usage", O_RDONLY);
+}
+
+static void open_counters_v2(const launch_cgroups *cgroups, const char *command, int *fds)
+{
+    fds[GUEST_CG_OOM] = open_file(cgroups, ASB_CGROUP_MEMORY, command, "memory.events", O_RDONLY);
+    fds[GUEST_CG_PEAK] = open_file(cgroups, ASB_CGROUP_MEMORY, command, "memory.peak", O_RDONLY);
+    fds[GUEST_CG_PIDS_EVENTS] =
+        open_file(cgroups, ASB_CGROUP_PIDS, SANDBOX_ITSELF, "pids.events", O_RDONLY);
     if (fds[GUEST_CG_FOLDER] >= 0)
         fds[GUEST_CG_CPU_STAT] = openat(fds[GUEST_CG_FOLDER], "cpu.stat", O_RDONLY | O_CLOEXEC);
+}
+
+static int make_command_folder(const launch_cgroups *cgroups, int fd, const char *command)
+{
+    if (cgroups->plan->version == 2 && cgroups->folder_fds[ASB_CGROUP_MEMORY] >= 0) {
+        int r = asb_write_text(fd, "cgroup.subtree_control", "+memory");
+        if (r < 0)
+            return r;
+    }
+    return asb_checked(mkdirat(fd, command, 0755));
 }
 
 static int open_hierarchy(const launch_cgroups *cgroups, int controller, const char *command,
                           int *fds)
 {
-    int fd = cgroups->folder_fds[controller], r = 0;
-    bool v2 = cgroups->plan->version == 2, nested = !asb_streq(command, ".") && splits(cgroups, fd);
-    if (nested && v2 && cgroups->folder_fds[ASB_CGROUP_MEMORY] >= 0)
-        r = asb_write_text(fd, "cgroup.subtree_control", "+memory");
-    if (r == 0 && nested)
-        r = asb_checked(mkdirat(fd, command, 0755));
-    if (r == 0 && v2)
-        r = fds[GUEST_CG_FOLDER] = open_folder(fd, command);
+    const int fd = cgroups->folder_fds[controller];
+    if (!asb_streq(command, SANDBOX_ITSELF) && splits(cgroups, fd)) {
+        int r = make_command_folder(cgroups, fd, command);
+        if (r < 0)
+            return r;
+    }
     /* On v1, `tasks` moves one thread, and so takes no lock that makes the whole host wait. */
-    if (r >= 0)
-        r = fds[GUEST_CG_JOIN + controller] =
-            open_file(cgroups, fd, command, v2 ? "cgroup.procs" : "tasks", O_WRONLY);
-    return r;
+    const char *join_file = "tasks";
+    if (cgroups->plan->version == 2) {
+        join_file = "cgroup.procs";
+        fds[GUEST_CG_FOLDER] = open_folder(fd, command);
+        if (fds[GUEST_CG_FOLDER] < 0)
+            return fds[GUEST_CG_FOLDER];
+    }
+    fds[GUEST_CG_JOIN + controller] = open_file(cgroups, controller, command, join_file, O_WRONLY);
+    return fds[GUEST_CG_JOIN + controller];
 }
 
 int launch_cgroups_open(launch_cgroups *cgroups, uint32_t id, guest_cgroup *ret, asb_error *err)
 {
-    char command[16] = ".";
+    char command[16] = SANDBOX_ITSELF;
     if (id > 0)
         snprintf(command, sizeof command, "%" PRIu32, id);
     for (int i = 0; i < ASB_CGROUP_COUNT; i++) {
-        int r = cgroups->parent_fds[i] < 0 ? 0 : open_hierarchy(cgroups, i, command, ret->fds);
+        if (cgroups->parent_fds[i] < 0)
+            continue;
+        int r = open_hierarchy(cgroups, i, command, ret->fds);
         if (r < 0)
             return asb_fail_errno(err, r, "cannot open a cgroup in '%s'",
                                   cgroups->plan->parents[i]);
     }
-    open_counters(cgroups, command, ret->fds);
+    if (cgroups->plan->version == 2)
+        open_counters_v2(cgroups, command, ret->fds);
+    else
+        open_counters_v1(cgroups, command, ret->fds);
+    /* Without this counter, a kill for memory would be reported as any other SIGKILL. */
     if (cgroups->folder_fds[ASB_CGROUP_MEMORY] >= 0 && ret->fds[GUEST_CG_OOM] < 0)
         return asb_fail_errno(err, ret->fds[GUEST_CG_OOM],
                               "cannot read the cgroup's memory events");

@@ -9,101 +9,99 @@
 #include "base/io.h"
 #include "core/guest/kernel.h"
 #include "core/launcher/launch.h"
+#include "core/launcher/mount.h"
 
-static bool setting_is(const char *path, const char *value)
-{
-    char text[32];
-    return asb_read_text(AT_FDCWD, path, text, sizeof text) > 0 && asb_streq(text, value);
-}
-
-static const char *remedy(int code)
-{
-    if (code == -ENOMEM || code == -EAGAIN || code == -EMFILE || code == -ENFILE)
-        return "the host is short of memory, processes or descriptors; run fewer sandboxes at once";
-    if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
-        return "AppArmor restricts user namespaces here: run `sudo agent-sandbox doctor --fix`, or "
-               "use the weaker --backend landlock";
-    if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
-        return "user namespaces are off: run `sudo sysctl kernel.unprivileged_userns_clone=1`, or "
-               "use the weaker --backend landlock";
-    if (code == -ENOSPC)
-        return "user namespaces are off or used up: run `sudo sysctl "
-               "user.max_user_namespaces=15000`, or use the weaker --backend landlock";
-    if (code == -ENOSYS)
-        return "the native back end needs Linux 5.14 or later, and no filter on its system calls; "
-               "try --backend docker, or the weaker --backend landlock";
-    return "this host or container forbids user namespaces: see `agent-sandbox doctor`, or use the "
-           "weaker --backend landlock";
-}
-
-int launch_refuse(asb_error *err, int code, const char *what)
-{
-    return asb_refuse(err, code, remedy(code), "cannot %s: %s", what, strerror(-code));
-}
-
-static int open_process(pid_t pid)
+/* `child` has not been reaped, so its pid cannot have passed to another process. */
+static int open_process(pid_t child)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
+    snprintf(path, sizeof path, "/proc/%d", child);
     return asb_checked(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
+/* Maps one user and one group of the child's user namespace to the plan's host ids. */
 static int write_maps(int process_fd, uint32_t uid, uint32_t gid, const asb_plan *plan)
 {
     int r = asb_write_text(process_fd, "uid_map", "%u %u 1\n", uid, plan->host_uid);
-    /* Without privilege the kernel insists: leaving a group could lift a ban on that group. */
-    if (r == 0 && !(plan->flags & ASB_PLAN_PRIVILEGED))
+    if (r < 0)
+        return r;
+    /* Without CAP_SETGID the kernel takes no gid_map before this: leaving a group with setgroups()
+     * could lift a ban on that group. */
+    if (!(plan->flags & ASB_PLAN_PRIVILEGED)) {
         r = asb_write_text(process_fd, "setgroups", "deny");
-    return r < 0 ? r : asb_write_text(process_fd, "gid_map", "%u %u 1\n", gid, plan->host_gid);
+        if (r < 0)
+            return r;
+    }
+    return asb_write_text(process_fd, "gid_map", "%u %u 1\n", gid, plan->host_gid);
 }
 
 int launch_map_ids(const asb_plan *plan, pid_t init, asb_error *err)
 {
     ASB_AUTO_CLOSE int process_fd = open_process(init);
-    int r = process_fd < 0 ? process_fd : write_maps(process_fd, plan->uid, plan->gid, plan);
-    return r < 0 ? launch_refuse(err, r, "map the sandbox's user") : 0;
+    if (process_fd < 0)
+        return launch_refuse(err, process_fd, "map the sandbox's user");
+    int r = write_maps(process_fd, plan->uid, plan->gid, plan);
+    if (r < 0)
+        return launch_refuse(err, r, "map the sandbox's user");
+    return 0;
 }
 
-/* A user namespace that maps a file's owner to the sandbox's user, for an id-mapped mount. */
+static int map_and_open_namespace(pid_t holder, const asb_plan *plan, const struct stat *owner)
+{
+    ASB_AUTO_CLOSE int process_fd = open_process(holder);
+    if (process_fd < 0)
+        return process_fd;
+    int r = write_maps(process_fd, owner->st_uid, owner->st_gid, plan);
+    if (r < 0)
+        return r;
+    return asb_checked(openat(process_fd, "ns/user", O_RDONLY | O_CLOEXEC));
+}
+
+/* A user namespace that maps a file's owner to the sandbox's user, for MOUNT_ATTR_IDMAP. */
 static int open_idmap(const asb_plan *plan, const struct stat *owner)
 {
-    pid_t holder = kernel_fork_with(CLONE_NEWUSER);
+    const pid_t holder = kernel_fork_with(CLONE_NEWUSER);
     if (holder < 0)
         return holder;
     if (holder == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-        sleep(60);
-        _exit(0);
+        sleep(60); /* not for ever, in case the keeper died before the line above */
+        _exit(EXIT_SUCCESS);
     }
-    ASB_AUTO_CLOSE int process_fd = open_process(holder);
-    int r =
-        process_fd < 0 ? process_fd : write_maps(process_fd, owner->st_uid, owner->st_gid, plan);
-    if (r == 0)
-        r = asb_checked(openat(process_fd, "ns/user", O_RDONLY | O_CLOEXEC));
+    const int namespace_fd = map_and_open_namespace(holder, plan, owner);
     kill(holder, SIGKILL);
     waitpid(holder, NULL, 0);
-    return r;
+    return namespace_fd;
+}
+
+static int clone_as_owner(const asb_plan *plan, const asb_node *node)
+{
+    struct stat owner;
+    if (stat(node->source, &owner) < 0)
+        return asb_errno();
+    ASB_AUTO_CLOSE int idmap_fd = open_idmap(plan, &owner);
+    if (idmap_fd < 0)
+        return idmap_fd;
+    return mount_clone_source(node, idmap_fd);
 }
 
 int launch_open_source(const asb_plan *plan, const asb_node *node, asb_error *err)
 {
-    int r;
-    struct stat owner;
     if (node->flags & ASB_NODE_AS_OWNER && plan->namespaces & CLONE_NEWUSER) {
-        ASB_AUTO_CLOSE int idmap_fd =
-            stat(node->source, &owner) < 0 ? asb_errno() : open_idmap(plan, &owner);
-        r = idmap_fd < 0 ? idmap_fd : launch_clone_source(node, idmap_fd);
-        if (r >= 0)
-            return r;
-        /* What the program wrote would belong to a stranger. Reading just gets less than it might.
-         */
+        const int mapped_fd = clone_as_owner(plan, node);
+        if (mapped_fd >= 0)
+            return mapped_fd;
+        /* With no id map, what the program wrote would belong to a stranger. A read-only mount can
+         * do without: the program only reads less than it might. */
         if (node->flags & ASB_NODE_WRITABLE)
             return asb_refuse(
-                err, r,
+                err, mapped_fd,
                 "for root, a writable mount needs a file system with id-mapped mounts "
                 "(ext4, xfs, btrfs); run as an ordinary user, or use --file-out",
-                "cannot mount '%s' for writing: %s", node->source, strerror(-r));
+                "cannot mount '%s' for writing: %s", node->source, strerror(-mapped_fd));
     }
-    r = launch_clone_source(node, -1);
-    return r < 0 ? asb_fail_errno(err, r, "cannot mount '%s'", node->source) : r;
+    const int mount_fd = mount_clone_source(node, -1);
+    if (mount_fd < 0)
+        return asb_fail_errno(err, mount_fd, "cannot mount '%s'", node->source);
+    return mount_fd;
 }

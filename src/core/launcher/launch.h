@@ -5,6 +5,13 @@
  *                      └─ init     PID 1 of the new namespaces: builds the root, becomes the guest
  *                           └─ commands, in the cgroups
  *
+ * Rights. The keeper runs outside the walls with all of the caller's rights, which may be root's.
+ * Init has every capability in the new user namespace, and sees the host's files until
+ * pivot_root(). No untrusted code has started by then.
+ *
+ * Input. The plan comes from the caller and is trusted. Once init is the guest it shares the
+ * sandbox with the program, so all that the keeper takes from it is a launch_request: two numbers.
+ *
  * The two work side by side while the sandbox starts, and talk over a private socket. The keeper
  * outlives both init and the caller, so the cgroups go even when the caller is killed.
  */
@@ -12,6 +19,20 @@
 
 #include "core/guest/guest.h"
 #include "core/wire/plan.h"
+
+/*
+ * The one launch routine. It reads a plan from descriptor 0, builds the sandbox, and stays as its
+ * keeper until it has ended. Descriptors 0 and 1 are the stream. `hooks` may be NULL, and of it
+ * only context, fork_init and spawn_warm are used. `ret_plan` is filled before any hook is called.
+ * Returns an exit status.
+ */
+int launch_run(const guest_host *hooks, asb_plan *ret_plan);
+
+/* Reads the PLAN frame, and not a byte past it. */
+int launch_read_plan(int stream_fd, asb_plan *ret, asb_error *err);
+
+/* Tells the caller why there will be no sandbox. */
+void launch_report(int stream_fd, const asb_error *error);
 
 /* What init may ask of the keeper. */
 typedef enum {
@@ -30,17 +51,22 @@ typedef struct {
     asb_error error;  /* its code is 0 for success */
 } launch_reply;
 
-/* Reads the PLAN frame, and not a byte past it. */
-int launch_read_plan(int stream_fd, asb_plan *ret, asb_error *err);
-
-/* Runs a sandbox to its end, as its keeper. `host` names the stream. Returns an exit status. */
-int launch_sandbox(const asb_plan *plan, const guest_host *host);
-
-/* Tells the caller why there will be no sandbox. */
-void launch_report(int stream_fd, const asb_error *error);
-
 /* init.c */
 _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int keeper_fd);
+
+/* network.c: a new network namespace whose only interface is the loopback. */
+typedef struct {
+    int pid;          /* of the helper that makes it, or -1 */
+    int namespace_fd; /* a placeholder, until the helper puts the namespace there */
+} launch_network;
+
+#define LAUNCH_NO_HELPER ((launch_network){ -1, -1 })
+
+/* Starts a helper, since the namespace takes as long as all the mounts. `any_fd` is only copied. */
+launch_network launch_network_start(int any_fd);
+
+/* Joins the helper's namespace or, if there is none, makes one here. */
+int launch_network_enter(launch_network *network, asb_error *err);
 
 /* root.c: builds the root and moves into it. Sources marked CALLERS come from `open_source`. */
 typedef int launch_source_fn(void *userdata, uint32_t index, asb_error *err);
@@ -54,14 +80,11 @@ int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void 
  */
 int launch_share_root(const asb_plan *plan, asb_error *err);
 
-/* A detached copy of a node's source, with its attributes; idmap_fd is a user namespace or -1. */
-int launch_clone_source(const asb_node *node, int idmap_fd);
-
 /* ids.c */
 int launch_map_ids(const asb_plan *plan, pid_t init, asb_error *err);
 int launch_open_source(const asb_plan *plan, const asb_node *node, asb_error *err);
 
-/* The error for a namespace or mount that the kernel would not make. */
+/* refuse.c: the error for a namespace or mount that the kernel would not make. */
 int launch_refuse(asb_error *err, int code, const char *what);
 
 /* cgroup.c */

@@ -1,1 +1,4 @@
-guest_sources += files('cgroup.c', 'ids.c', 'init.c', 'launch.c', 'root.c', 'scope_holder.c')
+guest_sources += files(
+  'cgroup.c', 'ids.c', 'init.c', 'launch.c', 'mount.c', 'network.c', 'node.c', 'refuse.c', 'root.c',
+  'scope_holder.c',
+)

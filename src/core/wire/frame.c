@@ -22,16 +22,19 @@ int asb_frame_read(asb_reader *in, asb_seal *seal, asb_frame *ret)
     if (in->left < ASB_FRAME_HEADER)
         return -EAGAIN;
     asb_reader rest = *in;
-    size_t size = asb_get_u32(&rest);
+    const size_t size = asb_get_u32(&rest);
     if (size > ASB_FRAME_MAX) /* first, so that a peer cannot make us buffer gigabytes */
         return -EMSGSIZE;
-    uint32_t channel = asb_get_u32(&rest), type = asb_get_u32(&rest);
+    const uint32_t channel = asb_get_u32(&rest);
+    const uint32_t type = asb_get_u32(&rest);
     const uint8_t *body = take(&rest, size);
-    bool sealed = seal && seal->on;
-    uint64_t tag = sealed ? asb_get_u64(&rest) : 0;
     if (rest.failed)
         return -EAGAIN;
-    if (sealed) {
+    if (seal && seal->on) {
+        const uint64_t tag = asb_get_u64(&rest);
+        if (rest.failed)
+            return -EAGAIN;
+        /* The sequence number is part of the hash, so a frame cannot be replayed or left out. */
         if (tag != asb_siphash(seal->key, seal->sequence, in->at, ASB_FRAME_HEADER + size))
             return -EBADMSG;
         seal->sequence++;
@@ -81,7 +84,8 @@ void asb_put_bytes(asb_buf *out, const void *data, size_t size)
 
 void asb_put_str(asb_buf *out, const char *text)
 {
-    text = text ? text : "";
+    if (!text)
+        text = "";
     asb_put_bytes(out, text, strlen(text) + 1);
 }
 
@@ -104,15 +108,20 @@ uint32_t asb_get_u32(asb_reader *in)
 
 uint64_t asb_get_u64(asb_reader *in)
 {
-    uint64_t high = asb_get_u32(in), low = asb_get_u32(in);
-    return in->failed ? 0 : high << 32 | low;
+    const uint64_t high = asb_get_u32(in);
+    const uint64_t low = asb_get_u32(in);
+    if (in->failed)
+        return 0;
+    return high << 32 | low;
 }
 
 asb_reader asb_get_bytes(asb_reader *in)
 {
     size_t size = asb_get_u32(in);
     const uint8_t *bytes = take(in, size);
-    return (asb_reader){ bytes, in->failed ? 0 : size, in->failed };
+    if (in->failed)
+        return (asb_reader){ .failed = true };
+    return (asb_reader){ bytes, size, false };
 }
 
 const char *asb_get_str(asb_reader *in)

@@ -13,7 +13,9 @@ void asb_root_add(asb_root *root, asb_node_kind kind, uint32_t flags, const char
         }
         root->nodes = nodes;
     }
-    asb_node node = { kind, flags, size_bytes, strdup(target), strdup(source ? source : "") };
+    if (!source)
+        source = "";
+    asb_node node = { kind, flags, size_bytes, strdup(target), strdup(source) };
     root->failed |= !node.target || !node.source;
     root->nodes[root->count++] = node;
 }
@@ -68,6 +70,36 @@ void asb_plan_write(asb_buf *out, const asb_plan *plan)
     asb_put_u64(out, plan->cgroups.millicpus);
 }
 
+static void read_root(asb_reader *in, asb_root *root)
+{
+    root->fixed = asb_get_u32(in);
+    for (uint32_t count = asb_get_u32(in); count > 0 && !in->failed; count--) {
+        const uint32_t kind = asb_get_u32(in);
+        const uint32_t flags = asb_get_u32(in);
+        const char *target = asb_get_str(in);
+        const char *source = asb_get_str(in);
+        const uint64_t size_bytes = asb_get_u64(in);
+        in->failed |= kind > ASB_NODE_READONLY || *target != '/';
+        asb_root_add(root, kind, flags, target, source, size_bytes);
+    }
+    in->failed |= root->failed || root->fixed > root->count;
+}
+
+static void read_cgroups(asb_reader *in, asb_cgroup_plan *cgroups)
+{
+    cgroups->version = asb_get_u32(in);
+    for (size_t i = 0; i < ASB_CGROUP_COUNT; i++) {
+        const char *parent = asb_get_str(in);
+        if (!*parent)
+            continue;
+        cgroups->parents[i] = strdup(parent);
+        in->failed |= !cgroups->parents[i];
+    }
+    cgroups->memory_bytes = asb_get_u64(in);
+    cgroups->pids = asb_get_u64(in);
+    cgroups->millicpus = asb_get_u64(in);
+}
+
 int asb_plan_read(asb_reader *in, asb_plan *ret)
 {
     asb_plan plan = { .flags = asb_get_u32(in) };
@@ -76,23 +108,9 @@ int asb_plan_read(asb_reader *in, asb_plan *ret)
     plan.gid = asb_get_u32(in);
     plan.host_uid = asb_get_u32(in);
     plan.host_gid = asb_get_u32(in);
-    plan.root.fixed = asb_get_u32(in);
-    for (uint32_t count = asb_get_u32(in); count > 0 && !in->failed; count--) {
-        uint32_t kind = asb_get_u32(in), flags = asb_get_u32(in);
-        const char *target = asb_get_str(in), *source = asb_get_str(in);
-        in->failed |= kind > ASB_NODE_READONLY || *target != '/';
-        asb_root_add(&plan.root, kind, flags, target, source, asb_get_u64(in));
-    }
-    plan.cgroups.version = asb_get_u32(in);
-    for (size_t i = 0; i < ASB_CGROUP_COUNT; i++) {
-        const char *parent = asb_get_str(in);
-        plan.cgroups.parents[i] = *parent ? strdup(parent) : NULL;
-        in->failed |= *parent && !plan.cgroups.parents[i];
-    }
-    plan.cgroups.memory_bytes = asb_get_u64(in);
-    plan.cgroups.pids = asb_get_u64(in);
-    plan.cgroups.millicpus = asb_get_u64(in);
-    if (in->failed || in->left > 0 || plan.root.fixed > plan.root.count || plan.root.failed) {
+    read_root(in, &plan.root);
+    read_cgroups(in, &plan.cgroups);
+    if (in->failed || in->left > 0) {
         asb_plan_free(&plan);
         return -EBADMSG;
     }

@@ -1,5 +1,4 @@
-/* SipHash-2-4 (Aumasson and Bernstein, 2012). The guest is static, so it links no library for it.
- */
+/* SipHash-2-4 (Aumasson and Bernstein, 2012). The guest is static and links no library. */
 #include "core/wire/siphash.h"
 
 #include <endian.h>

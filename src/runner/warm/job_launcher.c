@@ -198,18 +198,10 @@ static int spawn_warm(void *context, const guest_child *child, pid_t *ret)
 int warm_launch_job(int template_fd, const int *namespace_fds)
 {
     asb_plan plan;
-    asb_error error;
     warm_job job = { &plan, template_fd };
     memcpy(job.namespace_fds, namespace_fds, sizeof job.namespace_fds);
     if (asb_read_exact(STDIN_FILENO, &job.template_uid, sizeof job.template_uid) < 0)
         return 1;
-    if (launch_read_plan(STDIN_FILENO, &plan, &error) < 0) {
-        launch_report(STDOUT_FILENO, &error);
-        return 1;
-    }
-    return launch_sandbox(&plan, &(guest_host){ .in_fd = STDIN_FILENO,
-                                                .out_fd = STDOUT_FILENO,
-                                                .context = &job,
-                                                .fork_init = fork_init,
-                                                .spawn_warm = spawn_warm });
+    const guest_host hooks = { .context = &job, .fork_init = fork_init, .spawn_warm = spawn_warm };
+    return launch_run(&hooks, &plan);
 }

@@ -43,16 +43,9 @@ int guest_vm_host_main(int argc, char **argv)
 {
     (void)argc, (void)argv;
     int parked_fd = park_stream();
-    asb_plan plan;
-    asb_error error;
     if (parked_fd < 0)
         return 1;
-    if (launch_read_plan(STDIN_FILENO, &plan, &error) < 0) {
-        launch_report(STDOUT_FILENO, &error);
-        return 1;
-    }
-    return launch_sandbox(&plan, &(guest_host){ .in_fd = STDIN_FILENO,
-                                                .out_fd = STDOUT_FILENO,
-                                                .context = &parked_fd,
-                                                .spawn_warm = spawn_with_stream });
+    asb_plan plan;
+    return launch_run(&(guest_host){ .context = &parked_fd, .spawn_warm = spawn_with_stream },
+                      &plan);
 }
