@@ -1,10 +1,9 @@
 /* A job as plain data. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/buf.h"
 #include "base/error.h"
+#include "base/json_document.h"
 #include "base/strv.h"
 
 typedef struct {
@@ -69,5 +68,5 @@ ASB_DEFINE_AUTO(asb_job, asb_job_free)
 int asb_job_narrow_policy(const asb_job *job, const asb_policy *policy, asb_policy **ret,
                           asb_error *err);
 
-/* asb_job_from_json() for a value that is already parsed, with JSON_ALLOW_NUL. */
-int asb_job_from_value(const json_t *object, asb_job **ret, asb_error *err);
+/* asb_job_from_json() for a value that is already parsed. */
+int asb_job_from_value(const asb_value *object, asb_job **ret, asb_error *err);

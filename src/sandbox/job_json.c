@@ -7,33 +7,33 @@
 #include "sandbox/job.h"
 
 /* A string that is to become a C string, so that a NUL would cut it short. */
-static int text_of(const json_t *value, const char *what, const char **ret, asb_error *err)
+static int text_of(const asb_value *value, const char *what, const char **ret, asb_error *err)
 {
-    if (!json_is_string(value))
+    if (!asb_value_is(value, ASB_VALUE_STRING))
         return asb_usage(err, NULL, "%s must be a string", what);
-    if (strlen(json_string_value(value)) != json_string_length(value))
+    if (!asb_value_text(value))
         return asb_usage(err, NULL, "%s must not hold a NUL character", what);
-    *ret = json_string_value(value);
+    *ret = value->string;
     return 0;
 }
 
-static int bytes_of(const json_t *value, const char *what, asb_buf *out, asb_error *err)
+static int bytes_of(const asb_value *value, const char *what, asb_buf *out, asb_error *err)
 {
-    if (!json_is_string(value))
+    if (!asb_value_is(value, ASB_VALUE_STRING))
         return asb_usage(err, NULL, "%s must be a string", what);
-    asb_buf_add(out, json_string_value(value), json_string_length(value));
+    asb_buf_add(out, value->string, value->string_size);
     return out->failed ? asb_no_memory(err) : 0;
 }
 
-static int list_of(const json_t *value, const char *what, asb_strv *out, asb_error *err)
+static int list_of(const asb_value *value, const char *what, asb_strv *out, asb_error *err)
 {
-    if (!json_is_array(value))
+    if (!asb_value_is(value, ASB_VALUE_ARRAY))
         return asb_usage(err, NULL, "%s must be a list of strings", what);
     char label[64];
     snprintf(label, sizeof label, "each entry of %s", what);
-    for (size_t i = 0; i < json_array_size(value); i++) {
+    ASB_VALUE_FOREACH(item, value) {
         const char *text;
-        int r = text_of(json_array_get(value, i), label, &text, err);
+        int r = text_of(item, label, &text, err);
         if (r < 0)
             return r;
         asb_strv_add(out, text);
@@ -41,17 +41,10 @@ static int list_of(const json_t *value, const char *what, asb_strv *out, asb_err
     return out->failed ? asb_no_memory(err) : 0;
 }
 
-/* The member, or NULL when it is absent or null. */
-static json_t *member(const json_t *object, const char *key)
+static int read_program(asb_job *job, const asb_value *object, asb_error *err)
 {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-static int read_program(asb_job *job, const json_t *object, asb_error *err)
-{
-    const json_t *code = member(object, "code");
-    const json_t *argv = member(object, "argv");
+    const asb_value *code = asb_value_member(object, "code");
+    const asb_value *argv = asb_value_member(object, "argv");
     if (!code == !argv)
         return asb_usage(err, NULL,
                          code ? "a job takes \"code\" or \"argv\", not both"
@@ -62,28 +55,28 @@ static int read_program(asb_job *job, const json_t *object, asb_error *err)
         return r < 0 ? r : asb_job_set_argv(job, asb_strv_items(&words), err);
     }
     const char *language = NULL;
-    const json_t *named = member(object, "language");
+    const asb_value *named = asb_value_member(object, "language");
     int r = named ? text_of(named, "\"language\"", &language, err) : 0;
     if (r < 0)
         return r;
-    if (!json_is_string(code))
+    if (!asb_value_is(code, ASB_VALUE_STRING))
         return asb_usage(err, NULL, "\"code\" must be a string");
-    return asb_job_set_code(job, language, json_string_value(code), json_string_length(code), err);
+    return asb_job_set_code(job, language, code->string, code->string_size, err);
 }
 
-static int read_id(asb_job *job, const json_t *value, asb_error *err)
+static int read_id(asb_job *job, const asb_value *value, asb_error *err)
 {
-    job->id_json = asb_json_dump(value);
+    job->id_json = asb_value_dump(value);
     return job->id_json ? 0 : asb_no_memory(err);
 }
 
-static int read_meta(asb_job *job, const json_t *value, asb_error *err)
+static int read_meta(asb_job *job, const asb_value *value, asb_error *err)
 {
-    job->meta_json = asb_json_dump(value);
+    job->meta_json = asb_value_dump(value);
     return job->meta_json ? 0 : asb_no_memory(err);
 }
 
-static int read_profile(asb_job *job, const json_t *value, asb_error *err)
+static int read_profile(asb_job *job, const asb_value *value, asb_error *err)
 {
     const char *name;
     int r = text_of(value, "\"profile\"", &name, err);
@@ -92,19 +85,19 @@ static int read_profile(asb_job *job, const json_t *value, asb_error *err)
     return r;
 }
 
-static int read_stdin(asb_job *job, const json_t *value, asb_error *err)
+static int read_stdin(asb_job *job, const asb_value *value, asb_error *err)
 {
     return bytes_of(value, "\"stdin\"", &job->input, err);
 }
 
-static int read_cwd(asb_job *job, const json_t *value, asb_error *err)
+static int read_cwd(asb_job *job, const asb_value *value, asb_error *err)
 {
     const char *path;
     int r = text_of(value, "\"cwd\"", &path, err);
     return r < 0 ? r : asb_job_set_cwd(job, path, err);
 }
 
-static int read_variable(asb_job *job, const char *name, const json_t *value, asb_error *err)
+static int read_variable(asb_job *job, const char *name, const asb_value *value, asb_error *err)
 {
     const char *text;
     int r = text_of(value, "each value of \"env\"", &text, err);
@@ -118,24 +111,24 @@ static int add_file(asb_job *job, const char *name, const char *data, size_t siz
     return asb_job_add_file(job, name, data, size, runnable ? 0755 : 0644, err);
 }
 
-static int read_file(asb_job *job, const char *name, const json_t *value, asb_error *err)
+static int read_file(asb_job *job, const char *name, const asb_value *value, asb_error *err)
 {
-    if (!json_is_string(value))
+    if (!asb_value_is(value, ASB_VALUE_STRING))
         return asb_usage(err, NULL, "'%s' in \"files_in\" must be a string", name);
-    return add_file(job, name, json_string_value(value), json_string_length(value), err);
+    return add_file(job, name, value->string, value->string_size, err);
 }
 
-static int read_file_base64(asb_job *job, const char *name, const json_t *value, asb_error *err)
+static int read_file_base64(asb_job *job, const char *name, const asb_value *value, asb_error *err)
 {
     ASB_AUTO_BUF asb_buf data = { 0 };
-    if (!json_is_string(value) || asb_buf_decode_base64(&data, json_string_value(value),
-                                                        json_string_length(value)) == -EINVAL)
+    if (!asb_value_is(value, ASB_VALUE_STRING) ||
+        asb_buf_decode_base64(&data, value->string, value->string_size) == -EINVAL)
         return asb_usage(err, NULL, "'%s' in \"files_in_base64\" is not base64", name);
     return data.failed ? asb_no_memory(err)
                        : add_file(job, name, asb_buf_str(&data), data.size, err);
 }
 
-static int read_files_out(asb_job *job, const json_t *value, asb_error *err)
+static int read_files_out(asb_job *job, const asb_value *value, asb_error *err)
 {
     ASB_AUTO_STRV asb_strv names = { 0 };
     int r = list_of(value, "\"files_out\"", &names, err);
@@ -146,14 +139,23 @@ static int read_files_out(asb_job *job, const json_t *value, asb_error *err)
     return r;
 }
 
-/* A number, or a string as on the command line. A timeout that is given twice is the lesser. */
-static int add_limit(asb_job *job, const char *key, const asb_setting *setting, const json_t *value,
-                     asb_error *err)
+/* In jansson's spelling where it has one, which makes 1e3 the 1000.0 that a setting takes. */
+static char *number_text(const asb_value *value)
 {
-    if (!json_is_number(value) && !json_is_string(value))
+    if (value->inexact)
+        return asb_value_dump(value);
+    json_auto_t *number = asb_value_to_json(value);
+    return number ? asb_json_dump(number) : NULL;
+}
+
+/* A number, or a string as on the command line. A timeout that is given twice is the lesser. */
+static int add_limit(asb_job *job, const char *key, const asb_setting *setting,
+                     const asb_value *value, asb_error *err)
+{
+    if (!asb_value_is(value, ASB_VALUE_NUMBER) && !asb_value_is(value, ASB_VALUE_STRING))
         return asb_usage(err, NULL, "\"%s\" must be a number", key);
-    ASB_AUTO_FREE char *number = json_is_number(value) ? asb_json_dump(value) : NULL;
-    const char *text = number ? number : json_string_value(value);
+    ASB_AUTO_FREE char *number = asb_value_is(value, ASB_VALUE_NUMBER) ? number_text(value) : NULL;
+    const char *text = number ? number : value->string;
     if (!text)
         return asb_no_memory(err);
     uint64_t amount;
@@ -167,13 +169,13 @@ static int add_limit(asb_job *job, const char *key, const asb_setting *setting, 
     return job->limits.failed ? asb_no_memory(err) : 0;
 }
 
-static int read_timeout(asb_job *job, const json_t *value, asb_error *err)
+static int read_timeout(asb_job *job, const asb_value *value, asb_error *err)
 {
     return add_limit(job, "timeout", asb_setting_find("timeout"), value, err);
 }
 
 /* An unknown limit is an error, not a warning: the job would run with more than it asked for. */
-static int read_limit(asb_job *job, const char *name, const json_t *value, asb_error *err)
+static int read_limit(asb_job *job, const char *name, const asb_value *value, asb_error *err)
 {
     static const char *const limits[][2] = {
         { "wall_seconds", "timeout" },
@@ -190,7 +192,7 @@ static int read_limit(asb_job *job, const char *name, const json_t *value, asb_e
     for (size_t i = 0; i < ASB_COUNT(limits); i++) {
         if (!asb_streq(limits[i][0], name))
             asb_nearest_offer(&search, limits[i][0]);
-        else if (json_is_null(value))
+        else if (asb_value_is(value, ASB_VALUE_NULL))
             return 0;
         else
             return add_limit(job, name, asb_setting_find(limits[i][1]), value, err);
@@ -198,38 +200,43 @@ static int read_limit(asb_job *job, const char *name, const json_t *value, asb_e
     return asb_usage(err, NULL, "unknown limit '%s'; the nearest is '%s'", name, search.best);
 }
 
-static int read_cases(asb_job *job, const json_t *value, asb_error *err)
+static int read_case(asb_job_case *one, const asb_value *object, size_t number, asb_error *err)
 {
-    size_t count = json_array_size(value);
-    if (count == 0)
-        return asb_usage(err, NULL, "\"cases\" must be a list of at least one case");
-    job->cases = calloc(count, sizeof *job->cases);
-    if (!job->cases)
-        return asb_no_memory(err);
-    job->case_count = count;
-
-    int r = 0;
-    for (size_t i = 0; i < count && r == 0; i++) {
-        const json_t *input = member(json_array_get(value, i), "stdin");
-        const json_t *expected = member(json_array_get(value, i), "expected_stdout");
-        if (!expected)
-            return asb_usage(err, NULL, "case %zu has no \"expected_stdout\"", i + 1);
-        r = bytes_of(expected, "a case's \"expected_stdout\"", &job->cases[i].expected, err);
-        if (r == 0 && input)
-            r = bytes_of(input, "a case's \"stdin\"", &job->cases[i].input, err);
-    }
+    const asb_value *input = asb_value_member(object, "stdin");
+    const asb_value *expected = asb_value_member(object, "expected_stdout");
+    if (!expected)
+        return asb_usage(err, NULL, "case %zu has no \"expected_stdout\"", number);
+    int r = bytes_of(expected, "a case's \"expected_stdout\"", &one->expected, err);
+    if (r == 0 && input)
+        r = bytes_of(input, "a case's \"stdin\"", &one->input, err);
     return r;
 }
 
-static int read_compare(asb_job *job, const json_t *value, asb_error *err)
+static int read_cases(asb_job *job, const asb_value *value, asb_error *err)
+{
+    if (!asb_value_is(value, ASB_VALUE_ARRAY) || value->count == 0)
+        return asb_usage(err, NULL, "\"cases\" must be a list of at least one case");
+    job->cases = calloc(value->count, sizeof *job->cases);
+    if (!job->cases)
+        return asb_no_memory(err);
+    ASB_VALUE_FOREACH(item, value) {
+        asb_job_case *one = &job->cases[job->case_count++];
+        int r = read_case(one, item, job->case_count, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int read_compare(asb_job *job, const asb_value *value, asb_error *err)
 {
     static const char *const names[] = {
         [ASB_COMPARE_EXACT] = "exact",
         [ASB_COMPARE_TRIM] = "trim",
         [ASB_COMPARE_TOKENS] = "tokens",
     };
-    for (asb_compare i = 0; i < ASB_COUNT(names) && json_is_string(value); i++) {
-        if (asb_streq(names[i], json_string_value(value))) {
+    for (asb_compare i = 0; i < ASB_COUNT(names) && asb_value_is(value, ASB_VALUE_STRING); i++) {
+        if (asb_streq(names[i], value->string)) {
             job->compare = i;
             return 0;
         }
@@ -237,19 +244,22 @@ static int read_compare(asb_job *job, const json_t *value, asb_error *err)
     return asb_usage(err, NULL, "\"compare\" must be \"exact\", \"trim\" or \"tokens\"");
 }
 
-static int read_stop_on_fail(asb_job *job, const json_t *value, asb_error *err)
+static int read_stop_on_fail(asb_job *job, const asb_value *value, asb_error *err)
 {
-    job->stop_on_fail = json_is_true(value);
-    return json_is_boolean(value) ? 0
-                                  : asb_usage(err, NULL, "\"stop_on_fail\" must be true or false");
+    if (value->type != ASB_VALUE_TRUE && value->type != ASB_VALUE_FALSE)
+        return asb_usage(err, NULL, "\"stop_on_fail\" must be true or false");
+    job->stop_on_fail = value->type == ASB_VALUE_TRUE;
+    return 0;
 }
 
 /* A key is read whole, or member by member, or by read_program(). */
-static const struct {
+typedef struct {
     const char *key;
-    int (*whole)(asb_job *job, const json_t *value, asb_error *err);
-    int (*each)(asb_job *job, const char *name, const json_t *value, asb_error *err);
-} readers[] = {
+    int (*whole)(asb_job *job, const asb_value *value, asb_error *err);
+    int (*each)(asb_job *job, const char *name, const asb_value *value, asb_error *err);
+} key_reader;
+
+static const key_reader readers[] = {
     { "code" },
     { "argv" },
     { "language" },
@@ -269,39 +279,49 @@ static const struct {
     { "stop_on_fail", read_stop_on_fail },
 };
 
-static int read_key(asb_job *job, const char *key, json_t *value, asb_error *err)
+static int read_key(asb_job *job, const key_reader *reader, const asb_value *value, asb_error *err)
 {
-    size_t i = 0;
-    while (i < ASB_COUNT(readers) && !asb_streq(readers[i].key, key))
-        i++;
-    if (i == ASB_COUNT(readers)) {
-        asb_strv_add(&job->unknown_keys, key);
-        return job->unknown_keys.failed ? asb_no_memory(err) : 0;
+    if (!reader->each)
+        return reader->whole ? reader->whole(job, value, err) : 0;
+    if (value->type != ASB_VALUE_OBJECT)
+        return asb_usage(err, NULL, "\"%s\" must be an object", reader->key);
+    ASB_VALUE_FOREACH(name, value) {
+        if (!asb_value_text(name))
+            return asb_usage(err, NULL, "a name in \"%s\" holds a NUL character", reader->key);
+        int r = reader->each(job, name->string, asb_value_of_key(name), err);
+        if (r < 0)
+            return r;
     }
-    if (json_is_null(value))
-        return 0;
-    if (!readers[i].each)
-        return readers[i].whole ? readers[i].whole(job, value, err) : 0;
-
-    if (!json_is_object(value))
-        return asb_usage(err, NULL, "\"%s\" must be an object", key);
-    int r = 0;
-    for (void *at = json_object_iter(value); at && r == 0; at = json_object_iter_next(value, at))
-        r = readers[i].each(job, json_object_iter_key(at), json_object_iter_value(at), err);
-    return r;
+    return 0;
 }
 
-int asb_job_from_value(const json_t *object, asb_job **ret, asb_error *err)
+static int note_unknown_keys(asb_job *job, const asb_value *object, asb_error *err)
 {
-    if (!json_is_object(object))
+    ASB_VALUE_FOREACH(key, object) {
+        bool known = false;
+        for (size_t i = 0; i < ASB_COUNT(readers) && !known; i++)
+            known = asb_streq(readers[i].key, key->string);
+        if (!known || !asb_value_text(key))
+            asb_strv_add(&job->unknown_keys, key->string);
+    }
+    return job->unknown_keys.failed ? asb_no_memory(err) : 0;
+}
+
+int asb_job_from_value(const asb_value *object, asb_job **ret, asb_error *err)
+{
+    if (!asb_value_is(object, ASB_VALUE_OBJECT))
         return asb_usage(err, NULL, "a job must be a JSON object");
     ASB_AUTO_JOB asb_job *job = NULL;
     int r = asb_job_new(&job, err);
     if (r == 0)
+        r = note_unknown_keys(job, object, err);
+    if (r == 0)
         r = read_program(job, object, err);
-    json_t *keys = (json_t *)object; /* jansson's iterators change nothing, but lack the const */
-    for (void *at = json_object_iter(keys); at && r == 0; at = json_object_iter_next(keys, at))
-        r = read_key(job, json_object_iter_key(at), json_object_iter_value(at), err);
+    for (size_t i = 0; i < ASB_COUNT(readers) && r == 0; i++) {
+        const asb_value *value = asb_value_member(object, readers[i].key);
+        if (value)
+            r = read_key(job, &readers[i], value, err);
+    }
     if (r == 0)
         *ret = ASB_TAKE(job, NULL);
     return r;
@@ -309,12 +329,9 @@ int asb_job_from_value(const json_t *object, asb_job **ret, asb_error *err)
 
 int asb_job_from_json(const char *text, size_t size, asb_job **ret, asb_error *err)
 {
-    size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t problem;
-    json_auto_t *object =
-        json_loadb(text + mark, size - mark, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
-    if (!object)
-        return asb_usage(err, NULL, "the job is not valid JSON at byte %d: %s", problem.position,
-                         problem.text);
-    return asb_job_from_value(object, ret, err);
+    ASB_AUTO_DOCUMENT asb_document document = { 0 };
+    int r = asb_document_parse(text, size, ASB_JSON_VALUES_MAX, &document, err);
+    if (r < 0)
+        return r;
+    return asb_job_from_value(document.root, ret, err);
 }

@@ -1,6 +1,7 @@
 /* A result as JSON. */
 #include <limits.h>
 
+#include "base/json_document.h"
 #include "base/text.h"
 #include "core/policy/json.h"
 #include "sandbox/result.h"
@@ -134,9 +135,9 @@ json_t *asb_result_json(const asb_result *result)
 {
     builder b = { json_object() };
     if (result->id_json)
-        put(&b, "id", json_loads(result->id_json, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL));
+        put(&b, "id", asb_json_load(result->id_json, strlen(result->id_json)));
     if (result->meta_json)
-        put(&b, "meta", json_loads(result->meta_json, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL));
+        put(&b, "meta", asb_json_load(result->meta_json, strlen(result->meta_json)));
     put_outcome(&b, result);
     if (!b.failed)
         return b.object;
@@ -156,8 +157,7 @@ char *asb_result_to_json(const asb_result *result)
     builder b = { outcome };
     put_outcome(&b, result);
 
-    /* These two go in as text, so that the precision that suits times leaves their numbers alone.
-     */
+    /* These two go in as text, so that they come back exactly as they were written. */
     ASB_AUTO_BUF asb_buf line = { 0 };
     asb_buf_add_str(&line, "{");
     if (result->id_json)

@@ -35,7 +35,8 @@ def test_malformed_lines_get_errors_that_name_them_and_the_rest_go_on(cli):
     done = cli("batch", "-", "--jobs", 1, input=text, text=False)
     *errors, last = parse(done.stdout.decode())
     assert done.returncode == 1
-    assert [error["id"] for error in errors] == [1, 2, "x", 4, 5]
+    assert [error["id"] for error in errors] == [None, None, "x", 4, None]
+    assert [error.get("line") for error in errors] == [1, 2, None, None, 5]
     assert errors[2]["meta"] == 1
     for number, error in enumerate(errors, 1):
         assert (error["status"], error["exit_code"]) == ("error", 125)

@@ -46,7 +46,7 @@ static void a_fleet_that_is_gone_is_not_blamed_on_the_job(void **state)
     assert_int_equal(asb_remote_open(&options, &remote, &err), 0);
     pthread_join(worker, NULL);
 
-    json_auto_t *job = json_pack("{ss}", "code", "pass");
+    const char *job = "{\"code\": \"\"}";
     json_t *result = NULL;
     assert_int_equal(asb_remote_run(remote, job, &result, &err), -EHOSTUNREACH);
     assert_null(result);

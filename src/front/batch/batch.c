@@ -37,17 +37,53 @@ typedef struct {
 
 typedef struct {
     uint64_t number, bytes;
-    bool too_long;
-    json_t *object; /* NULL when the text is not JSON */
-    json_error_t problem;
-    json_t *id;
+    asb_document document; /* empty when the line cannot be read, and `problem` says why */
+    asb_error problem;
+    char *id_json;
     asb_job_key key;
 } job_line;
 
 static void job_line_free(job_line *line)
 {
-    json_decref(line->object);
-    json_decref(line->id);
+    asb_document_free(&line->document);
+    free(line->id_json);
+}
+
+static int parse_line(const asb_line *raw, job_line *line)
+{
+    if (raw->too_long)
+        return asb_usage(&line->problem, "bring large data in with --mount",
+                         "a job may not exceed %s", asb_format_size(ASB_LINE_MAX).text);
+    int r = asb_document_parse(raw->text, raw->size, ASB_JSON_VALUES_MAX, &line->document,
+                               &line->problem);
+    if (r == -EINVAL)
+        asb_error_hint(&line->problem, "write each job as one JSON object on one line");
+    return r;
+}
+
+/*
+ * An object without an id has its line's number. Any other line has null, which no job has: its
+ * number may well be another job's id.
+ */
+static int identify(const asb_line *raw, job_line *line)
+{
+    ASB_AUTO_DOCUMENT asb_document stand_in = { 0 };
+    const asb_value *id = asb_value_member(line->document.root, "id");
+    if (line->problem.code == -E2BIG) {
+        asb_document_parse_member(raw->text, raw->size, "id", &stand_in);
+    } else if (!id && asb_value_is(line->document.root, ASB_VALUE_OBJECT)) {
+        char number[24];
+        int size = snprintf(number, sizeof number, "%" PRIu64, line->number);
+        int r = asb_document_parse(number, (size_t)size, 1, &stand_in, NULL);
+        if (r < 0)
+            return r;
+    }
+    if (!id)
+        id = stand_in.root;
+    line->id_json = asb_value_dump(id);
+    if (!line->id_json)
+        return -ENOMEM;
+    return asb_job_key_of(id, line->document.root, raw->text, raw->size, &line->key);
 }
 
 static int read_job(asb_lines *lines, job_line *line, asb_error *err)
@@ -59,12 +95,7 @@ static int read_job(asb_lines *lines, job_line *line, asb_error *err)
         return r;
     line->number = lines->number;
     line->bytes = lines->consumed - before;
-    line->too_long = raw.too_long;
-    line->object = json_loadb(raw.text, raw.size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &line->problem);
-
-    json_t *id = json_object_get(line->object, "id");
-    line->id = id && !json_is_null(id) ? json_incref(id) : json_integer((json_int_t)line->number);
-    if (!line->id || asb_job_key_of(line->id, line->object, raw.text, raw.size, &line->key) < 0)
+    if (parse_line(&raw, line) == -ENOMEM || identify(&raw, line) < 0)
         return asb_no_memory(err);
     return 1;
 }
@@ -117,46 +148,34 @@ static json_t *error_result(const batch *b, const job_line *line, const asb_erro
     asb_error_set(&error, cause->kind, cause->code, false, cause->hint, "line %" PRIu64 ": %s",
                   line->number, cause->message);
     asb_result_set_error(result, &error);
-    json_t *json = asb_result_json(result), *meta = json_object_get(line->object, "meta");
-    if (json && meta)
-        json_object_set(json, "meta", meta);
+    json_t *json = asb_result_json(result);
+    if (asb_streq(line->id_json, "null"))
+        json_object_set_new(json, "line", json_integer((json_int_t)line->number));
     return json;
 }
 
 static int run_job(batch *b, const job_line *line, json_t **ret, asb_error *err)
 {
-    if (line->too_long)
-        return asb_usage(err, "bring large data in with --mount", "a job may not exceed %s",
-                         asb_format_size(ASB_LINE_MAX).text);
-    if (!line->object)
-        return asb_usage(err, "write each job as one JSON object on one line",
-                         "not valid JSON at column %d: %s", line->problem.column,
-                         line->problem.text);
+    if (!line->document.root)
+        return asb_error_copy(err, &line->problem);
     ASB_AUTO_JOB asb_job *job = NULL;
-    int r = asb_job_from_value(line->object, &job, err);
+    int r = asb_job_from_value(line->document.root, &job, err);
     if (r < 0)
         return r;
     if (job->unknown_keys.count > 0)
         warn_of_unknown_keys(b, job, line->number);
+    free(ASB_TAKE(job->meta_json, NULL)); /* the journal copies it from the line */
     job->cancel_fd = b->options->cancel_fd;
-    return b->options->run(b->options->userdata, job, line->object, ret, err);
+    return b->options->run(b->options->userdata, job, line->document.root, ret, err);
 }
 
-/* The job's result with its id first, where a person looks for it. */
 static int result_of(batch *b, const job_line *line, json_t **ret, asb_error *err)
 {
-    json_auto_t *body = NULL;
-    int r = run_job(b, line, &body, err);
-    if (r < 0 && (err->kind == ASB_ERROR_REFUSED || err->kind == ASB_ERROR_CANCELLED))
+    int r = run_job(b, line, ret, err);
+    if (r >= 0 || err->kind == ASB_ERROR_REFUSED || err->kind == ASB_ERROR_CANCELLED)
         return r;
-    if (r < 0)
-        body = error_result(b, line, err);
-
-    json_auto_t *result = json_pack("{sO}", "id", line->id);
-    if (!result || !body || json_object_update_missing(result, body) < 0)
-        return asb_no_memory(err);
-    *ret = ASB_TAKE(result, NULL);
-    return 0;
+    *ret = error_result(b, line, err);
+    return *ret ? 0 : asb_no_memory(err);
 }
 
 static void count_job(asb_progress *progress, const job_line *line, asb_status status)
@@ -171,7 +190,8 @@ static void count_result(asb_progress *progress, const job_line *line, const jso
     int status = asb_status_of_json(result);
     count_job(progress, line, status < 0 ? ASB_STATUS_ERROR : (asb_status)status);
     progress->warm += json_is_true(json_object_get(result, "warm"));
-    size_t cases = json_array_size(json_object_get(line->object, "cases"));
+    const asb_value *list = asb_value_member(line->document.root, "cases");
+    size_t cases = asb_value_is(list, ASB_VALUE_ARRAY) ? list->count : 0;
     progress->with_cases += cases > 0;
     progress->all_passed +=
         cases > 0 && json_integer_value(json_object_get(result, "passed")) == (json_int_t)cases;
@@ -179,12 +199,16 @@ static void count_result(asb_progress *progress, const job_line *line, const jso
 
 static int record_result(batch *b, const job_line *line, json_t *result, asb_error *err)
 {
+    ASB_AUTO_BUF asb_buf text = { 0 };
+    const asb_value *meta = asb_value_member(line->document.root, "meta");
+    asb_journal_format(&text, line->id_json, meta, result, line->key);
+
     pthread_mutex_lock(&b->output_lock);
     if (b->options->shares_terminal)
         asb_progress_erase(&b->progress);
     /* A failed write may have left half a line, which must stay the last for --resume to cut. */
-    int r = b->cannot_write ? asb_cancelled(err)
-                            : asb_journal_append(b->options->journal, result, line->key, err);
+    int r =
+        b->cannot_write ? asb_cancelled(err) : asb_journal_append(b->options->journal, &text, err);
     b->cannot_write = r < 0;
     if (r == 0)
         count_result(&b->progress, line, result);

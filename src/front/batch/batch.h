@@ -8,7 +8,7 @@
  * Runs one job; `object` is its JSON. A failure becomes the job's `error` result, unless it is
  * ASB_ERROR_REFUSED or ASB_ERROR_CANCELLED: those stop the batch and leave the job to be done.
  */
-typedef int asb_batch_run_fn(void *userdata, const asb_job *job, json_t *object,
+typedef int asb_batch_run_fn(void *userdata, const asb_job *job, const asb_value *object,
                              json_t **ret_result, asb_error *err);
 
 typedef struct {

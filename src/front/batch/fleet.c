@@ -67,18 +67,50 @@ void asb_fleet_free(asb_fleet *fleet)
     free(fleet);
 }
 
-static void drop_nulls(json_t *object)
+static void add_separator(asb_buf *request)
 {
-    const char *key;
-    json_t *value;
-    void *next;
-    json_object_foreach_safe(object, next, key, value) {
-        if (json_is_null(value))
-            json_object_del(object, key);
-    }
+    if (request->size > 0 && request->data[request->size - 1] != '{')
+        asb_buf_add_str(request, ",");
 }
 
-int asb_fleet_run(void *userdata, const asb_job *job, json_t *object, json_t **ret_result,
+static void add_json(asb_buf *request, const json_t *value, const char *suffix)
+{
+    ASB_AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+    request->failed |= !text;
+    asb_buf_printf(request, "%s%s", text ? text : "", suffix);
+}
+
+/* Adds `object` as it was written, with the `defaults` that it lacks or sets to null. */
+static void add_merged(asb_buf *request, const asb_value *object, json_t *defaults)
+{
+    asb_buf_add_str(request, "{");
+    const char *name;
+    json_t *fallback;
+    json_object_foreach(defaults, name, fallback) {
+        if (asb_value_member(object, name))
+            continue;
+        json_auto_t *key = json_string(name);
+        add_separator(request);
+        add_json(request, key, ":");
+        add_json(request, fallback, "");
+    }
+    ASB_VALUE_FOREACH(key, object) {
+        const asb_value *value = asb_value_of_key(key);
+        if (value->type == ASB_VALUE_NULL)
+            continue;
+        add_separator(request);
+        asb_buf_add_value(request, key);
+        asb_buf_add_str(request, ":");
+        fallback = json_object_get(defaults, key->string);
+        if (value->type == ASB_VALUE_OBJECT && json_is_object(fallback))
+            add_merged(request, value, fallback);
+        else
+            asb_buf_add_value(request, value);
+    }
+    asb_buf_add_str(request, "}");
+}
+
+int asb_fleet_run(void *userdata, const asb_job *job, const asb_value *object, json_t **ret_result,
                   asb_error *err)
 {
     asb_fleet *fleet = userdata;
@@ -87,12 +119,11 @@ int asb_fleet_run(void *userdata, const asb_job *job, json_t *object, json_t **r
         return asb_usage(err, NULL, "the job names the profile '%s', but --profile is '%s'",
                          job->profile, profile);
 
-    drop_nulls(object);
-    drop_nulls(json_object_get(object, "limits"));
-    json_auto_t *request = json_deep_copy(fleet->defaults);
-    if (!request || json_object_update_recursive(request, object) < 0)
+    ASB_AUTO_BUF asb_buf request = { 0 };
+    add_merged(&request, object, fleet->defaults);
+    if (request.failed)
         return asb_no_memory(err);
-    int r = asb_remote_run(fleet->remote, request, ret_result, err);
+    int r = asb_remote_run(fleet->remote, request.data, ret_result, err);
     if (r < 0 && r != -EINVAL)
         err->kind = r == -ECANCELED ? ASB_ERROR_CANCELLED : ASB_ERROR_REFUSED;
     else if (r < 0)

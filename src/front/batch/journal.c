@@ -14,7 +14,6 @@
 
 #include "base/io.h"
 #include "base/sha256.h"
-#include "core/policy/json.h"
 #include "front/batch/lines.h"
 
 #define DIGEST_KEY "job_digest"
@@ -40,17 +39,26 @@ static uint64_t hash_text(const char *text, size_t size)
     return strtoull(hex, NULL, 16);
 }
 
-/* The same for any spacing and any order of keys. */
-static int hash_json(const json_t *value, uint64_t *ret)
+/*
+ * Stored digests depend on this spelling. It is the same for any spacing and, where jansson can
+ * hold the value, for any order of keys.
+ */
+static int hash_json(const asb_value *value, uint64_t *ret)
 {
-    ASB_AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    ASB_AUTO_FREE char *text = NULL;
+    if (value && value->inexact) {
+        text = asb_value_dump(value);
+    } else {
+        json_auto_t *held = asb_value_to_json(value);
+        text = json_dumps(held, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    }
     if (!text)
         return -ENOMEM;
     *ret = hash_text(text, strlen(text));
     return 0;
 }
 
-int asb_job_key_of(const json_t *id, const json_t *job, const char *text, size_t size,
+int asb_job_key_of(const asb_value *id, const asb_value *job, const char *text, size_t size,
                    asb_job_key *ret)
 {
     asb_job_key key = { .content = job ? 0 : hash_text(text, size) };
@@ -60,13 +68,17 @@ int asb_job_key_of(const json_t *id, const json_t *job, const char *text, size_t
     return 0;
 }
 
-int asb_status_of_json(const json_t *result)
+static int status_named(const char *name)
 {
-    const char *name = json_string_value(json_object_get(result, "status"));
     for (int status = 0; name && status <= ASB_STATUS_ERROR; status++)
         if (asb_streq(name, asb_status_name((asb_status)status)))
             return status;
     return -1;
+}
+
+int asb_status_of_json(const json_t *result)
+{
+    return status_named(json_string_value(json_object_get(result, "status")));
 }
 
 static int by_key(const void *left, const void *right)
@@ -79,10 +91,11 @@ static int by_key(const void *left, const void *right)
 
 static bool parse_result(const asb_line *line, earlier_result *ret)
 {
-    json_auto_t *result = json_loadb(line->text, line->size, JSON_ALLOW_NUL, NULL);
-    const json_t *id = json_object_get(result, "id");
-    const char *digest = json_string_value(json_object_get(result, DIGEST_KEY));
-    int status = asb_status_of_json(result);
+    ASB_AUTO_DOCUMENT asb_document result = { 0 };
+    asb_document_parse(line->text, line->size, SIZE_MAX, &result, NULL);
+    const asb_value *id = asb_value_find(result.root, "id");
+    const char *digest = asb_value_text(asb_value_member(result.root, DIGEST_KEY));
+    int status = status_named(asb_value_text(asb_value_member(result.root, "status")));
     *ret = (earlier_result){ .key.content = digest ? strtoull(digest, NULL, 16) : 0,
                              .status = (uint8_t)status };
     return id && status >= 0 && hash_json(id, &ret->key.id) == 0;
@@ -93,7 +106,7 @@ static bool looks_torn(const asb_line *line)
 {
     if (line->terminated || line->size == 0 || (line->text[0] != '{' && line->text[0] != '\0'))
         return false;
-    json_auto_t *whole = json_loadb(line->text, line->size, JSON_ALLOW_NUL, NULL);
+    json_auto_t *whole = asb_json_load(line->text, line->size);
     return !whole;
 }
 
@@ -197,20 +210,34 @@ int asb_journal_close(asb_journal *journal, asb_error *err)
     return r;
 }
 
-int asb_journal_append(asb_journal *journal, json_t *result, asb_job_key key, asb_error *err)
+static int add_piece(const char *data, size_t size, void *line)
 {
-    if (json_object_set_new(result, DIGEST_KEY, json_sprintf("%016" PRIx64, key.content)) < 0)
+    asb_buf_add(line, data, size);
+    return 0;
+}
+
+void asb_journal_format(asb_buf *line, const char *id_json, const asb_value *meta, json_t *result,
+                        asb_job_key key)
+{
+    /* These two are copied as text, since jansson cannot hold all that they may. */
+    json_object_del(result, "id");
+    json_object_del(result, "meta");
+    asb_buf_printf(line, "{\"id\":%s,", id_json);
+    if (meta) {
+        asb_buf_add_str(line, "\"meta\":");
+        asb_buf_add_value(line, meta);
+        asb_buf_add_str(line, ",");
+    }
+    const size_t flags = JSON_COMPACT | JSON_EMBED | JSON_REAL_PRECISION(15);
+    line->failed |= json_dump_callback(result, add_piece, line, flags) < 0;
+    asb_buf_printf(line, ",\"" DIGEST_KEY "\":\"%016" PRIx64 "\"}\n", key.content);
+}
+
+int asb_journal_append(asb_journal *journal, const asb_buf *line, asb_error *err)
+{
+    if (line->failed)
         return asb_no_memory(err);
-    /* Only the user's own numbers can need more digits than times do, and checking is slow. */
-    const json_t *id = json_object_get(result, "id");
-    bool plain = !json_object_get(result, "meta") && (json_is_string(id) || json_is_integer(id));
-    ASB_AUTO_FREE char *line =
-        plain ? json_dumps(result, JSON_COMPACT | JSON_REAL_PRECISION(15)) : asb_json_dump(result);
-    if (!line)
-        return asb_no_memory(err);
-    size_t size = strlen(line);
-    line[size++] = '\n';
-    int r = asb_write_all(journal->fd, line, size);
+    int r = asb_write_all(journal->fd, line->data, line->size);
     return r < 0 ? asb_fail_errno(err, r, "cannot write '%s'", journal->name) : 0;
 }
 

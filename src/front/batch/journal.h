@@ -1,10 +1,7 @@
 /* The results file, which is also the record of what `--resume` need not run again. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/buf.h"
-#include "base/error.h"
+#include "base/json_document.h"
 
 /* Hashes of a job's id and of its content. The second tells apart jobs that share an id. */
 typedef struct {
@@ -12,7 +9,7 @@ typedef struct {
 } asb_job_key;
 
 /* `job` is NULL for a line that is not JSON, whose text then stands for it. */
-int asb_job_key_of(const json_t *id, const json_t *job, const char *text, size_t size,
+int asb_job_key_of(const asb_value *id, const asb_value *job, const char *text, size_t size,
                    asb_job_key *ret);
 
 typedef enum { ASB_JOURNAL_NEW, ASB_JOURNAL_REPLACE, ASB_JOURNAL_RESUME } asb_journal_mode;
@@ -27,8 +24,10 @@ int asb_journal_open(const char *path, asb_journal_mode mode, int jobs_fd, asb_j
 /* Puts the results on the disk and frees the journal. Accepts NULL. */
 int asb_journal_close(asb_journal *journal, asb_error *err);
 
-/* Adds the job's digest to `result` and writes it as one line. */
-int asb_journal_append(asb_journal *journal, json_t *result, asb_job_key key, asb_error *err);
+/* One line of the file: the id first, where a person looks for it, and the job's digest last. */
+void asb_journal_format(asb_buf *line, const char *id_json, const asb_value *meta, json_t *result,
+                        asb_job_key key);
+int asb_journal_append(asb_journal *journal, const asb_buf *line, asb_error *err);
 
 /* How many of the results that the file held at the start no job has claimed. */
 size_t asb_journal_unclaimed(const asb_journal *journal);

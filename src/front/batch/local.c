@@ -99,7 +99,7 @@ static int find_other(asb_local *local, const char *name, asb_runner **ret, asb_
     return 0;
 }
 
-int asb_local_run(void *userdata, const asb_job *job, json_t *object, json_t **ret_result,
+int asb_local_run(void *userdata, const asb_job *job, const asb_value *object, json_t **ret_result,
                   asb_error *err)
 {
     (void)object;

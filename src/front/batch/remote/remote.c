@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/io.h"
+#include "base/json_document.h"
 #include "base/strv.h"
 #include "front/batch/remote/connection.h"
 
@@ -93,7 +94,7 @@ static int ask(errand *self, const char *path, const char *body, asb_error *err)
 static json_t *parse_reply(const errand *self)
 {
     const asb_buf *body = &self->reply.body;
-    return json_loadb(asb_buf_str(body), body->size, JSON_ALLOW_NUL, NULL);
+    return asb_json_load(asb_buf_str(body), body->size);
 }
 
 /* Fails with `what`, followed by the last reply in the worker's own words. */
@@ -209,14 +210,11 @@ static int run(errand *self, const char *job, json_t **ret_result, asb_error *er
     }
 }
 
-int asb_remote_run(asb_remote *remote, const json_t *job, json_t **ret_result, asb_error *err)
+int asb_remote_run(asb_remote *remote, const char *job, json_t **ret_result, asb_error *err)
 {
-    ASB_AUTO_FREE char *text = json_dumps(job, JSON_COMPACT);
-    if (!text)
-        return asb_no_memory(err);
     ASB_AUTO(errand_end) errand self = { 0 };
     int r = errand_begin(&self, remote, err);
-    return r < 0 ? r : run(&self, text, ret_result, err);
+    return r < 0 ? r : run(&self, job, ret_result, err);
 }
 
 static int parse_urls(const char *list, asb_strv *urls, asb_error *err)

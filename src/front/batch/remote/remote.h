@@ -22,16 +22,16 @@ typedef struct {
 int asb_remote_open(const asb_remote_options *options, asb_remote **ret, struct asb_error *err);
 
 /**
- * Run one job, blocking until a worker returns its result. A busy fleet is waited for, and a job
- * whose worker is lost goes to another, so a job may run twice but yields one result.
+ * Run one job, given as JSON text, blocking until a worker returns its result. A busy fleet is
+ * waited for, and a job whose worker is lost goes to another, so a job may run twice but yields one
+ * result.
  * @param ret_result  A result object, set only on success. Release it with json_decref().
  * @return 0, or a negative errno:
  *         -EINVAL     this job was refused or keeps failing; other jobs may still run
  *         -ECANCELED  cancel_fd became readable
  *         any other   the fleet is unusable, so the job is still to be done
  */
-int asb_remote_run(asb_remote *remote, const json_t *job, json_t **ret_result,
-                   struct asb_error *err);
+int asb_remote_run(asb_remote *remote, const char *job, json_t **ret_result, struct asb_error *err);
 
 /** Close every connection. No call may be in progress. Accepts NULL. */
 void asb_remote_free(asb_remote *remote);
