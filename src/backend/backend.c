@@ -48,7 +48,7 @@ int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_er
         return asb_usage(
             err, "use auto, native, landlock, docker, podman, gvisor, microvm or kubernetes",
             "unknown back end '%s'", name);
-    if (policy->level == ASB_LEVEL_NONE && !asb_streq(name, "subprocess"))
+    if (policy->level == ASB_LEVEL_NONE && !asb_backend_has(backend, ASB_BACKEND_NO_WALLS))
         return asb_usage(err, "name another profile, or drop --backend",
                          "profile '%s' applies no protection, so it cannot run on %s",
                          policy->profile, name);
@@ -56,16 +56,16 @@ int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_er
     return 0;
 }
 
-const asb_backend *asb_backend_fallback(const asb_policy *policy)
+const asb_backend *asb_backend_fallback(const asb_policy *policy, const asb_backend *refused)
 {
+    if (!asb_backend_has(refused, ASB_BACKEND_BUILT_IN))
+        return NULL;
     /* These two name the host's own programs, which an image would silently replace. */
     if (!asb_streq(policy->backend, "auto") || policy->python || policy->rootfs)
         return NULL;
-    const char *const engines[] = { "docker", "podman" };
-    for (size_t i = 0; i < ASB_COUNT(engines); i++) {
-        const asb_backend *engine = asb_backend_find(engines[i]);
-        if (engine->probe(policy, NULL) == 0)
-            return engine;
-    }
+    const asb_backend *const engines[] = { &asb_backend_docker, &asb_backend_podman };
+    for (size_t i = 0; i < ASB_COUNT(engines); i++)
+        if (engines[i]->probe(policy, NULL) == 0)
+            return engines[i];
     return NULL;
 }

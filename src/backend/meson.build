@@ -1,1 +1,1 @@
-lib_sources += files('backend.c', 'launcher.c', 'link.c')
+lib_sources += files('backend.c', 'order.c')

@@ -1,1 +1,1 @@
-lib_sources += files('run.c')
+lib_sources += files('provision.c', 'run.c')

@@ -1,4 +1,6 @@
 /* Running a job: in a sandbox of its own (open, put, exec, get, close), or in one that is open. */
+#include "provision/run.h"
+
 #include "provision/languages/language.h"
 #include "sandbox/handle.h"
 
@@ -15,6 +17,21 @@ static bool needs_compiler(const asb_job *job)
     return language && language->compiler;
 }
 
+static int open_for(const asb_policy *policy, const asb_job *job, const asb_run_options *options,
+                    asb_sandbox **ret, asb_error *err)
+{
+    const asb_run_options how = options ? *options : (asb_run_options){ 0 };
+    const asb_open_options open_options = {
+        .one_shot = true,
+        .lifetime_ms = asb_job_lifetime_ms(job, policy),
+        .cancel_fd = job->cancel_fd,
+        .context = how.context,
+        .exec_flags = how.exec_flags,
+        .first_cpu = how.first_cpu,
+    };
+    return asb_provision_open(policy, how.backend, &open_options, ret, err);
+}
+
 static int run_once(const asb_policy *policy, const asb_job *job, const asb_run_options *options,
                     const asb_buf *compiled, asb_result **ret, asb_error *err)
 {
@@ -23,8 +40,12 @@ static int run_once(const asb_policy *policy, const asb_job *job, const asb_run_
                          "a one-shot run needs a deadline");
     ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
     ASB_AUTO_PROCESS asb_process *process = NULL;
-    int r = asb_sandbox_open_for(policy, job, options, &sandbox, err);
-    if (r < 0 || (r = asb_process_start(sandbox, job, compiled, &process, err)) < 0)
+    int r = open_for(policy, job, options, &sandbox, err);
+    if (r == 0)
+        r = asb_sandbox_bind(sandbox, job, err);
+    if (r == 0)
+        r = asb_process_start(sandbox, job, compiled, &process, err);
+    if (r < 0)
         return r;
     if (job->stdin_open)
         asb_process_close_stdin(process, NULL);
@@ -87,7 +108,7 @@ int asb_sandbox_start(asb_sandbox *sandbox, const asb_job *job, asb_process **re
         return asb_process_start(sandbox, job, NULL, ret, err);
     ASB_AUTO_BUF asb_buf program = { 0 };
     asb_result *failure = NULL;
-    if ((r = asb_compile(sandbox->asked, job, &program, &failure, err)) < 0)
+    if ((r = asb_compile(sandbox->policy, job, &program, &failure, err)) < 0)
         return r;
     return failure ? asb_process_from_result(sandbox, failure, ret, err)
                    : asb_process_start(sandbox, job, &program, ret, err);

@@ -1,7 +1,7 @@
 /* Jobs with `cases`: one program, many inputs, and answers that are checked outside. */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "provision/run.h"
 
 /* Runs a job that has no cases and needs no compiler, in a fresh sandbox. */
 typedef int asb_run_fn(void *userdata, const asb_policy *policy, const asb_job *job,

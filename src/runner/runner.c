@@ -4,10 +4,10 @@
 #include <stdatomic.h>
 
 #include "base/affinity.h"
+#include "provision/provision.h"
 #include "runner/cases.h"
 #include "runner/eligible.h"
 #include "runner/seats.h"
-#include "sandbox/hooks.h"
 
 struct asb_runner {
     asb_policy *policy;
@@ -96,15 +96,14 @@ int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *
 
 static int start_template(asb_runner *runner, const char *preload, asb_error *err)
 {
-    /* Each sandbox prepares its own copy of the policy, so the template must too. */
-    ASB_AUTO_POLICY asb_policy *prepared = NULL;
-    int r = asb_policy_copy(runner->policy, &prepared, err);
-    if (r < 0 || (r = asb_packages_prepare(prepared, -1, err)) < 0)
+    ASB_AUTO_SPEC const asb_spec *spec = NULL;
+    int r = asb_provision(runner->policy, NULL, -1, &spec, err);
+    if (r < 0)
         return r;
     if (!(runner->fixed_settings = fixed_settings_of(runner->policy)))
         return asb_no_memory(err);
 
-    r = asb_template_start(prepared, preload, &runner->template, &runner->why_cold);
+    r = asb_template_start(spec, preload, &runner->template, &runner->why_cold);
     if (r < 0 && runner->why_cold.kind == ASB_ERROR_USAGE)
         return asb_error_copy(err, &runner->why_cold);
     return 0;

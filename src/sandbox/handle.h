@@ -2,12 +2,12 @@
 #pragma once
 
 #include "core/session/session.h"
-#include "sandbox/hooks.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/tunnel.h"
 
 struct asb_sandbox {
-    asb_policy *policy;
-    asb_policy *asked; /* as it was before packages were added; NULL for a one-shot run */
+    asb_order order;          /* holds a reference to its spec */
+    const asb_policy *policy; /* the spec's, for short */
     asb_link link;
     asb_session session;
     uint32_t exec_flags;
@@ -20,10 +20,6 @@ struct asb_sandbox {
     asb_audit *audit;
     asb_tunnels *tunnels;
 };
-
-/* With `job` the sandbox is for that job alone. `options` may be NULL. */
-int asb_sandbox_open_for(const asb_policy *policy, const asb_job *job,
-                         const asb_run_options *options, asb_sandbox **ret, asb_error *err);
 
 void asb_sandbox_hold(asb_sandbox *sandbox);
 void asb_sandbox_release(asb_sandbox *sandbox);
@@ -47,9 +43,6 @@ void asb_sandbox_conclude(asb_sandbox *sandbox, asb_result *result);
 
 /* Whether a --mount takes the place of this folder. */
 bool asb_mount_covers(const asb_policy *policy, const char *folder);
-
-/* The wall time that applies to a job, or 0 for none. */
-uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy);
 
 /* file_request.c */
 

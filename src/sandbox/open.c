@@ -1,4 +1,4 @@
-/* Opening a sandbox: from a policy to a guest that is ready. */
+/* Opening a sandbox: from a spec to a guest that is ready. */
 #include <sys/random.h>
 
 #include "base/path.h"
@@ -6,21 +6,6 @@
 #include "core/filter/filter.h"
 #include "core/plan/root.h"
 #include "sandbox/handle.h"
-
-uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy)
-{
-    if (policy->off & ASB_BIT(ASB_P_WALL) || job->timeout_ms < 0)
-        return 0;
-    return job->timeout_ms > 0 ? (uint64_t)job->timeout_ms : policy->timeout_ms;
-}
-
-/* A backstop only. It leaves time for files, and for a caller that is slow to take the output. */
-static uint64_t one_shot_lifetime_ms(const asb_job *job, const asb_policy *policy)
-{
-    uint64_t wall_ms = asb_job_wall_ms(job, policy);
-    return (wall_ms ? wall_ms : policy->timeout_ms) + policy->grace_ms +
-           (job->on_output ? 3600000 : 300000);
-}
 
 bool asb_mount_covers(const asb_policy *policy, const char *folder)
 {
@@ -31,33 +16,32 @@ bool asb_mount_covers(const asb_policy *policy, const char *folder)
 }
 
 /* The operator has put a folder of their own there, and it has no size limit. */
-static void note_covered_folders(asb_link *link)
+static void note_covered_folders(const asb_policy *policy, asb_link *link)
 {
     const char **by = link->enforced.by;
-    if (by[ASB_P_WORKSPACE] && !link->workdir &&
-        asb_mount_covers(link->policy, link->policy->workdir))
+    if (by[ASB_P_WORKSPACE] && !link->workdir && asb_mount_covers(policy, policy->workdir))
         by[ASB_P_WORKSPACE] = "none";
-    if (by[ASB_P_TMP] && !link->workdir && asb_mount_covers(link->policy, "/tmp"))
+    if (by[ASB_P_TMP] && !link->workdir && asb_mount_covers(policy, "/tmp"))
         by[ASB_P_TMP] = "none";
 }
 
 /* Fails closed: every protection that was asked for has a mechanism, or a stated excuse. */
-static int check_enforced(asb_link *link, asb_error *err)
+static int check_enforced(const asb_spec *spec, asb_link *link, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = spec->policy;
     const asb_protections wanted = asb_policy_protections(policy);
-    note_covered_folders(link);
+    note_covered_folders(policy, link);
     for (asb_protection p = 0; p < ASB_P_COUNT; p++) {
         if (!(wanted & ASB_BIT(p)) || link->enforced.by[p])
             continue;
         link->enforced.by[p] = "none";
-        if (link->backend->never & ASB_BIT(p))
+        if (spec->backend->never & ASB_BIT(p))
             continue;
         if (!policy->best_effort)
             return asb_refuse(err, -ENOTSUP,
                               "see `agent-sandbox doctor`, or accept the gap with --best-effort",
                               "the %s back end cannot enforce '%s' as asked on this host",
-                              link->backend->name, asb_protection_name(p));
+                              spec->backend->name, asb_protection_name(p));
         asb_policy_notify(policy, "warning: '%s' is not enforced", asb_protection_name(p));
     }
     return 0;
@@ -76,13 +60,13 @@ static int write_hello(asb_sandbox *sandbox, asb_error *err)
     asb_link *link = &sandbox->link;
     asb_setup *setup = &link->setup;
     asb_seal *seal = &sandbox->session.seal;
-    int r =
-        asb_filter_compose(link->filter_parts, &link->policy->allow_syscalls, &setup->filter, err);
+    int r = asb_filter_compose(link->filter_parts, &sandbox->policy->allow_syscalls, &setup->filter,
+                               err);
     if (r < 0)
         return r;
     setup->workdir = asb_sandbox_workdir(sandbox);
-    setup->lifetime_ms = link->lifetime_ms;
-    setup->silence_ms = link->backend->remote ? ASB_PATIENCE_MS : 0;
+    setup->lifetime_ms = sandbox->order.lifetime_ms;
+    setup->silence_ms = sandbox->session.remote ? ASB_PATIENCE_MS : 0;
     seal->on = setup->flags & ASB_SETUP_SEAL;
     if (seal->on && getrandom(setup->key, sizeof setup->key, 0) != sizeof setup->key)
         return asb_fail_errno(err, -errno, "cannot make a key for the stream");
@@ -97,8 +81,8 @@ static int greet(asb_sandbox *sandbox, asb_error *err)
 {
     asb_link *link = &sandbox->link;
     asb_session *session = &sandbox->session;
-    session->cancel_fd = link->cancel_fd;
-    session->remote = link->backend->remote;
+    session->cancel_fd = sandbox->order.cancel_fd;
+    session->remote = asb_backend_has(sandbox->order.spec->backend, ASB_BACKEND_REMOTE);
     session->slack_ns = (session->remote ? 15 : 5) * ASB_SECOND;
     int r = write_hello(sandbox, err);
     if (r < 0)
@@ -107,35 +91,36 @@ static int greet(asb_sandbox *sandbox, asb_error *err)
     asb_buf_free(&link->preamble);
     if (r < 0)
         return asb_sandbox_explain(sandbox, -EPIPE, err);
-    if (!link->one_shot)
-        session->cancel_fd = link->cancel_fd = -1; /* it was lent for the start alone */
-    session->ends_ns = asb_deadline_ns((int64_t)link->lifetime_ms) + session->slack_ns;
+    session->cancel_fd = sandbox->order.cancel_fd = -1; /* it was lent for the start alone */
+    session->ends_ns = asb_deadline_ns((int64_t)sandbox->order.lifetime_ms) + session->slack_ns;
     session->accept = sandbox->tunnels ? accept_connection : NULL;
     session->accept_userdata = sandbox;
-    if (link->one_shot && !session->remote && !sandbox->tunnels)
+    if (sandbox->order.one_shot && !session->remote && !sandbox->tunnels)
         return 0;
     r = asb_session_start_thread(session);
     return r < 0 ? asb_fail_errno(err, r, "cannot start a thread for the sandbox") : 0;
 }
 
-static int connect_to(asb_sandbox *sandbox, const asb_backend *backend, asb_error *err)
+static int build_walls(asb_sandbox *sandbox, asb_error *err)
 {
+    const asb_spec *spec = sandbox->order.spec;
     asb_link *link = &sandbox->link;
-    const asb_policy *policy = sandbox->policy;
-    link->backend = backend;
-    asb_link_init(link);
-    int r = backend->open(link, err);
+    int r = spec->backend->open(&sandbox->order, link, err);
     sandbox->session.stream_fd = link->stream_fd;
-    if (r < 0 || (r = check_enforced(link, err)) < 0)
+    if (r < 0)
         return r;
-    if (policy->allow_hosts.count > 0 || policy->gateways.count > 0)
-        r = asb_tunnels_new(link, sandbox->audit, &sandbox->tunnels, err);
-    return r < 0 ? r : greet(sandbox, err);
+    r = check_enforced(spec, link, err);
+    if (r < 0)
+        return r;
+    if (spec->policy->allow_hosts.count == 0 && spec->policy->gateways.count == 0)
+        return 0;
+    return asb_tunnels_new(&sandbox->order, link, sandbox->audit, &sandbox->tunnels, err);
 }
 
 /* Ends the session and has the back end destroy everything. */
 static void disconnect(asb_sandbox *sandbox)
 {
+    const asb_order *order = &sandbox->order;
     asb_link *link = &sandbox->link;
     asb_error why;
     asb_error_set(&why, ASB_ERROR_CLOSED, -EPIPE, false, NULL, "the sandbox was closed");
@@ -143,62 +128,59 @@ static void disconnect(asb_sandbox *sandbox)
     pthread_mutex_lock(&sandbox->lock);
     if (sandbox->tunnels)
         asb_tunnels_free(ASB_TAKE(sandbox->tunnels, NULL));
-    if (link->backend)
-        link->backend->close(link, sandbox->session.ready && !sandbox->session.lost);
+    if (order->spec)
+        order->spec->backend->close(order, link, sandbox->session.ready && !sandbox->session.lost);
     asb_closep(&link->stream_fd);
     sandbox->closed = true;
     pthread_mutex_unlock(&sandbox->lock);
 }
 
-static void free_link(asb_sandbox *sandbox)
+/* Releases what asb_sandbox_connect() made, once it is disconnected. */
+static void forget_walls(asb_sandbox *sandbox)
 {
-    asb_link *link = &sandbox->link;
     asb_session_destroy(&sandbox->session);
-    asb_buf_free(&link->preamble);
-    asb_setup_free(&link->setup);
-    free(link->workdir);
-    free(link->interpreter_path);
+    asb_link_free(&sandbox->link);
+    asb_spec_release(ASB_TAKE(sandbox->order.spec, NULL));
+    sandbox->policy = NULL;
 }
 
-static int connect_or_fall_back(asb_sandbox *sandbox, const asb_backend *chosen, asb_error *err)
+static void take_order(asb_sandbox *sandbox, const asb_spec *spec, const asb_open_options *options)
 {
-    const asb_link fresh = sandbox->link;
-    const asb_backend *backend = chosen;
-    int r = chosen ? 0 : asb_backend_choose(sandbox->policy, &backend, err);
-    if (r < 0 || (r = connect_to(sandbox, backend, err)) == 0)
-        return r;
-    if (chosen || err->kind != ASB_ERROR_REFUSED || !asb_streq(backend->name, "native") ||
-        !(backend = asb_backend_fallback(sandbox->policy)))
-        return r;
-    asb_policy_notify(sandbox->policy, "native was refused (%s), so this runs on %s", err->message,
-                      backend->name);
-    disconnect(sandbox);
-    free_link(sandbox);
-    asb_session_init(&sandbox->session);
-    sandbox->link = fresh;
-    sandbox->closed = sandbox->examined = false;
-    return connect_to(sandbox, backend, err);
+    asb_order *order = &sandbox->order;
+    order->spec = asb_spec_hold(spec);
+    order->one_shot = options->one_shot;
+    order->lifetime_ms = options->lifetime_ms ? options->lifetime_ms : spec->policy->lifetime_ms;
+    order->cancel_fd = options->cancel_fd;
+    order->context = options->context;
+    sandbox->policy = spec->policy;
+    sandbox->exec_flags = options->exec_flags;
+
+    asb_link_init(spec->policy, &sandbox->link);
+    sandbox->link.setup.first_cpu = options->first_cpu;
+    if (options->one_shot)
+        sandbox->link.setup.flags |= ASB_SETUP_ONE_SHOT;
 }
 
-static int open_sandbox(asb_sandbox *sandbox, const asb_policy *policy, const asb_backend *backend,
+int asb_sandbox_connect(asb_sandbox *sandbox, const asb_spec *spec, const asb_open_options *options,
                         asb_error *err)
 {
-    asb_link *link = &sandbox->link;
-    int r = asb_policy_check(policy, err);
-    if (r < 0 || (r = asb_mounts_check_nesting(policy, err)) < 0 ||
-        (r = asb_policy_copy(policy, &sandbox->policy, err)) < 0)
-        return r;
-    if (!link->one_shot && (r = asb_policy_copy(policy, &sandbox->asked, err)) < 0)
-        return r;
-    link->policy = sandbox->policy;
-    if ((r = asb_random_hex(link->id, sizeof link->id)) < 0)
-        return asb_fail_errno(err, r, "cannot name the sandbox");
-    if (policy->audit_log && (r = asb_audit_open(link->policy, link->id, &sandbox->audit, err)) < 0)
-        return r;
-    if ((r = asb_packages_prepare(sandbox->policy, link->cancel_fd, err)) < 0)
-        return r;
-    r = connect_or_fall_back(sandbox, backend, err);
-    return r < 0 ? r : asb_audit_opened(sandbox->audit, link, err);
+    take_order(sandbox, spec, options);
+    int r = build_walls(sandbox, err);
+    if (r == 0)
+        r = greet(sandbox, err);
+    if (r == 0)
+        return 0;
+
+    disconnect(sandbox);
+    forget_walls(sandbox);
+    asb_session_init(&sandbox->session);
+    sandbox->closed = sandbox->examined = false;
+    return r;
+}
+
+int asb_sandbox_announce(asb_sandbox *sandbox, asb_error *err)
+{
+    return asb_audit_opened(sandbox->audit, sandbox->order.spec, &sandbox->link.enforced, err);
 }
 
 void asb_sandbox_release(asb_sandbox *sandbox)
@@ -208,14 +190,12 @@ void asb_sandbox_release(asb_sandbox *sandbox)
     pthread_mutex_unlock(&sandbox->lock);
     if (!last)
         return;
-    free_link(sandbox);
-    asb_policy_free(sandbox->policy);
-    asb_policy_free(sandbox->asked);
+    forget_walls(sandbox);
     pthread_mutex_destroy(&sandbox->lock);
     free(sandbox);
 }
 
-static void close_sandbox(asb_sandbox *sandbox, const asb_error *failure)
+void asb_sandbox_abandon(asb_sandbox *sandbox, const asb_error *failure)
 {
     disconnect(sandbox);
     pthread_mutex_lock(&sandbox->lock);
@@ -227,49 +207,51 @@ static void close_sandbox(asb_sandbox *sandbox, const asb_error *failure)
 void asb_sandbox_close(asb_sandbox *sandbox)
 {
     if (sandbox)
-        close_sandbox(sandbox, NULL);
+        asb_sandbox_abandon(sandbox, NULL);
 }
 
-static int open_new(const asb_policy *policy, const asb_job *job, const asb_run_options *options,
-                    int cancel_fd, asb_sandbox **ret, asb_error *err)
+int asb_sandbox_new(const asb_policy *policy, asb_sandbox **ret, asb_error *err)
 {
-    asb_sandbox *sandbox = malloc(sizeof *sandbox);
+    ASB_AUTO_SANDBOX asb_sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox)
         return asb_no_memory(err);
     *sandbox = (asb_sandbox){
-        .link = { .lifetime_ms = job ? one_shot_lifetime_ms(job, policy) : policy->lifetime_ms,
-                  .one_shot = job != NULL,
-                  .cancel_fd = cancel_fd,
-                  .context = options ? options->context : NULL,
-                  .setup.first_cpu = options ? options->first_cpu : 0,
-                  .stream_fd = -1 },
-        .exec_flags = options ? options->exec_flags : 0,
+        .link.stream_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .references = 1,
     };
     asb_session_init(&sandbox->session);
+
+    int r = asb_random_hex(sandbox->order.id, sizeof sandbox->order.id);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot name the sandbox");
+    if (policy->audit_log) {
+        r = asb_audit_open(policy, sandbox->order.id, &sandbox->audit, err);
+        if (r < 0)
+            return r;
+    }
+    *ret = ASB_TAKE(sandbox, NULL);
+    return 0;
+}
+
+int asb_sandbox_open_spec(const asb_spec *spec, const asb_open_options *options, asb_sandbox **ret,
+                          asb_error *err)
+{
+    asb_sandbox *sandbox = NULL;
     asb_error failure = { 0 };
-    if (open_sandbox(sandbox, policy, options ? options->backend : NULL, &failure) < 0) {
-        close_sandbox(sandbox, &failure);
+    int r = asb_mounts_check_nesting(spec->policy, err);
+    if (r == 0)
+        r = asb_sandbox_new(spec->policy, &sandbox, err);
+    if (r < 0)
+        return r;
+
+    r = asb_sandbox_connect(sandbox, spec, options, &failure);
+    if (r == 0)
+        r = asb_sandbox_announce(sandbox, &failure);
+    if (r < 0) {
+        asb_sandbox_abandon(sandbox, &failure);
         return asb_error_copy(err, &failure);
     }
     *ret = sandbox;
     return 0;
-}
-
-int asb_sandbox_open_for(const asb_policy *policy, const asb_job *job,
-                         const asb_run_options *options, asb_sandbox **ret, asb_error *err)
-{
-    return open_new(policy, job, options, job ? job->cancel_fd : -1, ret, err);
-}
-
-int asb_sandbox_open(const asb_policy *policy, asb_sandbox **ret, asb_error *err)
-{
-    return open_new(policy, NULL, NULL, -1, ret, err);
-}
-
-int asb_sandbox_open_cancellable(const asb_policy *policy, int cancel_fd, asb_sandbox **ret,
-                                 asb_error *err)
-{
-    return open_new(policy, NULL, NULL, cancel_fd, ret, err);
 }

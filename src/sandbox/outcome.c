@@ -106,7 +106,7 @@ int asb_process_conclude(asb_process *process, asb_error *err)
 {
     asb_sandbox *sandbox = process->sandbox;
     asb_result *result = process->result;
-    result->backend = sandbox->link.backend->name;
+    result->backend = sandbox->order.spec->backend->name;
     result->enforced = sandbox->link.enforced;
     result->output_truncated = asb_capture_truncated(&process->captures[0]) ||
                                asb_capture_truncated(&process->captures[1]);

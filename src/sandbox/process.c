@@ -167,7 +167,8 @@ static int adopt_job(asb_process *process, const asb_job *job, asb_error *err)
     process->stdin_open = job->stdin_open;
     process->stdin_fd = job->stdin_fd;
     process->resize_fd = job->resize_fd;
-    process->cancel_fd = sandbox->link.one_shot ? -1 : job->cancel_fd; /* else the session has it */
+    process->cancel_fd =
+        sandbox->order.one_shot ? -1 : job->cancel_fd; /* else the session has it */
     process->captures[0].limit = process->captures[1].limit =
         asb_policy_wants(policy, ASB_P_OUTPUT) ? policy->output_bytes : 0;
     asb_buf_add(&process->input, job->input.data, job->input.size);

@@ -48,7 +48,7 @@ static char *choose_name(asb_sandbox *sandbox, const asb_job *job, const char *e
     unsigned number = ++sandbox->jobs_started;
     pthread_mutex_unlock(&sandbox->lock);
     char name[48];
-    snprintf(name, sizeof name, ".job-%.8s-%u%s", sandbox->link.id, number, extension);
+    snprintf(name, sizeof name, ".job-%.8s-%u%s", sandbox->order.id, number, extension);
     return strdup(name);
 }
 
@@ -83,7 +83,7 @@ static int put_code(asb_sandbox *sandbox, const asb_job *job, const asb_buf *com
     if (!language)
         return -EINVAL;
     program->temporary = asb_mount_covers(sandbox->policy, asb_sandbox_workdir(sandbox)) ||
-                         (!sandbox->link.one_shot && (compiled || !job->code_name));
+                         (!sandbox->order.one_shot && (compiled || !job->code_name));
     program->file =
         choose_name(sandbox, job, compiled ? "" : language->extensions[0], program->temporary);
     ASB_AUTO_BUF asb_buf plain = { 0 };

@@ -4,6 +4,13 @@
 #include "base/sha256.h"
 #include "sandbox/handle.h"
 
+#define YEAR_MS (366 * UINT64_C(86400000))
+
+const asb_spec *asb_sandbox_spec(const asb_sandbox *sandbox)
+{
+    return sandbox->order.spec;
+}
+
 const asb_policy *asb_sandbox_policy(const asb_sandbox *sandbox)
 {
     return sandbox->policy;
@@ -50,7 +57,7 @@ void asb_sandbox_kill(asb_sandbox *sandbox)
 
 int asb_sandbox_set_lifetime(asb_sandbox *sandbox, double seconds, asb_error *err)
 {
-    if (!(seconds > 0 && seconds <= 366 * 86400.0))
+    if (!(seconds > 0 && seconds <= (double)YEAR_MS / 1000))
         return asb_usage(err, NULL, "a lifetime must be above 0 seconds and at most a year");
     asb_session *session = &sandbox->session;
     uint64_t lifetime_ms = (uint64_t)(seconds * 1000), body = htobe64(lifetime_ms);
@@ -63,6 +70,33 @@ int asb_sandbox_set_lifetime(asb_sandbox *sandbox, double seconds, asb_error *er
     return ended ? asb_sandbox_explain(sandbox, -EPIPE, err) : 0;
 }
 
+uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy)
+{
+    if (policy->off & ASB_BIT(ASB_P_WALL) || job->timeout_ms < 0)
+        return 0;
+    return job->timeout_ms > 0 ? (uint64_t)job->timeout_ms : policy->timeout_ms;
+}
+
+/* A backstop only. It leaves time for files, and for a caller that is slow to take the output. */
+uint64_t asb_job_lifetime_ms(const asb_job *job, const asb_policy *policy)
+{
+    uint64_t wall_ms = asb_job_wall_ms(job, policy);
+    return (wall_ms ? wall_ms : policy->timeout_ms) + policy->grace_ms +
+           (job->on_output ? 3600000 : 300000);
+}
+
+int asb_sandbox_bind(asb_sandbox *sandbox, const asb_job *job, asb_error *err)
+{
+    asb_session *session = &sandbox->session;
+    const uint64_t lifetime_ms = ASB_MIN(asb_job_lifetime_ms(job, sandbox->policy), YEAR_MS);
+    pthread_mutex_lock(&session->lock);
+    session->cancel_fd = job->cancel_fd;
+    bool ends_too_soon = session->ends_ns < asb_deadline_ns((int64_t)lifetime_ms);
+    asb_session_wake(session);
+    pthread_mutex_unlock(&session->lock);
+    return ends_too_soon ? asb_sandbox_set_lifetime(sandbox, (double)lifetime_ms / 1000, err) : 0;
+}
+
 asb_autopsy asb_sandbox_autopsy(asb_sandbox *sandbox)
 {
     asb_session *session = &sandbox->session;
@@ -73,8 +107,9 @@ asb_autopsy asb_sandbox_autopsy(asb_sandbox *sandbox)
     pthread_mutex_lock(&sandbox->lock);
     if (!ASB_TAKE(sandbox->examined, true)) {
         sandbox->autopsy = (asb_autopsy){ .error = session->failure };
-        if (session->lost && !sandbox->closed && sandbox->link.backend->autopsy)
-            sandbox->link.backend->autopsy(&sandbox->link, &sandbox->autopsy);
+        const asb_backend *backend = sandbox->order.spec->backend;
+        if (session->lost && !sandbox->closed && backend->autopsy)
+            backend->autopsy(&sandbox->order, &sandbox->link, &sandbox->autopsy);
         if (session->lost && session->ready)
             sandbox->autopsy.error.kind = ASB_ERROR_CLOSED;
     }

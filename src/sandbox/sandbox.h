@@ -5,31 +5,48 @@
 #include "sandbox/job.h"
 #include "sandbox/result.h"
 
-/* How to run, where the policy does not decide. */
+/* How to open one sandbox, where its spec does not decide. */
 typedef struct {
-    const asb_backend *backend; /* NULL: as the policy says */
-    void *context;              /* becomes link->context */
-    uint32_t exec_flags;        /* ASB_EXEC_WARM */
-    uint32_t first_cpu;         /* as in asb_setup */
-} asb_run_options;
+    bool one_shot;        /* it will run one command, which is cheaper to watch and to end */
+    uint64_t lifetime_ms; /* 0: the policy's */
+    int cancel_fd;        /* readable when the open should give up, and not kept; or -1 */
+    void *context;        /* becomes order->context */
+    uint32_t exec_flags;  /* ASB_EXEC_WARM */
+    uint32_t first_cpu;   /* as in asb_setup */
+} asb_open_options;
 
-/* asb_run() with options, which may be NULL. It ignores the job's `cases`, `limits` and `profile`.
- */
-int asb_run_with(const asb_policy *policy, const asb_job *job, const asb_run_options *options,
-                 asb_result **ret, asb_error *err);
+/* Opens a sandbox, which holds a reference to `spec` for as long as it needs one. */
+int asb_sandbox_open_spec(const asb_spec *spec, const asb_open_options *options, asb_sandbox **ret,
+                          asb_error *err);
 
 /*
- * Compiles a c or cpp job in a sandbox of its own. On success, either *ret_failure is a
- * `compile_error` (or `error`) result, or it is NULL and `ret_program` holds the executable.
+ * The same in steps, for a caller that has yet to make the spec. The first names the sandbox and
+ * starts its audit trail. The second builds the walls, and after a failure may be tried with
+ * another spec. The third gives up: it logs why, and frees the sandbox.
  */
-int asb_compile(const asb_policy *policy, const asb_job *job, asb_buf *ret_program,
-                asb_result **ret_failure, asb_error *err);
+int asb_sandbox_new(const asb_policy *policy, asb_sandbox **ret, asb_error *err);
+int asb_sandbox_connect(asb_sandbox *sandbox, const asb_spec *spec, const asb_open_options *options,
+                        asb_error *err);
+void asb_sandbox_abandon(asb_sandbox *sandbox, const asb_error *failure);
 
-/* asb_run_with() for a job whose code asb_compile() has turned into `program`. */
-int asb_run_compiled(const asb_policy *policy, const asb_job *job, const asb_buf *program,
-                     asb_result **ret, asb_error *err);
+/* Logs that a connected sandbox is open. If that fails, it must be abandoned. */
+int asb_sandbox_announce(asb_sandbox *sandbox, asb_error *err);
 
-/* The open sandbox's own copy of its policy, its link (back end, id, enforced) and so on. */
+/*
+ * Gives the whole sandbox to one job, before that job's files go in: it lasts for as long as the
+ * job may need, and the job's cancel descriptor ends it. A job that shares a sandbox needs no such
+ * call, as its deadline and its cancel descriptor then bind to its process alone.
+ */
+int asb_sandbox_bind(asb_sandbox *sandbox, const asb_job *job, asb_error *err);
+
+/* The wall time that applies to a job, or 0 for none. */
+uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy);
+
+/* How long a sandbox must last to see this job through. */
+uint64_t asb_job_lifetime_ms(const asb_job *job, const asb_policy *policy);
+
+/* What the sandbox was opened from, that spec's policy, and what its back end yielded. */
+const asb_spec *asb_sandbox_spec(const asb_sandbox *sandbox);
 const asb_policy *asb_sandbox_policy(const asb_sandbox *sandbox);
 const asb_link *asb_sandbox_link(const asb_sandbox *sandbox);
 

@@ -1,13 +1,13 @@
 /* Joins the connections that the guest accepts to the proxy, and the proxy's verdicts to results.
  */
+#include "sandbox/tunnel.h"
+
 #include <pthread.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "egress/egress.h"
-#include "sandbox/audit/audit.h"
-#include "sandbox/hooks.h"
 
 enum { HINTS_MAX = 5, FLUSH_MS = 1000 };
 
@@ -105,33 +105,30 @@ static int on_decision(void *context, const asb_egress_decision *decision)
  * An allow-list means nothing beside an open network, and on a shared loopback anybody could use
  * a gateway's key. So --best-effort does not excuse this; only a measurement's control does.
  */
-static int check_isolation(const asb_link *link, asb_error *err)
+static int check_isolation(const asb_spec *spec, const asb_link *link, asb_error *err)
 {
-    const char *mechanism = link->enforced.by[ASB_P_NETWORK];
-
-    if (link->policy->off & ASB_BIT(ASB_P_NETWORK))
+    if (spec->policy->off & ASB_BIT(ASB_P_NETWORK))
         return 0;
-    if (!asb_policy_wants(link->policy, ASB_P_NETWORK))
+    if (!asb_policy_wants(spec->policy, ASB_P_NETWORK))
         return asb_usage(err, "use the hardened or agent profile, with no --network",
                          "--allow-host and --gateway need a sandbox that has no other network");
-    if (!mechanism || asb_streq(mechanism, "none") || strstr(mechanism, "seccomp") ||
-        strstr(mechanism, "landlock"))
+    if (!link->private_loopback)
         return asb_refuse(err, -ENOTSUP, "use the native, docker, podman or gvisor back end",
                           "--allow-host and --gateway need a private loopback, which %s lacks here",
-                          link->backend->name);
+                          spec->backend->name);
     return 0;
 }
 
-static int start(asb_tunnels *tunnels, asb_link *link, asb_error *err)
+static int start(asb_tunnels *tunnels, const asb_spec *spec, asb_link *link, asb_error *err)
 {
     const asb_egress_options options = {
-        .allow_hosts = asb_strv_items(&link->policy->allow_hosts),
-        .gateways = asb_strv_items(&link->policy->gateways),
-        .gateway_headers = asb_strv_items(&link->policy->gateway_headers),
+        .allow_hosts = asb_strv_items(&spec->policy->allow_hosts),
+        .gateways = asb_strv_items(&spec->policy->gateways),
+        .gateway_headers = asb_strv_items(&spec->policy->gateway_headers),
         .report = on_decision,
         .context = tunnels,
     };
-    int r = check_isolation(link, err);
+    int r = check_isolation(spec, link, err);
     if (r == 0)
         r = asb_egress_new(&options, &tunnels->egress, err);
     if (r < 0)
@@ -152,16 +149,17 @@ static int start(asb_tunnels *tunnels, asb_link *link, asb_error *err)
     return link->setup.env.failed ? asb_no_memory(err) : 0;
 }
 
-int asb_tunnels_new(asb_link *link, asb_audit *audit, asb_tunnels **ret, asb_error *err)
+int asb_tunnels_new(const asb_order *order, asb_link *link, asb_audit *audit, asb_tunnels **ret,
+                    asb_error *err)
 {
     asb_tunnels *tunnels = malloc(sizeof *tunnels);
     if (!tunnels)
         return asb_no_memory(err);
     *tunnels = (asb_tunnels){ .audit = audit,
-                              .one_shot = link->one_shot,
+                              .one_shot = order->one_shot,
                               .lock = PTHREAD_MUTEX_INITIALIZER };
 
-    int r = start(tunnels, link, err);
+    int r = start(tunnels, order->spec, link, err);
     if (r < 0) {
         asb_tunnels_free(tunnels);
         return r;

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "sandbox/sandbox.h"
+#include "provision/run.h"
 
 typedef struct {
     /* These add the answer to EXEC and to FILE. Without one, the guest hangs up. */
@@ -47,10 +47,10 @@ static void *play(void *userdata)
     return NULL;
 }
 
-static int open_fake(asb_link *link, asb_error *err)
+static int open_fake(const asb_order *order, asb_link *link, asb_error *err)
 {
     (void)err;
-    script *s = link->context;
+    script *s = order->context;
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair), 0);
     link->stream_fd = pair[0];
@@ -58,11 +58,11 @@ static int open_fake(asb_link *link, asb_error *err)
     return -pthread_create(&s->thread, NULL, play, s);
 }
 
-static void close_fake(asb_link *link, bool orderly)
+static void close_fake(const asb_order *order, asb_link *link, bool orderly)
 {
     (void)orderly;
     shutdown(link->stream_fd, SHUT_RDWR);
-    pthread_join(((script *)link->context)->thread, NULL);
+    pthread_join(((script *)order->context)->thread, NULL);
 }
 
 static asb_result *run_against(script s)

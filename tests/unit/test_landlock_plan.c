@@ -19,8 +19,9 @@ static outcome plan(int abi, asb_protections off)
     asb_policy policy = {
         .level = ASB_LEVEL_HARDENED, .network = "none", .tmp_bytes = 1, .off = off
     };
-    asb_link link = { .policy = &policy };
-    asb_landlock_plan(&link, &(asb_landlock_host){ .abi = abi, .readable = &(asb_strv){ 0 } });
+    asb_link link = { 0 };
+    asb_landlock_plan(&policy, &link,
+                      &(asb_landlock_host){ .abi = abi, .readable = &(asb_strv){ 0 } });
     ASB_AUTO_BUF asb_buf rules = link.setup.landlock;
     asb_reader in = { (const uint8_t *)rules.data, rules.size };
     const outcome planned = { asb_landlock_header_read(&in), link.enforced,

@@ -11,8 +11,9 @@ static const char *network_mechanism(const char *profile)
     ASB_AUTO_POLICY asb_policy *policy = NULL;
     assert_int_equal(asb_policy_new(profile, &policy, NULL), 0);
     assert_int_equal(asb_policy_set(policy, "network", "none", NULL), 0);
-    asb_link link = { .policy = policy, .id = "1" };
-    json_auto_t *pod = asb_kube_plan_pod(&link);
+    const asb_order order = { .spec = &(asb_spec){ .policy = policy }, .id = "1" };
+    asb_link link = { 0 };
+    json_auto_t *pod = asb_kube_plan_pod(&order, &link);
     asb_strv_free(&link.setup.env);
     assert_non_null(pod);
     return link.enforced.by[ASB_P_NETWORK];
@@ -31,8 +32,9 @@ static void a_control_never_joins_the_nodes_namespaces(void **state)
     ASB_AUTO_POLICY asb_policy *policy = NULL;
     assert_int_equal(asb_policy_new("hardened", &policy, NULL), 0);
     policy->off = ASB_PROTECTIONS_ALL;
-    asb_link link = { .policy = policy, .id = "1" };
-    json_auto_t *pod = asb_kube_plan_pod(&link);
+    const asb_order order = { .spec = &(asb_spec){ .policy = policy }, .id = "1" };
+    asb_link link = { 0 };
+    json_auto_t *pod = asb_kube_plan_pod(&order, &link);
     asb_strv_free(&link.setup.env);
     ASB_AUTO_FREE char *text = json_dumps(pod, JSON_COMPACT);
     assert_non_null(strstr(text, "\"privileged\":true"));

@@ -15,23 +15,24 @@ static int refuse_folder(const asb_mount *mount, asb_error *err)
                       "a remote engine cannot mount '%s' from this machine", mount->source);
 }
 
-static int add_mount(const asb_engine *engine, const asb_link *link, const char *image,
+static int add_mount(const asb_engine *engine, const asb_order *order, const char *image,
                      const asb_mount *mount, asb_strv *argv, asb_error *err)
 {
+    const asb_policy *policy = order->spec->policy;
     if (asb_path_within(mount->target, ASB_GUEST_FOLDER) ||
         (mount->volume && asb_skip_prefix(mount->source, ASB_GUEST_VOLUME_PREFIX)))
         return asb_usage(err, "choose another name", "the mount '%s:%s' is the supervisor's own",
                          mount->source, mount->target);
     int r = 0;
     if (mount->volume) {
-        r = asb_deliver_volume(engine, link, image, mount->source, err);
+        r = asb_deliver_volume(engine, order, image, mount->source, err);
     } else if (engine->remote) {
         r = refuse_folder(mount, err);
     } else {
         r = asb_mount_refuse_nested(mount, err);
-        if (r >= 0 && asb_policy_wants(link->policy, ASB_P_FILESYSTEM))
+        if (r >= 0 && asb_policy_wants(policy, ASB_P_FILESYSTEM))
             r = asb_mount_inspect(mount->source, mount->writable, err);
-        asb_mount_warn_of_access(link->policy, mount);
+        asb_mount_warn_of_access(policy, mount);
     }
     asb_container_mount(mount, engine->podman, argv);
     return r;
@@ -75,10 +76,10 @@ static int replace_hosts(const asb_engine *engine, asb_strv *argv, asb_error *er
     return r;
 }
 
-static int add_policy(const asb_engine *engine, const asb_link *link, const asb_image *image,
+static int add_policy(const asb_engine *engine, const asb_order *order, const asb_image *image,
                       asb_container container, asb_strv *argv, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     char seccomp_path[PATH_MAX] = "";
     int r = 0;
     if (asb_policy_wants(policy, ASB_P_SECCOMP)) {
@@ -95,19 +96,19 @@ static int add_policy(const asb_engine *engine, const asb_link *link, const asb_
     if (r >= 0 && policy->level == ASB_LEVEL_HARDENED && engine->podman)
         r = replace_hosts(engine, argv, err);
     for (size_t i = 0; i < policy->mount_count && r >= 0; i++)
-        r = add_mount(engine, link, image->name, &policy->mounts[i], argv, err);
+        r = add_mount(engine, order, image->name, &policy->mounts[i], argv, err);
     return r;
 }
 
 /* -ENOEXEC when the guest cannot run from the cache, and -ESTALE when the engine cannot see it. */
-static int create_with(const asb_engine *engine, const asb_link *link, const asb_strv *common,
+static int create_with(const asb_engine *engine, const asb_order *order, const asb_strv *common,
                        const char *image, bool by_volume, asb_error *err)
 {
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_extend(&argv, asb_strv_items(common));
     if (!by_volume && asb_deliver_guest_by_bind(engine, &argv, err) < 0)
         return -ENOEXEC;
-    int r = by_volume ? asb_deliver_guest_by_volume(engine, link, image, &argv, err) : 0;
+    int r = by_volume ? asb_deliver_guest_by_volume(engine, order, image, &argv, err) : 0;
     if (r < 0)
         return r;
     /* With an entry point of ours, the image's own and its command are both dropped. */
@@ -127,29 +128,30 @@ bool asb_container_needs_volume(const asb_engine *engine)
     return engine->remote || engine->selinux || engine->remapped;
 }
 
-int asb_container_create(const asb_engine *engine, const asb_link *link, const asb_image *image,
+int asb_container_create(const asb_engine *engine, const asb_order *order, const asb_image *image,
                          asb_container limits, const char *name, asb_error *err)
 {
+    const asb_policy *policy = order->spec->policy;
     /* No --rm: a lost guest's container must stay until we have read why it ended. */
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_add_all(&argv, engine->program, "create", "--interactive", "--pull=never",
                      "--init=false", "--name", name);
     if (engine->podman)
         asb_strv_add_all(&argv, "--image-volume=ignore", "--systemd=false");
-    if (link->policy->cgroup_parent)
-        asb_strv_printf(&argv, "--cgroup-parent=%s", link->policy->cgroup_parent);
-    asb_label_flags(link, &argv);
-    int r = add_policy(engine, link, image, limits, &argv, err);
+    if (policy->cgroup_parent)
+        asb_strv_printf(&argv, "--cgroup-parent=%s", policy->cgroup_parent);
+    asb_label_flags(order, &argv);
+    int r = add_policy(engine, order, image, limits, &argv, err);
     if (r < 0)
         return r;
 
-    r = create_with(engine, link, &argv, image->name, asb_container_needs_volume(engine), err);
+    r = create_with(engine, order, &argv, image->name, asb_container_needs_volume(engine), err);
     if (engine->guessed)
         return r;
-    for (size_t i = 0; r == -ESTALE && i < link->policy->mount_count; i++)
-        if (!link->policy->mounts[i].volume)
-            return refuse_folder(&link->policy->mounts[i], err);
+    for (size_t i = 0; r == -ESTALE && i < policy->mount_count; i++)
+        if (!policy->mounts[i].volume)
+            return refuse_folder(&policy->mounts[i], err);
     if (r == -ESTALE || r == -ENOEXEC)
-        r = create_with(engine, link, &argv, image->name, true, err);
+        r = create_with(engine, order, &argv, image->name, true, err);
     return r;
 }

@@ -9,5 +9,5 @@
 bool asb_container_needs_volume(const asb_engine *engine);
 
 /* Creates the container `name`, with the guest as its PID 1, and does not start it. */
-int asb_container_create(const asb_engine *engine, const asb_link *link, const asb_image *image,
+int asb_container_create(const asb_engine *engine, const asb_order *order, const asb_image *image,
                          asb_container limits, const char *name, asb_error *err);

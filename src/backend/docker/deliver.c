@@ -109,17 +109,17 @@ static void make_archive(asb_buf *out, const char *name, uint32_t uid, uint32_t 
 }
 
 /* Unpacks an archive at the root of a container that has the volume and is never started. */
-static int fill(const asb_engine *engine, const asb_link *link, const char *image,
+static int fill(const asb_engine *engine, const asb_order *order, const char *image,
                 const char *volume, const asb_buf *archive, asb_error *err)
 {
     char name[64], root[72];
-    snprintf(name, sizeof name, ASB_CONTAINER_PREFIX "%s-volume", link->id);
+    snprintf(name, sizeof name, ASB_CONTAINER_PREFIX "%s-volume", order->id);
     snprintf(root, sizeof root, "%s:/", name);
 
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_add_all(&argv, engine->program, "create", "--pull=never", "--network=none", "--name",
                      name);
-    asb_label_flags(link, &argv);
+    asb_label_flags(order, &argv);
     asb_strv_printf(&argv, "--volume=%s:" ASB_GUEST_FOLDER, volume);
     asb_strv_add_all(&argv, "--", image, "true");
     if (argv.failed || archive->failed)
@@ -151,7 +151,7 @@ static bool find_ready(const char *listing, char ret_name[VOLUME_NAME_MAX])
     return false;
 }
 
-static int make_guest_volume(const asb_engine *engine, const asb_link *link, const char *image,
+static int make_guest_volume(const asb_engine *engine, const asb_order *order, const char *image,
                              const char *label, const char *name, asb_error *err)
 {
     ASB_AUTO_BUF asb_buf archive = { 0 };
@@ -161,7 +161,7 @@ static int make_guest_volume(const asb_engine *engine, const asb_link *link, con
 
     int r = asb_call_quietly(err, engine->program, "volume", "create", "--label", label, name);
     if (r >= 0)
-        r = fill(engine, link, image, name, &archive, err);
+        r = fill(engine, order, image, name, &archive, err);
     if (r >= 0)
         r = asb_call_quietly(err, engine->program, "volume", "create", "--label", label, marker);
     if (r < 0)
@@ -169,7 +169,7 @@ static int make_guest_volume(const asb_engine *engine, const asb_link *link, con
     return r;
 }
 
-int asb_deliver_guest_by_volume(const asb_engine *engine, const asb_link *link, const char *image,
+int asb_deliver_guest_by_volume(const asb_engine *engine, const asb_order *order, const char *image,
                                 asb_strv *flags, asb_error *err)
 {
     char filter[64], name[VOLUME_NAME_MAX], target[] = ASB_GUEST_FOLDER;
@@ -178,8 +178,8 @@ int asb_deliver_guest_by_volume(const asb_engine *engine, const asb_link *link, 
         asb_call_of(engine->program, "volume", "ls", "--quiet", "--filter", filter);
     int r = asb_call_finish(&listing, err);
     if (r >= 0 && !find_ready(asb_buf_str(&listing.out), name)) {
-        snprintf(name, sizeof name, ASB_GUEST_VOLUME_PREFIX "%s", link->id);
-        r = make_guest_volume(engine, link, image, filter + strlen("label="), name, err);
+        snprintf(name, sizeof name, ASB_GUEST_VOLUME_PREFIX "%s", order->id);
+        r = make_guest_volume(engine, order, image, filter + strlen("label="), name, err);
     }
     if (r >= 0)
         asb_container_mount(&(asb_mount){ .source = name, .target = target, .volume = true },
@@ -187,13 +187,14 @@ int asb_deliver_guest_by_volume(const asb_engine *engine, const asb_link *link, 
     return r;
 }
 
-int asb_deliver_volume(const asb_engine *engine, const asb_link *link, const char *image,
+int asb_deliver_volume(const asb_engine *engine, const asb_order *order, const char *image,
                        const char *name, asb_error *err)
 {
+    const asb_policy *policy = order->spec->policy;
     /* Podman gives a new volume to the container's user by itself. */
     if (engine->podman || asb_call_quietly(NULL, engine->program, "volume", "inspect", name) == 0)
         return 0;
     ASB_AUTO_BUF asb_buf archive = { 0 };
-    make_archive(&archive, &ASB_GUEST_FOLDER[1], link->policy->uid, link->policy->gid, NULL);
-    return fill(engine, link, image, name, &archive, err);
+    make_archive(&archive, &ASB_GUEST_FOLDER[1], policy->uid, policy->gid, NULL);
+    return fill(engine, order, image, name, &archive, err);
 }

@@ -20,9 +20,9 @@ int asb_deliver_file(const char *stem, const void *data, size_t size, char ret_p
 
 /* Each adds the --mount flag that puts the guest at ASB_GUEST_PATH. */
 int asb_deliver_guest_by_bind(const asb_engine *engine, asb_strv *flags, asb_error *err);
-int asb_deliver_guest_by_volume(const asb_engine *engine, const asb_link *link, const char *image,
+int asb_deliver_guest_by_volume(const asb_engine *engine, const asb_order *order, const char *image,
                                 asb_strv *flags, asb_error *err);
 
 /* Creates a named volume for the sandbox's user, unless it exists. Docker would give it to root. */
-int asb_deliver_volume(const asb_engine *engine, const asb_link *link, const char *image,
+int asb_deliver_volume(const asb_engine *engine, const asb_order *order, const char *image,
                        const char *name, asb_error *err);

@@ -54,30 +54,29 @@ static asb_container limits_on(const asb_engine *engine, const asb_policy *polic
 }
 
 /* A limit that the engine lacks gets no mechanism, which makes the caller refuse. */
-static asb_container plan_limits(const asb_engine *engine, asb_link *link)
+static asb_container plan_limits(const asb_engine *engine, const asb_policy *policy, asb_link *link)
 {
     const char *cgroup = engine->cgroup_v2 ? "cgroup-v2" : "cgroup-v1";
     const char **by = link->enforced.by;
-    asb_container limits = limits_on(engine, link->policy);
+    asb_container limits = limits_on(engine, policy);
     by[ASB_P_MEMORY] = limits.memory_bytes ? cgroup : NULL;
     by[ASB_P_PIDS] = limits.pids ? cgroup : NULL;
     by[ASB_P_CPUS] = limits.millicpus ? cgroup : NULL;
 
-    by[ASB_P_KERNEL] = own_kernel(engine, link->policy);
-    if (under_gvisor(engine, link->policy))
-        asb_gvisor_limit_inside(link, &limits.memory_bytes, &limits.pids);
+    by[ASB_P_KERNEL] = own_kernel(engine, policy);
+    if (under_gvisor(engine, policy))
+        asb_gvisor_limit_inside(policy, link, &limits.memory_bytes, &limits.pids);
     else
         link->setup.flags |= ASB_SETUP_OWN_CGROUP;
     return limits;
 }
 
-static void record_walls(const asb_engine *engine, asb_link *link)
+static void record_walls(const asb_engine *engine, const asb_policy *policy, asb_link *link)
 {
     static const char *const mechanisms[ASB_P_COUNT] = {
         [ASB_P_CAPABILITIES] = "cap-drop", [ASB_P_READONLY] = "read-only", [ASB_P_PROC] = "masked",
         [ASB_P_CGROUP_NS] = "namespace",   [ASB_P_WORKSPACE] = "tmpfs",    [ASB_P_TMP] = "tmpfs",
     };
-    const asb_policy *policy = link->policy;
     const char **by = link->enforced.by;
     for (asb_protection i = 0; i < ASB_P_COUNT; i++)
         if (mechanisms[i] && asb_policy_wants(policy, i))
@@ -93,7 +92,8 @@ static void record_walls(const asb_engine *engine, asb_link *link)
         by[ASB_P_USER_NS] = "namespace";
     if (asb_policy_wants(policy, ASB_P_USER) && (policy->uid != 0 || mapped))
         by[ASB_P_USER] = "uid";
-    if (asb_policy_wants(policy, ASB_P_NETWORK))
+    link->private_loopback = asb_policy_wants(policy, ASB_P_NETWORK);
+    if (link->private_loopback)
         by[ASB_P_NETWORK] = "namespace";
     /* runsc applies neither an AppArmor profile nor an SELinux label. */
     if (!(policy->off & ASB_BIT(ASB_P_LSM)) && !under_gvisor(engine, policy))
@@ -134,9 +134,9 @@ static void start_in_own_folder(const container *self, asb_strv *argv)
     asb_strv_printf(argv, "%.*s", (int)strcspn(folder, "\n"), folder);
 }
 
-static int attach(asb_link *link, container *self, asb_error *err)
+static int attach(const asb_order *order, asb_link *link, container *self, asb_error *err)
 {
-    if (poll(&(struct pollfd){ link->cancel_fd, POLLIN, 0 }, 1, 0) > 0)
+    if (poll(&(struct pollfd){ order->cancel_fd, POLLIN, 0 }, 1, 0) > 0)
         return asb_cancelled(err);
     ASB_AUTO_STRV asb_strv argv = { 0 };
     if (self->engine.podman && !self->engine.remote)
@@ -170,15 +170,15 @@ static const asb_engine usual_engine = { .program = "docker",
  * `docker info` runs each of the client's plug-ins, which takes as long as creating a container. So
  * one is created meanwhile for the usual engine. It is started only if the answer bears that out.
  */
-static bool create_early(const asb_link *link, const asb_image *image, container *self)
+static bool create_early(const asb_order *order, const asb_image *image, container *self)
 {
-    const asb_policy *policy = link->policy;
-    if (!asb_streq(link->backend->name, usual_engine.program) || policy->mount_count > 0 ||
+    const asb_policy *policy = order->spec->policy;
+    if (!asb_streq(order->spec->backend->name, usual_engine.program) || policy->mount_count > 0 ||
         policy->runtime)
         return false;
     self->may_exist = true; /* even after a failure, which may be a lost answer */
     asb_error ignored;
-    return asb_container_create(&usual_engine, link, image, limits_on(&usual_engine, policy),
+    return asb_container_create(&usual_engine, order, image, limits_on(&usual_engine, policy),
                                 self->name, &ignored) == 0;
 }
 
@@ -191,57 +191,59 @@ static bool guessed_right(const asb_engine *engine, const asb_policy *policy, as
 }
 
 /* Asks for the engine's features and the image at once. Returns 1 if it made the container too. */
-static int survey(const asb_link *link, container *self, asb_image *image, asb_error *err)
+static int survey(const asb_order *order, container *self, asb_image *image, asb_error *err)
 {
-    const char *program = self->engine.program = link->backend->name;
+    const char *program = self->engine.program = order->spec->backend->name;
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
-    int found = asb_image_find(program, link, image, err);
-    bool created = found == 0 && create_early(link, image, self);
-    int r = asb_engine_learn(&asked, link->cancel_fd, &self->engine, err);
+    int found = asb_image_find(program, order, image, err);
+    bool created = found == 0 && create_early(order, image, self);
+    int r = asb_engine_learn(&asked, order->cancel_fd, &self->engine, err);
     if (r < 0)
         return r;
-    r = found == -ENOENT ? asb_image_pull(program, link, image, err) : found;
+    r = found == -ENOENT ? asb_image_pull(program, order, image, err) : found;
     return r < 0 ? r : created;
 }
 
-static int container_open(asb_link *link, asb_error *err)
+static int container_open(const asb_order *order, asb_link *link, asb_error *err)
 {
+    const asb_policy *policy = order->spec->policy;
     int r;
-    if ((r = asb_link_check_settings(link, ASB_TAKES_IMAGE | ASB_TAKES_MOUNTS, err)) < 0 ||
-        (r = asb_container_check(link->policy, err)) < 0)
+    if ((r = asb_backend_check_settings(order->spec, err)) < 0 ||
+        (r = asb_container_check(policy, err)) < 0)
         return r;
     container *self = link->state = malloc(sizeof *self);
     if (!self)
         return asb_no_memory(err);
     *self = (container){ .errors_fd = -1 };
 
-    snprintf(self->name, sizeof self->name, ASB_CONTAINER_PREFIX "%s", link->id);
+    snprintf(self->name, sizeof self->name, ASB_CONTAINER_PREFIX "%s", order->id);
 
     ASB_AUTO(asb_image_free) asb_image image = { 0 };
-    int created = survey(link, self, &image, err);
+    int created = survey(order, self, &image, err);
     if (created < 0)
         return created;
-    asb_container limits = plan_limits(&self->engine, link);
-    record_walls(&self->engine, link);
+    asb_container limits = plan_limits(&self->engine, policy, link);
+    record_walls(&self->engine, policy, link);
     adopt_environment(&image, link);
     if (link->setup.env.failed)
         return asb_no_memory(err);
     /* An engine hands the guest pipes, which some runtimes let the program open through /proc. */
-    if (!(link->policy->off & ASB_BIT(ASB_P_SUPERVISOR)))
+    if (!(policy->off & ASB_BIT(ASB_P_SUPERVISOR)))
         link->setup.flags |= ASB_SETUP_SEAL;
     link->start_ms = START_MS;
 
-    if (created && guessed_right(&self->engine, link->policy, limits))
-        return attach(link, self, err);
+    if (created && guessed_right(&self->engine, policy, limits))
+        return attach(order, link, self, err);
     if (self->may_exist && (r = asb_container_remove(&self->engine, self->name, err)) < 0)
         return r;
     self->may_exist = true;
-    r = asb_container_create(&self->engine, link, &image, limits, self->name, err);
-    return r < 0 ? r : attach(link, self, err);
+    r = asb_container_create(&self->engine, order, &image, limits, self->name, err);
+    return r < 0 ? r : attach(order, link, self, err);
 }
 
-static void container_autopsy(asb_link *link, asb_autopsy *report)
+static void container_autopsy(const asb_order *order, asb_link *link, asb_autopsy *report)
 {
+    (void)order;
     const container *self = link->state;
     /* The client ends once the engine has recorded the exit. */
     asb_child_wait(&link->child, CLIENT_EXIT_MS);
@@ -256,7 +258,7 @@ static void container_autopsy(asb_link *link, asb_autopsy *report)
                  self->engine.program, complaint.text);
 }
 
-static void container_close(asb_link *link, bool orderly)
+static void container_close(const asb_order *order, asb_link *link, bool orderly)
 {
     ASB_AUTO_FREE container *self = ASB_TAKE(link->state, NULL);
     if (!self)
@@ -266,7 +268,7 @@ static void container_close(asb_link *link, bool orderly)
     /* Through the engine, because the container would outlive a killed client. */
     asb_error failure;
     if (self->may_exist && asb_container_remove(&self->engine, self->name, &failure) < 0)
-        asb_policy_notify(link->policy,
+        asb_policy_notify(order->spec->policy,
                           "the container %s may remain (%s): run `agent-sandbox cleanup`",
                           self->name, failure.message);
     asb_child_finish(&link->child, 0);
@@ -285,8 +287,9 @@ static void container_close(asb_link *link, bool orderly)
     }                                                                                              \
     const asb_backend asb_backend_##program = {                                                    \
         .name = #program,                                                                          \
+        .traits = ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_ON_ENGINE |     \
+                  ASB_BACKEND_REMOTE,                                                              \
         .never = ASB_BIT(ASB_P_USER_NS),                                                           \
-        .remote = true,                                                                            \
         .probe = program##_probe,                                                                  \
         .open = container_open,                                                                    \
         .autopsy = container_autopsy,                                                              \

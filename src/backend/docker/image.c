@@ -54,13 +54,13 @@ static int inspect(const char *program, int cancel_fd, asb_image *image, asb_err
     return image->env.failed || image->volumes.failed ? asb_no_memory(err) : 0;
 }
 
-int asb_image_find(const char *program, const asb_link *link, asb_image *image, asb_error *err)
+int asb_image_find(const char *program, const asb_order *order, asb_image *image, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     /* Never pulled: anybody could publish an image of that name. */
     if (!policy->image && (asb_streq(policy->profile, "agent") || policy->uid == TOOL_IMAGE_UID)) {
         image->name = ASB_TOOL_IMAGE;
-        int r = inspect(program, link->cancel_fd, image, err);
+        int r = inspect(program, order->cancel_fd, image, err);
         if (r != -ENOENT)
             return r;
     }
@@ -68,7 +68,7 @@ int asb_image_find(const char *program, const asb_link *link, asb_image *image, 
     image->name = policy->image                  ? policy->image
                   : asb_streq(program, "podman") ? "docker.io/library/" ASB_DEFAULT_IMAGE
                                                  : ASB_DEFAULT_IMAGE;
-    return inspect(program, link->cancel_fd, image, err);
+    return inspect(program, order->cancel_fd, image, err);
 }
 
 /* Passes on each whole line but the last, which stays in `pending`: it may be the complaint. */
@@ -82,10 +82,10 @@ static void relay_lines(const asb_policy *policy, asb_buf *pending)
     }
 }
 
-static int follow_progress(const asb_link *link, int progress_fd, asb_buf *last_line)
+static int follow_progress(const asb_order *order, int progress_fd, asb_buf *last_line)
 {
     for (;;) {
-        struct pollfd sources[] = { { progress_fd, POLLIN, 0 }, { link->cancel_fd, POLLIN, 0 } };
+        struct pollfd sources[] = { { progress_fd, POLLIN, 0 }, { order->cancel_fd, POLLIN, 0 } };
         if (poll(sources, ASB_COUNT(sources), -1) < 0)
             continue;
         if (sources[1].revents)
@@ -95,13 +95,13 @@ static int follow_progress(const asb_link *link, int progress_fd, asb_buf *last_
         if (got <= 0)
             return 0;
         asb_buf_add(last_line, chunk, (size_t)got);
-        relay_lines(link->policy, last_line);
+        relay_lines(order->spec->policy, last_line);
     }
 }
 
-int asb_image_pull(const char *program, const asb_link *link, asb_image *image, asb_error *err)
+int asb_image_pull(const char *program, const asb_order *order, asb_image *image, asb_error *err)
 {
-    asb_policy_notify(link->policy, "pulling the image %s", image->name);
+    asb_policy_notify(order->spec->policy, "pulling the image %s", image->name);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return asb_fail_errno(err, -errno, "cannot pull '%s'", image->name);
@@ -115,12 +115,12 @@ int asb_image_pull(const char *program, const asb_link *link, asb_image *image, 
         return asb_fail_errno(err, r, "cannot start %s", program);
 
     ASB_AUTO_BUF asb_buf last_line = { 0 };
-    r = follow_progress(link, progress_fd, &last_line);
+    r = follow_progress(order, progress_fd, &last_line);
     asb_child_finish(&child, r < 0 ? 0 : 10000);
     if (r < 0)
         return asb_cancelled(err);
 
-    r = inspect(program, link->cancel_fd, image, err);
+    r = inspect(program, order->cancel_fd, image, err);
     if (r != -ENOENT)
         return r;
     return asb_refuse(err, r, "check the name, log in to its registry, or name another --image",

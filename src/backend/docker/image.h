@@ -11,7 +11,7 @@ typedef struct {
 void asb_image_free(asb_image *image);
 
 /* Finds the policy's image among those that the engine has. -ENOENT leaves just `name` set. */
-int asb_image_find(const char *program, const asb_link *link, asb_image *image, asb_error *err);
+int asb_image_find(const char *program, const asb_order *order, asb_image *image, asb_error *err);
 
 /* Fetches the image that was not found, with its progress as notices. It has no deadline. */
-int asb_image_pull(const char *program, const asb_link *link, asb_image *image, asb_error *err);
+int asb_image_pull(const char *program, const asb_order *order, asb_image *image, asb_error *err);

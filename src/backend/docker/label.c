@@ -40,12 +40,12 @@ static unsigned long long start_time(long pid)
     return at ? strtoull(at, NULL, 10) : 0;
 }
 
-void asb_label_flags(const asb_link *link, asb_strv *flags)
+void asb_label_flags(const asb_order *order, asb_strv *flags)
 {
     char place[96];
     describe_place(place);
-    asb_strv_printf(flags, "--label=" ID_LABEL "=%s", link->id);
-    asb_strv_printf(flags, "--label=" SESSION_LABEL "=%s", link->policy->session ?: "");
+    asb_strv_printf(flags, "--label=" ID_LABEL "=%s", order->id);
+    asb_strv_printf(flags, "--label=" SESSION_LABEL "=%s", order->spec->policy->session ?: "");
     asb_strv_printf(flags, "--label=" OWNER_LABEL "=%s%d/%llu", place, (int)getpid(),
                     start_time(getpid()));
 }

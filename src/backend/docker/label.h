@@ -7,7 +7,7 @@
 #define ASB_CONTAINER_PREFIX "agent-sandbox-"
 
 /* Adds the --label flags: the sandbox's id, its session and the process that owns it. */
-void asb_label_flags(const asb_link *link, asb_strv *flags);
+void asb_label_flags(const asb_order *order, asb_strv *flags);
 
 /* The back end's cleanup(). */
 int asb_label_sweep(const char *program, const asb_sweep *sweep, asb_error *err);

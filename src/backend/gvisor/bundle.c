@@ -81,7 +81,7 @@ int asb_bundle_sweep(const asb_sweep *sweep, asb_error *err)
     return state.count;
 }
 
-int asb_bundle_create(const asb_link *link, asb_bundle *bundle, asb_error *err)
+int asb_bundle_create(const asb_order *order, asb_bundle *bundle, asb_error *err)
 {
     char parent[PATH_MAX];
     int r = asb_cache_dir("gvisor", parent, err);
@@ -92,10 +92,10 @@ int asb_bundle_create(const asb_link *link, asb_bundle *bundle, asb_error *err)
         return asb_fail_errno(err, parent_fd, "cannot lock '%s'", parent);
     asb_each_entry(parent_fd, sweep_one, &(sweeping){ &(asb_sweep){ 0 }, parent, 0 });
 
-    const char *session = link->policy->session ?: "";
-    if ((r = asb_path_format(bundle->path, "%s/%s", parent, link->id)) < 0 ||
-        (r = asb_checked(mkdirat(parent_fd, link->id, 0700))) < 0 ||
-        (r = bundle->dir_fd = open_folder(parent_fd, link->id)) < 0 ||
+    const char *session = order->spec->policy->session ?: "";
+    if ((r = asb_path_format(bundle->path, "%s/%s", parent, order->id)) < 0 ||
+        (r = asb_checked(mkdirat(parent_fd, order->id, 0700))) < 0 ||
+        (r = bundle->dir_fd = open_folder(parent_fd, order->id)) < 0 ||
         (r = asb_checked(flock(bundle->dir_fd, LOCK_EX))) < 0 ||
         (r = asb_bundle_write(bundle, "session", session, strlen(session))) < 0)
         return asb_fail_errno(err, r, "cannot create a folder in '%s'", parent);

@@ -12,7 +12,7 @@ typedef struct {
 } asb_bundle;
 
 /* Makes the folder, empty but for the session's name, after removing any strays. */
-int asb_bundle_create(const asb_link *link, asb_bundle *bundle, asb_error *err);
+int asb_bundle_create(const asb_order *order, asb_bundle *bundle, asb_error *err);
 void asb_bundle_remove(asb_bundle *bundle);
 
 /* Creates a file that anybody may read, whatever the umask. */

@@ -35,9 +35,9 @@ static int gvisor_probe(const asb_policy *policy, asb_error *err)
     return r < 0 ? r : asb_call_quietly(err, runsc, "--version");
 }
 
-static int check_settings(const asb_link *link, asb_error *err)
+static int check_settings(const asb_order *order, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     if (policy->image)
         return asb_usage(err, "for an image under gVisor, use --backend docker --runtime runsc",
                          "the gvisor back end runs on the host's system folders, not on --image");
@@ -50,10 +50,10 @@ static int check_settings(const asb_link *link, asb_error *err)
         if (!policy->mounts[i].volume)
             asb_mount_warn_of_access(policy, &policy->mounts[i]);
     }
-    return asb_link_check_settings(link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
+    return asb_backend_check_settings(order->spec, err);
 }
 
-static void record_walls(asb_link *link)
+static void record_walls(const asb_policy *policy, asb_link *link)
 {
     static const asb_protection inherent[] = { ASB_P_KERNEL, ASB_P_USER_NS,  ASB_P_DEV,
                                                ASB_P_PROC,   ASB_P_PID_NS,   ASB_P_IPC_NS,
@@ -67,17 +67,19 @@ static void record_walls(asb_link *link)
     for (size_t i = 0; i < ASB_COUNT(inherent); i++)
         by[inherent[i]] = "gvisor";
     for (asb_protection i = 0; i < ASB_P_COUNT; i++)
-        if (chosen[i] && asb_policy_wants(link->policy, i))
+        if (chosen[i] && asb_policy_wants(policy, i))
             by[i] = chosen[i];
-    if (!asb_spec_shares_network(link->policy))
+    link->private_loopback = !asb_spec_shares_network(policy);
+    if (link->private_loopback)
         by[ASB_P_NETWORK] = "gvisor";
 }
 
 /* A shell waits for one line before it becomes runsc, so that it can be put in its cgroups first.
  */
-static int spawn_held(asb_link *link, gvisor *self, const char *runsc, asb_error *err)
+static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, const char *runsc,
+                      asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_add_all(&argv, "/bin/sh", "-c", "read -r go && exec \"$@\"", "sh", runsc,
                      "--ignore-cgroups",
@@ -90,7 +92,7 @@ static int spawn_held(asb_link *link, gvisor *self, const char *runsc, asb_error
     if (!asb_policy_wants(policy, ASB_P_CAPABILITIES))
         asb_strv_add(&argv, "--net-raw");
     asb_strv_printf(&argv, "--root=%s/state", self->bundle.path);
-    asb_strv_add_all(&argv, "run", "--bundle", self->bundle.path, link->id);
+    asb_strv_add_all(&argv, "run", "--bundle", self->bundle.path, order->id);
     if (argv.failed)
         return asb_no_memory(err);
 
@@ -104,37 +106,39 @@ static int spawn_held(asb_link *link, gvisor *self, const char *runsc, asb_error
     return r;
 }
 
-static int gvisor_open(asb_link *link, asb_error *err)
+static int gvisor_open(const asb_order *order, asb_link *link, asb_error *err)
 {
+    const asb_policy *policy = order->spec->policy;
     char runsc[PATH_MAX];
     int r;
-    if ((r = check_settings(link, err)) < 0 || (r = find_runsc(runsc, err)) < 0)
+    if ((r = check_settings(order, err)) < 0 || (r = find_runsc(runsc, err)) < 0)
         return r;
     gvisor *self = link->state = malloc(sizeof *self);
     if (!self)
         return asb_no_memory(err);
     *self = (gvisor){ .bundle.dir_fd = -1, .errors_fd = -1 };
 
-    record_walls(link);
+    record_walls(policy, link);
     /* gVisor lets any process open another's descriptors, so we do not rest on the socket alone. */
-    if (!(link->policy->off & ASB_BIT(ASB_P_SUPERVISOR)))
+    if (!(policy->off & ASB_BIT(ASB_P_SUPERVISOR)))
         link->setup.flags |= ASB_SETUP_SEAL;
 
     ASB_AUTO(asb_root_free) asb_root root = { 0 };
-    if ((r = asb_root_plan(link, &root, err)) < 0 ||
-        (r = asb_fence_plan(link, &self->fence, err)) < 0 ||
-        (r = asb_bundle_create(link, &self->bundle, err)) < 0 ||
-        (r = asb_spec_write(link->policy, &root, &self->bundle, err)) < 0 ||
-        (r = spawn_held(link, self, runsc, err)) < 0 ||
-        (r = asb_fence_enclose(&self->fence, link, err)) < 0)
+    if ((r = asb_root_plan(order->spec, link, &root, err)) < 0 ||
+        (r = asb_fence_plan(policy, link, &self->fence, err)) < 0 ||
+        (r = asb_bundle_create(order, &self->bundle, err)) < 0 ||
+        (r = asb_spec_write(policy, &root, &self->bundle, err)) < 0 ||
+        (r = spawn_held(order, link, self, runsc, err)) < 0 ||
+        (r = asb_fence_enclose(&self->fence, order, link, err)) < 0)
         return r;
     if (send(link->stream_fd, "\n", 1, MSG_NOSIGNAL) < 0)
         return asb_fail_errno(err, -errno, "cannot start runsc");
     return 0;
 }
 
-static void gvisor_autopsy(asb_link *link, asb_autopsy *report)
+static void gvisor_autopsy(const asb_order *order, asb_link *link, asb_autopsy *report)
 {
+    (void)order;
     const gvisor *self = link->state;
     asb_child_wait(&link->child, LOST_EXIT_MS);
     report->out_of_memory = asb_fence_saw_oom(&self->fence);
@@ -144,8 +148,9 @@ static void gvisor_autopsy(asb_link *link, asb_autopsy *report)
                  complaint.text);
 }
 
-static void gvisor_close(asb_link *link, bool orderly)
+static void gvisor_close(const asb_order *order, asb_link *link, bool orderly)
 {
+    (void)order;
     ASB_AUTO_FREE gvisor *self = ASB_TAKE(link->state, NULL);
     if (!self)
         return;
@@ -158,6 +163,8 @@ static void gvisor_close(asb_link *link, bool orderly)
 
 const asb_backend asb_backend_gvisor = {
     .name = "gvisor",
+    .traits = ASB_BACKEND_TAKES_ROOT | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_TAKES_PYTHON |
+              ASB_BACKEND_STARTS_AT_ONCE,
     .probe = gvisor_probe,
     .open = gvisor_open,
     .autopsy = gvisor_autopsy,

@@ -18,9 +18,9 @@
 enum { KERNEL_TASKS = 256, HOST_TASKS_PER_TASK = 48 };
 enum { CPU_PERIOD_US = 100000, EMPTY_WAIT_MS = 10000, EMPTY_POLL_MS = 2 };
 
-void asb_gvisor_limit_inside(asb_link *link, uint64_t *host_memory_bytes, uint64_t *host_pids)
+void asb_gvisor_limit_inside(const asb_policy *policy, asb_link *link, uint64_t *host_memory_bytes,
+                             uint64_t *host_pids)
 {
-    const asb_policy *policy = link->policy;
     if (asb_policy_wants(policy, ASB_P_MEMORY)) {
         link->setup.flags |= ASB_SETUP_WATCH_MEMORY;
         link->enforced.by[ASB_P_MEMORY] = *host_memory_bytes ? "watchdog+cgroup" : "watchdog";
@@ -38,19 +38,19 @@ void asb_gvisor_limit_inside(asb_link *link, uint64_t *host_memory_bytes, uint64
         *host_pids = KERNEL_TASKS + *host_pids * HOST_TASKS_PER_TASK;
 }
 
-int asb_fence_plan(asb_link *link, asb_fence *fence, asb_error *err)
+int asb_fence_plan(const asb_policy *policy, asb_link *link, asb_fence *fence, asb_error *err)
 {
     asb_cgroup_plan *plan = &fence->plan;
-    int r = asb_cgroup_plan_make(link->policy, plan, err);
+    int r = asb_cgroup_plan_make(policy, plan, err);
     if (r < 0)
         return r;
     asb_cgroup_sweep(plan, NULL);
-    asb_gvisor_limit_inside(link, &plan->memory_bytes, &plan->pids);
-    if (!asb_policy_wants(link->policy, ASB_P_CPUS))
+    asb_gvisor_limit_inside(policy, link, &plan->memory_bytes, &plan->pids);
+    if (!asb_policy_wants(policy, ASB_P_CPUS))
         return 0;
     if (plan->millicpus)
         link->enforced.by[ASB_P_CPUS] = plan->version == 2 ? "cgroup-v2" : "cgroup-v1";
-    else if (link->policy->millicpus % 1000 == 0)
+    else if (policy->millicpus % 1000 == 0)
         link->enforced.by[ASB_P_CPUS] = "affinity";
     return 0;
 }
@@ -80,11 +80,12 @@ static int set_limit(const asb_cgroup_plan *plan, asb_controller controller, int
 }
 
 /* On v2 all controllers share one folder. It is named as native's are, so one sweep serves both. */
-static int join(asb_fence *fence, asb_controller controller, const asb_link *link)
+static int join(asb_fence *fence, asb_controller controller, const asb_order *order,
+                const asb_link *link)
 {
     char *folder;
     if (asprintf(&folder, "%s/" ASB_CGROUP_PREFIX "%d-%s", fence->plan.parents[controller],
-                 (int)link->child.pid, link->id) < 0)
+                 (int)link->child.pid, order->id) < 0)
         return -ENOMEM;
     fence->folders[controller] = folder;
     if (mkdir(folder, 0755) < 0 && errno != EEXIST)
@@ -109,18 +110,20 @@ static int pin(pid_t pid, uint64_t millicpus)
     return asb_checked(sched_setaffinity(pid, sizeof chosen, &chosen));
 }
 
-int asb_fence_enclose(asb_fence *fence, const asb_link *link, asb_error *err)
+int asb_fence_enclose(asb_fence *fence, const asb_order *order, const asb_link *link,
+                      asb_error *err)
 {
+    const asb_policy *policy = order->spec->policy;
     int r = asb_cgroup_admit(&fence->plan, link->child.pid, err);
     if (r < 0)
         return r;
     for (asb_controller i = 0; i < ASB_CGROUP_CPUACCT; i++)
-        if (fence->plan.parents[i] && (r = join(fence, i, link)) < 0)
+        if (fence->plan.parents[i] && (r = join(fence, i, order, link)) < 0)
             return asb_refuse(err, r, "name another with --cgroup-parent",
                               "cannot limit runsc below the cgroup '%s': %s",
                               fence->plan.parents[i], strerror(-r));
-    if (asb_policy_wants(link->policy, ASB_P_CPUS) && !fence->plan.millicpus &&
-        (r = pin(link->child.pid, link->policy->millicpus)) < 0)
+    if (asb_policy_wants(policy, ASB_P_CPUS) && !fence->plan.millicpus &&
+        (r = pin(link->child.pid, policy->millicpus)) < 0)
         return asb_fail_errno(err, r, "cannot pin runsc to its CPUs");
     return 0;
 }

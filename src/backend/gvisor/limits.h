@@ -8,7 +8,8 @@
 #include "backend/backend.h"
 
 /* Has the guest limit memory and processes, and raises each host limit that is not 0. */
-void asb_gvisor_limit_inside(asb_link *link, uint64_t *host_memory_bytes, uint64_t *host_pids);
+void asb_gvisor_limit_inside(const asb_policy *policy, asb_link *link, uint64_t *host_memory_bytes,
+                             uint64_t *host_pids);
 
 /* The host's cgroups around one runsc. */
 typedef struct {
@@ -17,10 +18,11 @@ typedef struct {
 } asb_fence;
 
 /* Chooses the mechanisms, and records them in link->enforced. */
-int asb_fence_plan(asb_link *link, asb_fence *fence, asb_error *err);
+int asb_fence_plan(const asb_policy *policy, asb_link *link, asb_fence *fence, asb_error *err);
 
 /* Encloses link->child, which must not have started anything yet. */
-int asb_fence_enclose(asb_fence *fence, const asb_link *link, asb_error *err);
+int asb_fence_enclose(asb_fence *fence, const asb_order *order, const asb_link *link,
+                      asb_error *err);
 
 bool asb_fence_saw_oom(const asb_fence *fence);
 

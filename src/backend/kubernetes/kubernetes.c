@@ -36,9 +36,9 @@ static int kubernetes_probe(const asb_policy *policy, asb_error *err)
     return asb_kubectl_probe(err);
 }
 
-static int check_settings(const asb_link *link, asb_error *err)
+static int check_settings(const asb_order *order, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     const char *network = policy->network ?: "full";
     if (!asb_streq(network, "none") && !asb_streq(network, "full") && !asb_streq(network, "policy"))
         return asb_usage(err, "use --network none, policy or full",
@@ -49,7 +49,7 @@ static int check_settings(const asb_link *link, asb_error *err)
                           "add --network policy if the cluster's plug-in enforces NetworkPolicy",
                           "--allow-host and --gateway need loopback, which the filter that keeps "
                           "a Pod off the network blocks too");
-    return asb_link_check_settings(link, ASB_TAKES_IMAGE, err);
+    return asb_backend_check_settings(order->spec, err);
 }
 
 static int read_pending_timeout(uint64_t *ret_ms, asb_error *err)
@@ -107,40 +107,40 @@ static int until_running(void *userdata, const json_t *pod, uint64_t *deadline_n
     return 0;
 }
 
-static int await_pod(asb_link *link, uint64_t pending_ms, asb_error *err)
+static int await_pod(const asb_order *order, uint64_t pending_ms, asb_error *err)
 {
-    sighting seen = { .policy = link->policy, .state = ASB_POD_UNPLACED };
+    sighting seen = { .policy = order->spec->policy, .state = ASB_POD_UNPLACED };
     asb_fail(&seen.why, -ETIMEDOUT, NULL, "the Pod is still Pending");
-    int r = asb_kubectl_watch(asb_kube_pod_name(link).text, asb_deadline_ns((int64_t)pending_ms),
-                              link->cancel_fd, until_running, &seen, err);
+    int r = asb_kubectl_watch(asb_kube_pod_name(order).text, asb_deadline_ns((int64_t)pending_ms),
+                              order->cancel_fd, until_running, &seen, err);
     return r == -ETIMEDOUT ? asb_error_copy(err, &seen.why) : ASB_MIN(r, 0);
 }
 
-static int attach(asb_link *link, pod_link *pod, asb_error *err)
+static int attach(const asb_order *order, asb_link *link, pod_link *pod, asb_error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return asb_fail_errno(err, asb_errno(), "cannot make a pipe for kubectl");
     pod->errors_fd = ends[0];
     ASB_AUTO_CLOSE int write_fd = ends[1];
-    const asb_kube_name name = asb_kube_pod_name(link);
+    const asb_kube_name name = asb_kube_pod_name(order);
     return asb_link_spawn(
         link, NULL,
         ASB_KUBECTL_ARGV("attach", name.text, "--container=sandbox", "--stdin", "--quiet"), NULL,
         write_fd, err);
 }
 
-static int kubernetes_open(asb_link *link, asb_error *err)
+static int kubernetes_open(const asb_order *order, asb_link *link, asb_error *err)
 {
     uint64_t pending_ms = 0;
     int r = read_pending_timeout(&pending_ms, err);
     if (r == 0)
-        r = check_settings(link, err);
+        r = check_settings(order, err);
     if (r == 0)
         r = asb_kubectl_find(err);
     if (r == 0)
         r = provide_guest(err);
-    if (r == 0 && asb_kube_trusts_plugin(link->policy))
+    if (r == 0 && asb_kube_trusts_plugin(order->spec->policy))
         r = provide_isolation(err);
     if (r < 0)
         return r;
@@ -148,11 +148,11 @@ static int kubernetes_open(asb_link *link, asb_error *err)
     pod_link *pod = link->state = malloc(sizeof *pod);
     if (!pod)
         return asb_no_memory(err);
-    r = submit("create the Pod", "create", asb_kube_plan_pod(link), err);
+    r = submit("create the Pod", "create", asb_kube_plan_pod(order, link), err);
     *pod = (pod_link){ .created = r == 0 || r == -EIO || r == -ETIMEDOUT, .errors_fd = -1 };
     if (r == 0)
-        r = await_pod(link, pending_ms, err);
-    return r < 0 ? r : attach(link, pod, err);
+        r = await_pod(order, pending_ms, err);
+    return r < 0 ? r : attach(order, link, pod, err);
 }
 
 static int until_ended(void *userdata, const json_t *pod, uint64_t *deadline_ns, asb_error *err)
@@ -164,13 +164,13 @@ static int until_ended(void *userdata, const json_t *pod, uint64_t *deadline_ns,
 }
 
 /* The stream ends a second or two before the node reports why. */
-static void kubernetes_autopsy(asb_link *link, asb_autopsy *report)
+static void kubernetes_autopsy(const asb_order *order, asb_link *link, asb_autopsy *report)
 {
     const pod_link *pod = link->state;
     if (!pod || pod->errors_fd < 0)
         return;
     sighting seen = { .state = ASB_POD_UNPLACED };
-    asb_kubectl_watch(asb_kube_pod_name(link).text, asb_deadline_ns(AUTOPSY_MS), -1, until_ended,
+    asb_kubectl_watch(asb_kube_pod_name(order).text, asb_deadline_ns(AUTOPSY_MS), -1, until_ended,
                       &seen, NULL);
     char errors[4096] = "";
     if (seen.state <= ASB_POD_RUNNING && read(pod->errors_fd, errors, sizeof errors - 1) > 0)
@@ -180,19 +180,20 @@ static void kubernetes_autopsy(asb_link *link, asb_autopsy *report)
     report->out_of_memory = seen.state == ASB_POD_OUT_OF_MEMORY;
 }
 
-static void delete_pod(const asb_link *link, bool has_ended)
+static void delete_pod(const asb_order *order, bool has_ended)
 {
-    const asb_kube_name name = asb_kube_pod_name(link);
+    const asb_kube_name name = asb_kube_pod_name(order);
     /* The node takes a second or two to confirm an end, which is not worth it if we saw it. */
     const char *const *argv = ASB_KUBECTL_ARGV("delete", "pod", name.text, "--ignore-not-found",
                                                "--timeout=30s", has_ended ? "--force" : "--now");
     asb_error failure;
     if (asb_kubectl("delete the Pod", argv, NULL, NULL, &failure) < 0)
-        asb_policy_notify(link->policy, "%s; `agent-sandbox cleanup` removes it once it has ended",
+        asb_policy_notify(order->spec->policy,
+                          "%s; `agent-sandbox cleanup` removes it once it has ended",
                           failure.message);
 }
 
-static void kubernetes_close(asb_link *link, bool orderly)
+static void kubernetes_close(const asb_order *order, asb_link *link, bool orderly)
 {
     ASB_AUTO_FREE pod_link *pod = ASB_TAKE(link->state, NULL);
     const int status = asb_child_finish(&link->child, orderly ? KUBECTL_EXIT_MS : 0);
@@ -200,7 +201,7 @@ static void kubernetes_close(asb_link *link, bool orderly)
         return;
     asb_closep(&pod->errors_fd);
     if (pod->created)
-        delete_pod(link, orderly && status == 0);
+        delete_pod(order, orderly && status == 0);
 }
 
 static int delete_pods(const asb_sweep *sweep, const char *selector, const char *fields,
@@ -234,9 +235,9 @@ static int kubernetes_cleanup(const asb_sweep *sweep, asb_error *err)
 
 const asb_backend asb_backend_kubernetes = {
     .name = "kubernetes",
+    .traits = ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_ON_ENGINE | ASB_BACKEND_REMOTE,
     /* A Pod cannot ask for a cgroup namespace, and most nodes cannot give it a user namespace. */
     .never = ASB_BIT(ASB_P_USER_NS) | ASB_BIT(ASB_P_CGROUP_NS),
-    .remote = true,
     .probe = kubernetes_probe,
     .open = kubernetes_open,
     .autopsy = kubernetes_autopsy,

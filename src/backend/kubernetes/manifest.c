@@ -21,10 +21,10 @@
 
 enum { DAY_S = 24 * 3600 };
 
-asb_kube_name asb_kube_pod_name(const asb_link *link)
+asb_kube_name asb_kube_pod_name(const asb_order *order)
 {
     asb_kube_name name;
-    snprintf(name.text, sizeof name.text, "agent-sandbox-%s", link->id);
+    snprintf(name.text, sizeof name.text, "agent-sandbox-%s", order->id);
     return name;
 }
 
@@ -102,7 +102,7 @@ static void add_labels(draft *pod, const asb_policy *policy)
     set(pod, pod->annotations, "linkerd.io/inject", json_string("disabled"));
 }
 
-static void add_guest(draft *pod, const asb_link *link)
+static void add_guest(draft *pod, const asb_order *order)
 {
     append(pod, pod->spec, "volumes",
            json_pack("{ss s{ss si}}", "name", "guest", "configMap", "name",
@@ -117,8 +117,8 @@ static void add_guest(draft *pod, const asb_link *link)
     set(pod, pod->container, "stdinOnce", json_true());
 
     /* The last resort. It can never be raised, so it leaves an open sandbox room to be extended. */
-    const uint64_t lifetime_s = link->lifetime_ms / 1000 + 1;
-    const uint64_t deadline_s = link->one_shot ? lifetime_s : lifetime_s + DAY_S;
+    const uint64_t lifetime_s = order->lifetime_ms / 1000 + 1;
+    const uint64_t deadline_s = order->one_shot ? lifetime_s : lifetime_s + DAY_S;
     set(pod, pod->spec, "activeDeadlineSeconds",
         json_integer((json_int_t)ASB_MIN(deadline_s + ASB_KUBE_START_S, INT32_MAX)));
 }
@@ -142,12 +142,12 @@ static void add_account_file(draft *pod, const char *name, json_t *text)
  * RLIMIT_NPROC counts a user's tasks across the node, so it is a limit on this Pod only if no
  * other has that user. One that the caller chose is kept, since a cluster may insist on it.
  */
-static bool add_own_user(draft *pod, const asb_link *link)
+static bool add_own_user(draft *pod, const asb_order *order)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     if (!asb_policy_wants(policy, ASB_P_USER) || !asb_has_stock_user(policy))
         return false;
-    const unsigned id = (1U << 30) + (unsigned)(strtoull(link->id, NULL, 16) % (1U << 29));
+    const unsigned id = (1U << 30) + (unsigned)(strtoull(order->id, NULL, 16) % (1U << 29));
     json_t *security = json_object_get(pod->spec, "securityContext");
     set(pod, security, "runAsUser", json_integer(id));
     set(pod, security, "runAsGroup", json_integer(id));
@@ -158,25 +158,26 @@ static bool add_own_user(draft *pod, const asb_link *link)
     return true;
 }
 
-static void limit_processes(asb_link *link, bool own_user)
+static void limit_processes(const asb_policy *policy, asb_link *link, bool own_user)
 {
-    if (!asb_policy_wants(link->policy, ASB_P_PIDS))
+    if (!asb_policy_wants(policy, ASB_P_PIDS))
         return;
     if (own_user)
-        link->setup.nproc = link->policy->pids + 1;
+        link->setup.nproc = policy->pids + 1;
     else
         link->setup.flags |= ASB_SETUP_WATCH_PIDS;
     link->enforced.by[ASB_P_PIDS] = own_user ? "guest-rlimit" : "guest-watchdog";
 }
 
-static void limit_network(asb_link *link)
+static void limit_network(const asb_policy *policy, asb_link *link)
 {
-    if (asb_kube_trusts_plugin(link->policy)) {
+    if (asb_kube_trusts_plugin(policy)) {
         link->enforced.by[ASB_P_NETWORK] = "network-policy";
-    } else if (asb_policy_wants(link->policy, ASB_P_NETWORK)) {
+        link->private_loopback = true;
+    } else if (asb_policy_wants(policy, ASB_P_NETWORK)) {
         link->filter_parts |= ASB_BIT(ASB_FILTER_NO_INET);
         /* Below this level the program can take over the guest, which has no such filter. */
-        if (link->policy->level == ASB_LEVEL_HARDENED)
+        if (policy->level == ASB_LEVEL_HARDENED)
             link->enforced.by[ASB_P_NETWORK] = "guest-seccomp";
     }
 }
@@ -192,7 +193,7 @@ static void open_walls(draft *pod, const asb_policy *policy)
         set(pod, json_object_get(pod->container, "securityContext"), "privileged", json_true());
 }
 
-static void report_pod(asb_link *link)
+static void report_pod(const asb_policy *policy, asb_link *link)
 {
     static const asb_enforced by_pod = { {
         [ASB_P_USER] = "pod",
@@ -210,14 +211,14 @@ static void report_pod(asb_link *link)
         [ASB_P_CPUS] = "pod-cgroup",
     } };
     for (asb_protection p = 0; p < ASB_P_COUNT; p++)
-        if (by_pod.by[p] && asb_policy_wants(link->policy, p))
+        if (by_pod.by[p] && asb_policy_wants(policy, p))
             link->enforced.by[p] = by_pod.by[p];
 }
 
-json_t *asb_kube_plan_pod(asb_link *link)
+json_t *asb_kube_plan_pod(const asb_order *order, asb_link *link)
 {
-    const asb_policy *policy = link->policy;
-    json_auto_t *object = asb_pod_new(policy, asb_kube_pod_name(link).text,
+    const asb_policy *policy = order->spec->policy;
+    json_auto_t *object = asb_pod_new(policy, asb_kube_pod_name(order).text,
                                       (const char *const[]){ GUEST_FOLDER "/guest", NULL });
     json_t *metadata = json_object_get(object, "metadata");
     json_t *spec = json_object_get(object, "spec");
@@ -234,11 +235,11 @@ json_t *asb_kube_plan_pod(asb_link *link)
     asb_strv_add_all(&link->setup.env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory",
                      "GIT_CONFIG_VALUE_0=*");
     add_labels(&pod, policy);
-    add_guest(&pod, link);
-    limit_processes(link, add_own_user(&pod, link));
-    limit_network(link);
+    add_guest(&pod, order);
+    limit_processes(policy, link, add_own_user(&pod, order));
+    limit_network(policy, link);
     open_walls(&pod, policy);
-    report_pod(link);
+    report_pod(policy, link);
 
     link->setup.flags |= ASB_SETUP_OWN_CGROUP | ASB_SETUP_INHERIT_ENV;
     /* The node's runtime may be gVisor, where a program can write into the guest's pipes. */

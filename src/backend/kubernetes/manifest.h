@@ -17,14 +17,14 @@ typedef struct {
     char text[64];
 } asb_kube_name;
 
-asb_kube_name asb_kube_pod_name(const asb_link *link);
+asb_kube_name asb_kube_pod_name(const asb_order *order);
 asb_kube_name asb_kube_guest_name(void);
 
 /* The session's name, or its hash where that is too long for a label or ends wrongly for one. */
 asb_kube_name asb_kube_session_label(const char *session);
 
 /* These return NULL when memory runs out. The first also fills in the link's setup and enforced. */
-json_t *asb_kube_plan_pod(asb_link *link);
+json_t *asb_kube_plan_pod(const asb_order *order, asb_link *link);
 json_t *asb_kube_guest_map(void);
 json_t *asb_kube_isolation(void);
 

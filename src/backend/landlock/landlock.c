@@ -11,6 +11,7 @@
 #include "backend/stock_user.h"
 #include "base/path.h"
 #include "core/filter/filter.h"
+#include "core/plan/host_ids.h"
 #include "core/plan/root.h"
 #include "core/wire/landlock.h"
 
@@ -42,9 +43,9 @@ static int landlock_probe(const asb_policy *policy, asb_error *err)
     return ASB_MIN(abi, 0);
 }
 
-static int check_settings(const asb_link *link, asb_error *err)
+static int check_settings(const asb_order *order, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     /* The baseline is root on a writable root file system, and here that would be the host's. */
     if (policy->level != ASB_LEVEL_HARDENED)
         return asb_usage(err, "use the hardened or agent profile",
@@ -57,7 +58,7 @@ static int check_settings(const asb_link *link, asb_error *err)
         return asb_refuse(
             err, -ENOTSUP, "use --backend native or docker",
             "--allow-host and --gateway need loopback, and on landlock that is the host's");
-    return asb_link_check_settings(link, ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
+    return asb_backend_check_settings(order->spec, err);
 }
 
 /* Whether a user who owns nothing has `rights` (S_IROTH and so on) to an absolute path. */
@@ -143,10 +144,10 @@ static int scratch_path(const asb_link *link, const char *name, char ret_path[PA
     return asb_path_format(ret_path, "%.*s/%s", length, link->workdir, name);
 }
 
-static int use_chosen_python(asb_link *link, asb_python *python, asb_landlock_host *host,
-                             asb_error *err)
+static int use_chosen_python(const asb_policy *policy, asb_link *link, asb_python *python,
+                             asb_landlock_host *host, asb_error *err)
 {
-    int r = asb_python_locate(link->policy->python, python, err);
+    int r = asb_python_locate(policy->python, python, err);
     for (size_t i = 0; r == 0 && i < python->paths.count; i++)
         r = check_reach(host->uid, python->paths.items[i], false, err);
     if (r < 0)
@@ -179,30 +180,32 @@ static void use_system_python(asb_link *link, char found[PATH_MAX], asb_landlock
     asb_strv_set_env(&link->setup.env, "PATH", search);
 }
 
-static void enforce(asb_link *link, asb_protection protection, const char *mechanism,
-                    uint32_t setup_flags, uint32_t filter_parts)
+static void enforce(const asb_policy *policy, asb_link *link, asb_protection protection,
+                    const char *mechanism, uint32_t setup_flags, uint32_t filter_parts)
 {
-    if (!asb_policy_wants(link->policy, protection))
+    if (!asb_policy_wants(policy, protection))
         return;
     link->enforced.by[protection] = mechanism;
     link->setup.flags |= setup_flags;
     link->filter_parts |= filter_parts;
 }
 
-static void plan_limits(asb_link *link, uint32_t uid)
+static void plan_limits(const asb_policy *policy, asb_link *link, uint32_t uid)
 {
     /* Root that cannot become anyone else stays root, and the caller then refuses. */
-    enforce(link, ASB_P_USER, uid ? "own-uid" : geteuid() ? "shared-uid" : NULL, 0, 0);
-    enforce(link, ASB_P_CAPABILITIES, "dropped", 0, 0);
-    enforce(link, ASB_P_MEMORY, "watchdog", ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_HIDDEN,
+    enforce(policy, link, ASB_P_USER, uid ? "own-uid" : geteuid() ? "shared-uid" : NULL, 0, 0);
+    enforce(policy, link, ASB_P_CAPABILITIES, "dropped", 0, 0);
+    enforce(policy, link, ASB_P_MEMORY, "watchdog", ASB_SETUP_WATCH_MEMORY | ASB_SETUP_WATCH_HIDDEN,
             ASB_BIT(ASB_FILTER_NO_HIDDEN_MEMORY));
-    enforce(link, ASB_P_CPUS, link->policy->millicpus % 1000 ? NULL : "affinity", 0,
+    enforce(policy, link, ASB_P_CPUS, policy->millicpus % 1000 ? NULL : "affinity", 0,
             ASB_BIT(ASB_FILTER_KEEP_CPUS));
-    enforce(link, ASB_P_WORKSPACE, "watchdog", ASB_SETUP_WATCH_DISK, 0);
-    enforce(link, ASB_P_TMP, link->setup.workspace_bytes ? "counted-in-workspace" : NULL, 0, 0);
+    enforce(policy, link, ASB_P_WORKSPACE, "watchdog", ASB_SETUP_WATCH_DISK, 0);
+    enforce(policy, link, ASB_P_TMP, link->setup.workspace_bytes ? "counted-in-workspace" : NULL, 0,
+            0);
     /* RLIMIT_NPROC counts all of a user's tasks, so a shared user's jobs would starve each other.
      */
-    enforce(link, ASB_P_PIDS, uid ? "rlimit" : "watchdog", uid ? 0 : ASB_SETUP_WATCH_PIDS, 0);
+    enforce(policy, link, ASB_P_PIDS, uid ? "rlimit" : "watchdog", uid ? 0 : ASB_SETUP_WATCH_PIDS,
+            0);
     if (link->setup.pids == 0)
         return;
     /* For those it is only a ceiling on a fork bomb that outruns the watchdog. */
@@ -213,10 +216,10 @@ static void plan_limits(asb_link *link, uint32_t uid)
         link->setup.nproc = link->setup.pids + host.procs + SPARE_TASKS;
 }
 
-static int landlock_open(asb_link *link, asb_error *err)
+static int landlock_open(const asb_order *order, asb_link *link, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
-    int r = check_settings(link, err);
+    const asb_policy *policy = order->spec->policy;
+    int r = check_settings(order, err);
     const int abi = r < 0 ? r : landlock_version(policy, err);
     if (abi < 0)
         return abi;
@@ -228,8 +231,8 @@ static int landlock_open(asb_link *link, asb_error *err)
     char base[PATH_MAX];
     if ((r = find_base(host.uid, base, err)) < 0 ||
         (r = check_mounts(policy, host.uid, base, err)) < 0 ||
-        (r = asb_link_use_temp_workdir_in(link, base, err)) < 0 ||
-        (policy->python && (r = use_chosen_python(link, &python, &host, err)) < 0))
+        (r = asb_link_use_temp_workdir_in(order, link, base, err)) < 0 ||
+        (policy->python && (r = use_chosen_python(policy, link, &python, &host, err)) < 0))
         return r;
     char system_python[PATH_MAX];
     if (!policy->python)
@@ -239,15 +242,16 @@ static int landlock_open(asb_link *link, asb_error *err)
     asb_strv_put_env(&link->setup.env, "GIT_CONFIG_NOSYSTEM=1");
     asb_link_name_user(link);
 
-    asb_landlock_plan(link, &host);
-    plan_limits(link, host.uid);
+    asb_landlock_plan(policy, link, &host);
+    plan_limits(policy, link, host.uid);
     if (link->setup.landlock.failed)
         return asb_no_memory(err);
     return asb_link_spawn_guest(link, NULL, err);
 }
 
-static void landlock_close(asb_link *link, bool orderly)
+static void landlock_close(const asb_order *order, asb_link *link, bool orderly)
 {
+    (void)order;
     /* Only the guest can find the program's processes, so even a late one gets time. */
     if (asb_child_finish(&link->child, orderly ? 60000 : 10000) == 0 || !link->workdir)
         return;
@@ -260,6 +264,8 @@ static void landlock_close(asb_link *link, bool orderly)
 
 const asb_backend asb_backend_landlock = {
     .name = "landlock",
+    .traits = ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_TAKES_PYTHON | ASB_BACKEND_HOST_PATHS |
+              ASB_BACKEND_STARTS_AT_ONCE,
     .never = ASB_BIT(ASB_P_USER_NS) | ASB_BIT(ASB_P_PID_NS) | ASB_BIT(ASB_P_IPC_NS) |
              ASB_BIT(ASB_P_UTS_NS) | ASB_BIT(ASB_P_CGROUP_NS),
     .probe = landlock_probe,

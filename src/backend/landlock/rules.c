@@ -122,11 +122,11 @@ static uint32_t file_rights(int abi)
            (abi >= ASB_LANDLOCK_ABI_UNIX ? ASB_LANDLOCK_RESOLVE_UNIX : 0);
 }
 
-static void plan_files(asb_link *link, int abi, asb_landlock_header *header)
+static void plan_files(const asb_policy *policy, asb_link *link, int abi,
+                       asb_landlock_header *header)
 {
     static const asb_protection walls[] = { ASB_P_FILESYSTEM, ASB_P_READONLY, ASB_P_DEV,
                                             ASB_P_PROC };
-    const asb_policy *policy = link->policy;
     for (size_t i = 0; i < ASB_COUNT(walls); i++) {
         if (!asb_policy_wants(policy, walls[i]))
             continue;
@@ -150,9 +150,10 @@ static void plan_files(asb_link *link, int abi, asb_landlock_header *header)
 }
 
 /* Landlock knows ports but not addresses, and few protocols, so the filter does the main work. */
-static void plan_network(asb_link *link, int abi, asb_landlock_header *header)
+static void plan_network(const asb_policy *policy, asb_link *link, int abi,
+                         asb_landlock_header *header)
 {
-    if (!asb_policy_wants(link->policy, ASB_P_NETWORK))
+    if (!asb_policy_wants(policy, ASB_P_NETWORK))
         return;
     link->filter_parts |= ASB_BIT(ASB_FILTER_NO_INET);
     if (abi >= ASB_LANDLOCK_ABI_TCP)
@@ -164,9 +165,10 @@ static void plan_network(asb_link *link, int abi, asb_landlock_header *header)
     link->enforced.by[ASB_P_NETWORK] = header->ports ? "seccomp+landlock" : "seccomp";
 }
 
-static void plan_neighbours(asb_link *link, int abi, asb_landlock_header *header)
+static void plan_neighbours(const asb_policy *policy, asb_link *link, int abi,
+                            asb_landlock_header *header)
 {
-    if (!asb_policy_wants(link->policy, ASB_P_SUPERVISOR))
+    if (!asb_policy_wants(policy, ASB_P_SUPERVISOR))
         return;
     link->filter_parts |= ASB_BIT(ASB_FILTER_SELF_ONLY);
     if (abi >= ASB_LANDLOCK_ABI_SCOPES)
@@ -175,12 +177,12 @@ static void plan_neighbours(asb_link *link, int abi, asb_landlock_header *header
         abi >= ASB_LANDLOCK_ABI_SCOPES ? "landlock+seccomp" : NULL;
 }
 
-void asb_landlock_plan(asb_link *link, const asb_landlock_host *host)
+void asb_landlock_plan(const asb_policy *policy, asb_link *link, const asb_landlock_host *host)
 {
     asb_landlock_header header = { .uid = host->uid, .gid = host->gid, .python = host->python };
-    plan_files(link, host->abi, &header);
-    plan_network(link, host->abi, &header);
-    plan_neighbours(link, host->abi, &header);
+    plan_files(policy, link, host->abi, &header);
+    plan_network(policy, link, host->abi, &header);
+    plan_neighbours(policy, link, host->abi, &header);
     asb_landlock_header_write(&link->setup.landlock, &header);
-    grant_paths(&link->setup.landlock, link->policy, host);
+    grant_paths(&link->setup.landlock, policy, host);
 }

@@ -21,4 +21,4 @@ typedef struct {
 } asb_landlock_host;
 
 /* Fills in link->setup.landlock, the filter parts that cover its gaps, and what both enforce. */
-void asb_landlock_plan(asb_link *link, const asb_landlock_host *host);
+void asb_landlock_plan(const asb_policy *policy, asb_link *link, const asb_landlock_host *host);

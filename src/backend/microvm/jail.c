@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 
 #include "backend/microvm/machine.h"
-#include "backend/native/native.h"
 #include "base/clock.h"
 #include "core/filter/filter.h"
 #include "core/plan/cgroup.h"
+#include "core/plan/native.h"
 
 enum { QEMU_CHANNEL = 1, FILE_SERVER_THREADS = 64, OTHER_THREADS = 32, LOG_MAX = 64 << 10 };
 
@@ -56,7 +56,6 @@ static int queue_command(asb_link *link, const asb_machine *machine, asb_error *
                                &link->setup.filter, err);
     if (r < 0)
         return r;
-    link->setup.workdir = link->policy->workdir;
     size_t start = asb_frame_begin(&link->preamble, 0, ASB_F_HELLO);
     asb_setup_write(&link->preamble, &link->setup);
     asb_frame_end(&link->preamble, start, NULL);
@@ -83,13 +82,16 @@ int asb_jail_start(asb_jail *jail, const asb_policy *policy, const asb_machine *
                    asb_error *err)
 {
     asb_link *link = &jail->link;
-    jail->policy = policy_for_qemu(policy, machine);
-    *link = (asb_link){ &asb_backend_native, &jail->policy, .one_shot = true, .cancel_fd = -1 };
-    asb_link_init(link);
+    const asb_policy own = policy_for_qemu(policy, machine);
+    const asb_spec spec = { .policy = &own };
+    asb_link_init(&own, link);
+    link->setup.flags |= ASB_SETUP_ONE_SHOT;
+    link->setup.workdir = own.workdir;
+    jail->started = true;
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
     int r;
     if ((r = asb_link_spawn_guest_with(link, "vm-host", &stream_fd, 1, err)) < 0 ||
-        (r = asb_native_plan(link, &plan, err)) < 0 ||
+        (r = asb_native_plan(&spec, link, &plan, err)) < 0 ||
         (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
         return r;
     if (machine->kvm_gid != 0 && plan.flags & ASB_PLAN_PRIVILEGED)
@@ -182,11 +184,10 @@ void asb_jail_explain(asb_jail *jail, asb_error *err)
 void asb_jail_close(asb_jail *jail)
 {
     asb_link *link = &jail->link;
-    if (!link->policy)
+    if (!jail->started)
         return;
     /* The guest kills QEMU when its stream ends. Mounts are written through, so nothing is lost. */
     asb_closep(&link->stream_fd);
-    asb_backend_native.close(link, true);
-    asb_buf_free(&link->preamble);
-    asb_setup_free(&link->setup);
+    asb_native_finish(link, true);
+    asb_link_free(link);
 }

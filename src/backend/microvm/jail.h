@@ -12,7 +12,7 @@
 enum { ASB_JAIL_ID = 100000 };
 
 typedef struct {
-    asb_policy policy; /* borrows its strings */
+    bool started;
     asb_link link;
 } asb_jail;
 

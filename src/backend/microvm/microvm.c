@@ -9,12 +9,12 @@
 
 #include "backend/microvm/jail.h"
 #include "backend/microvm/machine.h"
-#include "backend/native/native.h"
 #include "base/path.h"
+#include "core/plan/native.h"
 
-static int check_policy(const asb_link *link, asb_error *err)
+static int check_policy(const asb_order *order, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = order->spec->policy;
     if (policy->level != ASB_LEVEL_HARDENED)
         return asb_usage(err, "use the hardened or agent profile, or --backend docker",
                          "profile '%s' means an engine's defaults, and microvm has none",
@@ -22,12 +22,11 @@ static int check_policy(const asb_link *link, asb_error *err)
     if (policy->network && asb_streq(policy->network, "full"))
         return asb_usage(err, "name the hosts that the program needs with --allow-host",
                          "a microVM has no network device for --network full");
-    return asb_link_check_settings(
-        link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON | ASB_TAKES_KERNEL, err);
+    return asb_backend_check_settings(order->spec, err);
 }
 
 /* Inside the machine the launcher is root, in the root cgroup of a v2 hierarchy. */
-static int plan_inside(asb_link *link, asb_plan *plan, asb_error *err)
+static int plan_inside(const asb_order *order, asb_link *link, asb_plan *plan, asb_error *err)
 {
     const asb_setup *setup = &link->setup;
     *plan = (asb_plan){
@@ -37,12 +36,12 @@ static int plan_inside(asb_link *link, asb_plan *plan, asb_error *err)
         .cgroups = { .version = 2,
                      .memory_bytes = setup->memory_bytes,
                      .pids = setup->pids,
-                     .millicpus = setup->cpus > 0 ? link->policy->millicpus : 0 },
+                     .millicpus = setup->cpus > 0 ? order->spec->policy->millicpus : 0 },
     };
     for (size_t i = 0; i <= ASB_CGROUP_CPU; i++)
         if (!(plan->cgroups.parents[i] = strdup("/sys/fs/cgroup")))
             return asb_no_memory(err);
-    return asb_native_plan_with(link, plan, err);
+    return asb_native_plan_with(order->spec, link, plan, err);
 }
 
 static bool is_the_machines_own(const asb_node *node)
@@ -115,8 +114,8 @@ static int share_binds(const asb_policy *policy, asb_root *inside, asb_root *sha
     return shared->failed ? asb_no_memory(err) : 0;
 }
 
-static int start_machine(asb_link *link, const asb_machine *machine, const asb_boot_files *boot,
-                         const asb_root *shared, asb_error *err)
+static int start_machine(const asb_policy *policy, asb_link *link, const asb_machine *machine,
+                         const asb_boot_files *boot, const asb_root *shared, asb_error *err)
 {
     int pair[2];
     if (!(link->state = calloc(1, sizeof(asb_jail))))
@@ -125,22 +124,22 @@ static int start_machine(asb_link *link, const asb_machine *machine, const asb_b
         return asb_fail_errno(err, -errno, "cannot create the microVM's stream");
     link->stream_fd = pair[0];
     ASB_AUTO_CLOSE int port_fd = pair[1];
-    return asb_jail_start(link->state, link->policy, machine, boot, shared, port_fd, err);
+    return asb_jail_start(link->state, policy, machine, boot, shared, port_fd, err);
 }
 
-static int open_microvm(asb_link *link, asb_error *err)
+static int open_microvm(const asb_order *order, asb_link *link, asb_error *err)
 {
+    const asb_policy *policy = order->spec->policy;
     asb_machine machine;
     asb_kernel kernel;
     asb_boot_files boot;
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
     ASB_AUTO(asb_root_free) asb_root shared = { 0 };
     int r;
-    if ((r = check_policy(link, err)) < 0 ||
-        (r = asb_machine_plan(link->policy, &machine, err)) < 0 ||
-        (r = asb_kernel_find(link->policy->kernel, &kernel, err)) < 0 ||
-        (r = plan_inside(link, &plan, err)) < 0 ||
-        (r = share_binds(link->policy, &plan.root, &shared, err)) < 0 ||
+    if ((r = check_policy(order, err)) < 0 || (r = asb_machine_plan(policy, &machine, err)) < 0 ||
+        (r = asb_kernel_find(policy->kernel, &kernel, err)) < 0 ||
+        (r = plan_inside(order, link, &plan, err)) < 0 ||
+        (r = share_binds(policy, &plan.root, &shared, err)) < 0 ||
         (r = asb_native_send_plan(link, &plan, err)) < 0 ||
         (r = asb_boot_files_get(&kernel, &boot, err)) < 0)
         return r;
@@ -148,7 +147,7 @@ static int open_microvm(asb_link *link, asb_error *err)
     if (link->enforced.by[ASB_P_NETWORK])
         link->enforced.by[ASB_P_NETWORK] = "no-device";
     link->start_ms = machine.kvm ? 30000 : 120000;
-    return start_machine(link, &machine, &boot, &shared, err);
+    return start_machine(policy, link, &machine, &boot, &shared, err);
 }
 
 static int probe_microvm(const asb_policy *policy, asb_error *err)
@@ -159,14 +158,16 @@ static int probe_microvm(const asb_policy *policy, asb_error *err)
     return r < 0 ? r : asb_kernel_find(policy->kernel, &kernel, err);
 }
 
-static void examine_microvm(asb_link *link, asb_autopsy *report)
+static void examine_microvm(const asb_order *order, asb_link *link, asb_autopsy *report)
 {
+    (void)order;
     if (link->state)
         asb_jail_explain(link->state, &report->error);
 }
 
-static void close_microvm(asb_link *link, bool orderly)
+static void close_microvm(const asb_order *order, asb_link *link, bool orderly)
 {
+    (void)order;
     (void)orderly;
     ASB_AUTO_FREE asb_jail *jail = ASB_TAKE(link->state, NULL);
     if (jail)
@@ -175,6 +176,8 @@ static void close_microvm(asb_link *link, bool orderly)
 
 const asb_backend asb_backend_microvm = {
     .name = "microvm",
+    .traits = ASB_BACKEND_TAKES_ROOT | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_TAKES_PYTHON |
+              ASB_BACKEND_TAKES_KERNEL,
     .probe = probe_microvm,
     .open = open_microvm,
     .autopsy = examine_microvm,

@@ -9,7 +9,9 @@
  */
 #pragma once
 
-#include "backend/backend.h"
+#include "core/plan/sweep.h"
+#include "core/policy/policy.h"
+#include "core/wire/plan.h"
 
 /* The leaf that holds our own processes, beside the sandboxes' cgroups. */
 #define ASB_CGROUP_LEAF "agent-sandbox.supervisor"

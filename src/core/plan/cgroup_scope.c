@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "core/plan/cgroup.h"
 #include "core/plan/cgroup_tree.h"
+#include "core/plan/link.h"
 
 #define SYSTEMD "org.freedesktop.systemd1"
 #define MANAGER SYSTEMD, "/org/freedesktop/systemd1", SYSTEMD ".Manager"

@@ -2,8 +2,9 @@
 #include <fcntl.h>
 #include <sys/random.h>
 
-#include "backend/backend.h"
 #include "base/io.h"
+#include "base/util.h"
+#include "core/plan/host_ids.h"
 
 /* Above what useradd and systemd hand out, and below the ids that some programs take as negative.
  */

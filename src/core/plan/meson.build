@@ -1,4 +1,4 @@
 lib_sources += files(
-  'cgroup.c', 'cgroup_scope.c', 'cgroup_tree.c', 'host_ids.c', 'inspect.c', 'native.c', 'python.c',
-  'root.c', 'root_system.c',
+  'cgroup.c', 'cgroup_scope.c', 'cgroup_tree.c', 'host_ids.c', 'inspect.c', 'link.c', 'native.c',
+  'python.c', 'root.c', 'root_system.c', 'spawn.c', 'spec.c',
 )

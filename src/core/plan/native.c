@@ -1,16 +1,19 @@
 /* Turning a policy into a plan for the launcher. */
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "backend/native/native.h"
 #include "core/filter/filter.h"
 #include "core/plan/cgroup.h"
+#include "core/plan/host_ids.h"
+#include "core/plan/native.h"
 #include "core/plan/root.h"
 
-static void plan_walls(asb_link *link, asb_plan *plan, asb_protections wanted)
+static void plan_walls(const asb_policy *policy, asb_link *link, asb_plan *plan,
+                       asb_protections wanted)
 {
     static const struct {
         asb_protection protection;
@@ -40,13 +43,14 @@ static void plan_walls(asb_link *link, asb_plan *plan, asb_protections wanted)
         }
     }
     if (wanted & ASB_BIT(ASB_P_USER)) {
-        plan->uid = link->policy->uid;
-        plan->gid = link->policy->gid;
+        plan->uid = policy->uid;
+        plan->gid = policy->gid;
     }
     if (!(plan->namespaces & CLONE_NEWUSER) && wanted & ASB_BIT(ASB_P_USER_NS))
         link->enforced.by[ASB_P_USER_NS] = "none";
     plan->flags |= (wanted & ASB_BIT(ASB_P_READONLY) ? 0 : ASB_PLAN_WRITABLE_ROOT) |
                    (wanted & ASB_BIT(ASB_P_CAPABILITIES) ? 0 : ASB_PLAN_KEEP_CAPS);
+    link->private_loopback = plan->namespaces & CLONE_NEWNET;
     if (plan->namespaces & CLONE_NEWCGROUP)
         link->setup.flags |= ASB_SETUP_CGROUP_NS;
 }
@@ -60,7 +64,7 @@ static bool counts_processes_by_namespace(void)
            major * 1000 + minor >= 5014;
 }
 
-static void plan_limits(asb_link *link, const asb_plan *plan)
+static void plan_limits(const asb_policy *policy, asb_link *link, const asb_plan *plan)
 {
     const char *cgroup = plan->cgroups.version == 2 ? "cgroup-v2" : "cgroup-v1";
     const char **by = link->enforced.by;
@@ -83,16 +87,16 @@ static void plan_limits(asb_link *link, const asb_plan *plan)
         by[ASB_P_CPUS] = cgroup;
     } else if (setup->cpus > 0) {
         /* It cannot give a fraction of a CPU, so that is left to be refused. */
-        by[ASB_P_CPUS] = link->policy->millicpus % 1000 == 0 ? "affinity" : NULL;
+        by[ASB_P_CPUS] = policy->millicpus % 1000 == 0 ? "affinity" : NULL;
         link->filter_parts |= 1U << ASB_FILTER_KEEP_CPUS;
     }
 }
 
-int asb_native_plan_with(asb_link *link, asb_plan *plan, asb_error *err)
+int asb_native_plan_with(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err)
 {
-    plan_walls(link, plan, asb_policy_protections(link->policy));
-    plan_limits(link, plan);
-    return asb_root_plan(link, &plan->root, err);
+    plan_walls(spec->policy, link, plan, asb_policy_protections(spec->policy));
+    plan_limits(spec->policy, link, plan);
+    return asb_root_plan(spec, link, &plan->root, err);
 }
 
 /* Whatever namespaces lie between, /proc/sys belongs to the host's root and to nobody else. */
@@ -102,16 +106,16 @@ static bool is_host_root(void)
     return geteuid() == 0 && (stat("/proc/sys", &info) < 0 || info.st_uid == 0);
 }
 
-int asb_native_plan(asb_link *link, asb_plan *plan, asb_error *err)
+int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err)
 {
     if (asb_pick_host_ids(&plan->host_uid, &plan->host_gid))
         plan->flags |= ASB_PLAN_PRIVILEGED;
-    else if (is_host_root() && asb_policy_wants(link->policy, ASB_P_USER))
+    else if (is_host_root() && asb_policy_wants(spec->policy, ASB_P_USER))
         return asb_refuse(err, -EPERM,
                           "run as an ordinary user, or map more ids into this namespace",
                           "the sandbox's user would be the host's root, as no other id is mapped");
-    int r = asb_cgroup_plan_make(link->policy, &plan->cgroups, err);
-    return r < 0 ? r : asb_native_plan_with(link, plan, err);
+    int r = asb_cgroup_plan_make(spec->policy, &plan->cgroups, err);
+    return r < 0 ? r : asb_native_plan_with(spec, link, plan, err);
 }
 
 int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err)
@@ -120,4 +124,26 @@ int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err)
     asb_plan_write(&link->preamble, plan);
     asb_frame_end(&link->preamble, start, NULL);
     return link->preamble.failed ? asb_no_memory(err) : 0;
+}
+
+int asb_native_sweep(const asb_sweep *sweep, asb_error *err)
+{
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    ASB_AUTO(asb_cgroup_plan_free) asb_cgroup_plan cgroups = { 0 };
+    int r = asb_policy_new(NULL, &policy, err);
+    if (r < 0 || (r = asb_cgroup_plan_make(policy, &cgroups, err)) < 0)
+        return r;
+    return asb_cgroup_sweep(&cgroups, sweep);
+}
+
+void asb_native_finish(asb_link *link, bool orderly)
+{
+    /* SIGTERM has the keeper kill the sandbox, and stay to remove its cgroups. */
+    int status = orderly ? asb_child_wait(&link->child, 5000) : -ETIMEDOUT;
+    if (status == -ETIMEDOUT) {
+        asb_child_signal(&link->child, SIGTERM);
+        status = asb_child_finish(&link->child, 30000);
+    }
+    if (status > 128)
+        asb_native_sweep(NULL, NULL);
 }

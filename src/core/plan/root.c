@@ -96,10 +96,10 @@ static uint32_t guard(const asb_policy *policy, const char *source)
     return asb_policy_reaches(policy, source) ? ASB_NODE_NO_LINKS : 0;
 }
 
-static int add_chosen_python(asb_link *link, asb_root *root, asb_error *err)
+static int add_chosen_python(const asb_spec *spec, asb_link *link, asb_root *root, asb_error *err)
 {
     ASB_AUTO(asb_python_free) asb_python python = { 0 };
-    int r = asb_python_locate(link->policy->python, &python, err);
+    int r = asb_python_locate(spec->policy->python, &python, err);
     if (r < 0)
         return r;
     for (size_t i = 0; i < python.paths.count; i++) {
@@ -108,7 +108,7 @@ static int add_chosen_python(asb_link *link, asb_root *root, asb_error *err)
         if (!is_covered(root, path) && asb_path_format(source, "%s", path) == 0 &&
             asb_canonical_folder(source) == 0)
             asb_root_mirror(root, source, path,
-                            ASB_NODE_CALLERS | ASB_NODE_AS_OWNER | guard(link->policy, source));
+                            ASB_NODE_CALLERS | ASB_NODE_AS_OWNER | guard(spec->policy, source));
     }
     char folder[PATH_MAX], marker[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", python.executable);
@@ -128,10 +128,10 @@ static int add_chosen_python(asb_link *link, asb_root *root, asb_error *err)
 }
 
 /* Debian has no `python`, and models write it all the time. */
-static void add_default_python(asb_link *link, asb_root *root)
+static void add_default_python(const asb_spec *spec, asb_link *link, asb_root *root)
 {
     static const char *const folders[] = { "/usr/local/bin", "/usr/bin" };
-    const char *base = link->policy->rootfs ? link->policy->rootfs : "";
+    const char *base = spec->policy->rootfs ? spec->policy->rootfs : "";
     for (size_t i = 0; i < ASB_COUNT(folders); i++) {
         char path[PATH_MAX];
         struct stat info;
@@ -187,29 +187,29 @@ static int add_mounts(asb_root *root, const asb_policy *policy, asb_error *err)
     return 0;
 }
 
-static int add_fixed(const asb_link *link, asb_root *root, asb_error *err)
+static int add_fixed(const asb_spec *spec, const asb_link *link, asb_root *root, asb_error *err)
 {
-    const asb_root *known = link->fixed_root;
+    const asb_root *known = spec->fixed_root;
     for (size_t i = 0; known && i < known->fixed; i++) {
         const asb_node *node = &known->nodes[i];
         asb_root_add(root, node->kind, node->flags, node->target, node->source, node->size_bytes);
     }
     if (known)
         return 0;
-    const asb_protections wanted = asb_policy_protections(link->policy);
-    int r = asb_root_add_system(root, link->policy, err);
+    const asb_protections wanted = asb_policy_protections(spec->policy);
+    int r = asb_root_add_system(root, spec->policy, err);
     add_devices(root, wanted);
     if (wanted & ASB_BIT(ASB_P_FILESYSTEM))
         add_cpu_count(root, link->setup.cpus);
     return r;
 }
 
-int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err)
+int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error *err)
 {
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = spec->policy;
     const asb_protections wanted = asb_policy_protections(policy);
     ASB_AUTO(asb_root_free) asb_root root = { 0 };
-    int r = add_fixed(link, &root, err);
+    int r = add_fixed(spec, link, &root, err);
     if (r < 0)
         return r;
     root.fixed = root.count;
@@ -220,9 +220,9 @@ int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err)
     add_proc(&root, wanted);
     asb_root_add(&root, ASB_NODE_TMPFS, 0, policy->workdir, NULL, link->setup.workspace_bytes);
     if (policy->python)
-        r = add_chosen_python(link, &root, err);
+        r = add_chosen_python(spec, link, &root, err);
     else
-        add_default_python(link, &root);
+        add_default_python(spec, link, &root);
     if (r < 0 || (r = add_mounts(&root, policy, err)) < 0)
         return r;
     if (root.failed)

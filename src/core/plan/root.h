@@ -1,13 +1,13 @@
 /* The root file system that native, gvisor and microvm share, planned as a list of nodes. */
 #pragma once
 
-#include "backend/backend.h"
+#include "core/plan/link.h"
 
 /*
  * Plans the system folders (or --rootfs), /etc, /dev, /proc, /sys, /tmp, the working directory,
  * --python and --mount, and puts the interpreter's folder on the PATH in link->setup.env.
  */
-int asb_root_plan(asb_link *link, asb_root *ret, asb_error *err);
+int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error *err);
 
 /* Refuses a host tree that holds a socket or FIFO or, if it will be writable, a setuid file. */
 int asb_mount_inspect(const char *source, bool writable, asb_error *err);
@@ -26,9 +26,3 @@ void asb_python_free(asb_python *python);
 
 /* Makes the folder part canonical, and leaves the last step, which may be a venv's link. */
 int asb_canonical_folder(char path[PATH_MAX]);
-
-/* Sets $USER and $LOGNAME in link->setup.env. */
-void asb_link_name_user(asb_link *link);
-
-/* Puts `folder` at the front of the PATH in link->setup.env. */
-void asb_link_prepend_path(asb_link *link, const char *folder);

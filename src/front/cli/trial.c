@@ -2,16 +2,7 @@
 #include "front/cli/trial.h"
 
 #include "backend/backend.h"
-#include "sandbox/sandbox.h"
-
-static bool starts_at_once(const asb_backend *backend)
-{
-    static const char *const names[] = { "subprocess", "native", "landlock", "gvisor" };
-    for (size_t i = 0; i < ASB_COUNT(names); i++)
-        if (asb_streq(names[i], backend->name))
-            return true;
-    return false;
-}
+#include "provision/run.h"
 
 static int run_true(const asb_policy *policy, const asb_backend *backend, asb_trial *trial)
 {
@@ -42,5 +33,6 @@ void asb_trial_run(const asb_policy *policy, bool thorough, asb_trial *ret)
     ret->backend = backend->name;
     if (backend->probe && backend->probe(policy, &ret->error) < 0)
         return;
-    ret->usable = (!thorough && !starts_at_once(backend)) || run_true(policy, backend, ret) == 0;
+    ret->usable = (!thorough && !asb_backend_has(backend, ASB_BACKEND_STARTS_AT_ONCE)) ||
+                  run_true(policy, backend, ret) == 0;
 }

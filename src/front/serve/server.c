@@ -43,7 +43,7 @@ static int try_profile(asb_offer *offer, asb_error *err)
     ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
     int status = asb_sandbox_open(offer->policy, &sandbox, err);
     if (status == 0)
-        offer->backend = asb_sandbox_link(sandbox)->backend->name;
+        offer->backend = asb_sandbox_spec(sandbox)->backend->name;
     return status;
 }
 

@@ -1,5 +1,6 @@
 /* Compiling C and C++, in a sandbox of its own and outside the program's budget. */
 #include "provision/languages/language.h"
+#include "provision/run.h"
 #include "sandbox/handle.h"
 
 #define OUTPUT ".program"

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
-#include "sandbox/hooks.h"
+#include "base/path.h"
 
 #define INSIDE "/packages"
 
@@ -26,42 +26,39 @@ int asb_packages_check_names(const asb_policy *policy, asb_error *err)
 
 static int check_request(const asb_package_request *request, asb_error *err)
 {
-    if (asb_streq(request->backend->name, "kubernetes"))
+    if (!asb_backend_has(request->backend, ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_HOST_PATHS))
         return asb_refuse(err, -ENOTSUP, "build the packages into the --image",
                           "a Pod cannot mount the cache that --with and --requirements fill");
     return asb_packages_check_names(request->policy, err);
 }
 
-/* These two have no root of their own, so the folder is seen where it is. */
-static bool shares_host_paths(const asb_backend *backend)
-{
-    return asb_streq(backend->name, "subprocess") || asb_streq(backend->name, "landlock");
-}
-
 static int attach(asb_policy *policy, const asb_backend *backend, char *folder, asb_error *err)
 {
     const asb_mount mount = { .source = folder,
-                              .target = shares_host_paths(backend) ? folder : INSIDE };
+                              .target = asb_backend_has(backend, ASB_BACKEND_HOST_PATHS) ? folder
+                                                                                         : INSIDE };
+    char programs[PATH_MAX];
 
-    /* A copy of an open sandbox's policy has them already. */
-    for (size_t i = 0; i < policy->mount_count; i++)
-        if (asb_streq(policy->mounts[i].source, folder) &&
-            asb_streq(policy->mounts[i].target, mount.target))
-            return 0;
+    int r = asb_path_format(programs, "%s/bin", mount.target);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot use the packages in '%s'", folder);
+    /* A copy of a spec's policy has them already. */
+    if (asb_strv_contains(&policy->path_prefix, programs))
+        return 0;
     asb_packages_extend_path(policy, mount.target);
-    asb_strv_printf(&policy->path_prefix, "%s/bin", mount.target);
+    asb_strv_add(&policy->path_prefix, programs);
     if (policy->env.failed || policy->path_prefix.failed)
         return asb_no_memory(err);
-    return asb_streq(backend->name, "subprocess") ? 0 : asb_policy_add_mount(policy, &mount, err);
+    if (asb_backend_has(backend, ASB_BACKEND_NO_WALLS))
+        return 0;
+    return asb_policy_add_mount(policy, &mount, err);
 }
 
 static int provide(asb_policy *policy, asb_package_request *request, asb_error *err)
 {
     char folder[PATH_MAX];
 
-    int r = asb_backend_choose(policy, &request->backend, err);
-    if (r == 0)
-        r = check_request(request, err);
+    int r = check_request(request, err);
     if (r < 0)
         return r;
     if (policy->requirements) {
@@ -73,9 +70,10 @@ static int provide(asb_policy *policy, asb_package_request *request, asb_error *
     return r < 0 ? r : attach(policy, request->backend, folder, err);
 }
 
-int asb_packages_prepare(asb_policy *policy, int cancel_fd, asb_error *err)
+int asb_packages_prepare(asb_policy *policy, const asb_backend *backend, int cancel_fd,
+                         asb_error *err)
 {
-    asb_package_request request = { .policy = policy, .cancel_fd = cancel_fd };
+    asb_package_request request = { .policy = policy, .backend = backend, .cancel_fd = cancel_fd };
 
     asb_packages_configure_pip(policy);
     if (policy->env.failed)

@@ -1,7 +1,11 @@
-/* The parts behind asb_packages_prepare(). */
+/* Python packages for a sandbox: --with and --requirements. */
 #pragma once
 
 #include "backend/backend.h"
+
+/* Installs them if they are not cached, and adds their mount and variables to `policy`. */
+int asb_packages_prepare(asb_policy *policy, const asb_backend *backend, int cancel_fd,
+                         asb_error *err);
 
 /* What to install, and for which interpreter. */
 typedef struct {

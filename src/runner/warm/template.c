@@ -12,6 +12,7 @@
 #include "base/embed.h"
 #include "base/io.h"
 #include "core/plan/cgroup.h"
+#include "core/plan/native.h"
 #include "core/plan/root.h"
 #include "runner/warm/protocol.h"
 
@@ -35,9 +36,9 @@ static bool may_share(const asb_root *root, const asb_policy *policy)
     return asb_policy_wants(policy, ASB_P_NETWORK);
 }
 
-static int open_warm(asb_link *link, asb_error *err)
+static int open_warm(const asb_order *order, asb_link *link, asb_error *err)
 {
-    const asb_template *template = link->context;
+    const asb_template *template = order->context;
     int r = asb_link_spawn_guest_from(link, template->image_fd, "warm", err);
     if (r < 0)
         return r;
@@ -48,10 +49,11 @@ static int open_warm(asb_link *link, asb_error *err)
         return asb_fail_errno(err, r, "cannot reach the launcher");
     asb_buf_add(&link->preamble, &template->uid, sizeof template->uid);
 
-    link->fixed_root = template->root.count > 0 ? &template->root : NULL;
+    asb_spec spec = *order->spec;
+    spec.fixed_root = template->root.count > 0 ? &template->root : NULL;
     ASB_AUTO(asb_plan_free)
-    asb_plan plan = { .flags = link->fixed_root ? ASB_PLAN_SHARED_ROOT : 0 };
-    if ((r = asb_native_plan(link, &plan, err)) < 0 ||
+    asb_plan plan = { .flags = spec.fixed_root ? ASB_PLAN_SHARED_ROOT : 0 };
+    if ((r = asb_native_plan(&spec, link, &plan, err)) < 0 ||
         (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
         return r;
     return asb_native_send_plan(link, &plan, err);
@@ -74,15 +76,15 @@ static int add_account(asb_plan *plan, const char *home)
     return 0;
 }
 
-static int send_jobs_plan(asb_template *template, asb_link *link, const asb_policy *policy,
+static int send_jobs_plan(asb_template *template, const asb_spec *spec, asb_link *link,
                           asb_error *err)
 {
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
-    asb_link job = { .backend = &asb_backend_native, .policy = policy };
-    asb_link_init(&job);
-    int r = asb_root_plan(&job, &plan.root, err);
-    asb_setup_free(&job.setup);
-    if (!may_share(&plan.root, policy))
+    asb_link job;
+    asb_link_init(spec->policy, &job);
+    int r = asb_root_plan(spec, &job, &plan.root, err);
+    asb_link_free(&job);
+    if (!may_share(&plan.root, spec->policy))
         asb_root_free(&plan.root);
     plan.flags = plan.root.count > 0 ? ASB_PLAN_SHARED_ROOT : 0;
     if (r == 0)
@@ -91,7 +93,8 @@ static int send_jobs_plan(asb_template *template, asb_link *link, const asb_poli
     return r;
 }
 
-static int spawn_and_plan(asb_template *template, asb_link *link, asb_error *err)
+static int spawn_and_plan(asb_template *template, const asb_spec *spec, asb_link *link,
+                          asb_error *err)
 {
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
     int r = asb_link_spawn_guest_from(link, template->image_fd, "warm", err);
@@ -100,21 +103,21 @@ static int spawn_and_plan(asb_template *template, asb_link *link, asb_error *err
     template->launcher = link->child;
     template->socket_fd = link->stream_fd;
     /* It gets no cgroup of its own, but its forks must be able to move into their jobs'. */
-    if ((r = asb_native_plan(link, &plan, err)) < 0 ||
+    if ((r = asb_native_plan(spec, link, &plan, err)) < 0 ||
         (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
         return r;
     plan.uid = plan.host_uid;
     plan.gid = plan.host_gid;
-    if (add_account(&plan, link->policy->workdir) < 0)
+    if (add_account(&plan, spec->policy->workdir) < 0)
         return asb_no_memory(err);
     template->uid = plan.uid;
     return asb_native_send_plan(link, &plan, err);
 }
 
 /* What to execute, for the launcher; then what to import, for the interpreter. */
-static int add_instructions(asb_link *link, const char *preload, asb_error *err)
+static int add_instructions(const asb_policy *policy, asb_link *link, const char *preload,
+                            asb_error *err)
 {
-    const asb_policy *policy = link->policy;
     asb_strv *env = &link->setup.env;
     for (size_t i = 0; i < policy->env.count; i++)
         asb_strv_put_env(env, policy->env.items[i]);
@@ -158,19 +161,19 @@ static int instruct_launcher(asb_template *template, asb_link *link, asb_error *
     return 0;
 }
 
-static int launch(asb_template *template, const asb_policy *policy, const char *preload,
-                  asb_error *err)
+static int launch(asb_template *template, const asb_spec *spec, const char *preload, asb_error *err)
 {
     /* A process can enter only PID namespaces below its own, so it stays in the caller's. */
-    asb_policy own = *policy;
+    asb_policy own = *spec->policy;
     own.off = ASB_BIT(ASB_P_PID_NS) | ASB_BIT(ASB_P_PROC) | ASB_BIT(ASB_P_CGROUP_NS);
-    asb_link link = { .backend = &asb_backend_native, .policy = &own };
-    asb_link_init(&link);
-    int r =
-        asb_link_check_settings(&link, ASB_TAKES_ROOT | ASB_TAKES_MOUNTS | ASB_TAKES_PYTHON, err);
-    if (r == 0 && (r = send_jobs_plan(template, &link, policy, err)) == 0 &&
-        (r = spawn_and_plan(template, &link, err)) == 0 &&
-        (r = add_instructions(&link, preload, err)) == 0)
+    asb_spec own_spec = *spec;
+    own_spec.policy = &own;
+    asb_link link;
+    asb_link_init(&own, &link);
+    int r = asb_backend_check_settings(spec, err);
+    if (r == 0 && (r = send_jobs_plan(template, spec, &link, err)) == 0 &&
+        (r = spawn_and_plan(template, &own_spec, &link, err)) == 0 &&
+        (r = add_instructions(&own, &link, preload, err)) == 0)
         r = instruct_launcher(template, &link, err);
     asb_buf_free(&link.preamble);
     asb_setup_free(&link.setup);
@@ -221,7 +224,7 @@ static int await_ready(asb_template *template, const char *preload, asb_error *e
         "cannot preload '%s': %s", preload, text);
 }
 
-int asb_template_start(const asb_policy *policy, const char *preload, asb_template **ret,
+int asb_template_start(const asb_spec *spec, const char *preload, asb_template **ret,
                        asb_error *err)
 {
     asb_template *template = malloc(sizeof *template);
@@ -235,7 +238,7 @@ int asb_template_start(const asb_policy *policy, const char *preload, asb_templa
         .image_fd = asb_launcher_image(),
     };
     template->backend.open = open_warm;
-    int r = launch(template, policy, preload, err);
+    int r = launch(template, spec, preload, err);
     if (r < 0 || (r = await_ready(template, preload, err)) < 0) {
         asb_template_free(template);
         return r;

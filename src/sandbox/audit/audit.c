@@ -12,7 +12,6 @@
 #include "core/policy/reach.h"
 #include "sandbox/audit/entry.h"
 #include "sandbox/audit/sink.h"
-#include "sandbox/hooks.h"
 
 /* Many syslog daemons cut a message at 8 KiB. */
 enum { OUTPUT_CAP = 8192, SYSLOG_TEXT_CAP = 1024 };
@@ -101,11 +100,11 @@ int asb_audit_open(const asb_policy *policy, const char *run_id, asb_audit **ret
     return 0;
 }
 
-static void describe_walls(asb_audit *audit, const asb_link *link)
+static void describe_walls(asb_audit *audit, const asb_spec *spec, const asb_enforced *enforced)
 {
     pthread_mutex_lock(&audit->lock);
-    asb_audit_entry_text(&audit->common, "backend", link->backend->name);
-    asb_audit_entry_set(&audit->common, "enforced", asb_enforced_json(&link->enforced));
+    asb_audit_entry_text(&audit->common, "backend", spec->backend->name);
+    asb_audit_entry_set(&audit->common, "enforced", asb_enforced_json(enforced));
     pthread_mutex_unlock(&audit->lock);
 }
 
@@ -119,15 +118,16 @@ static json_t *limits_of(const asb_policy *p)
                      (json_int_t)p->output_bytes);
 }
 
-int asb_audit_opened(asb_audit *audit, const asb_link *link, asb_error *err)
+int asb_audit_opened(asb_audit *audit, const asb_spec *spec, const asb_enforced *enforced,
+                     asb_error *err)
 {
     if (!audit)
         return 0;
-    const asb_policy *policy = link->policy;
+    const asb_policy *policy = spec->policy;
     asb_audit_entry entry = asb_audit_entry_start("opened");
     ASB_AUTO_STRV asb_strv mounts = { 0 };
 
-    describe_walls(audit, link);
+    describe_walls(audit, spec, enforced);
     for (const asb_mount *m = policy->mounts; m < policy->mounts + policy->mount_count; m++)
         asb_strv_printf(&mounts, "%s:%s:%s", m->source, m->target, m->writable ? "rw" : "ro");
     entry.failed |= mounts.failed;

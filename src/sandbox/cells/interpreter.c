@@ -253,7 +253,7 @@ static int report(asb_sandbox *sandbox, asb_cell *cell, char **ret_json, asb_err
     ASB_AUTO_RESULT asb_result *result = asb_cell_finish(cell);
     if (!result)
         return asb_no_memory(err);
-    result->backend = asb_sandbox_link(sandbox)->backend->name;
+    result->backend = asb_sandbox_spec(sandbox)->backend->name;
     asb_sandbox_conclude(sandbox, result);
     if (result->error)
         return asb_fail(err, -EIO, NULL, "%s", result->error);

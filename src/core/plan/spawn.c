@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "backend/backend.h"
 #include "base/embed.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "core/plan/link.h"
 
 enum { EXTRA_FDS_MAX = 8 };
 

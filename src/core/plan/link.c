@@ -1,9 +1,10 @@
 /* What every back end's link starts with. */
+#include "core/plan/link.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "core/filter/filter.h"
-#include "core/plan/root.h"
 
 static void size_thread_pools(asb_strv *env, uint32_t cpus)
 {
@@ -30,7 +31,7 @@ void asb_link_name_user(asb_link *link)
     asb_strv_set_env(&link->setup.env, "LOGNAME", "sandbox");
 }
 
-static void set_home(asb_link *link, const char *home, const char *tmp)
+void asb_link_set_home(const asb_policy *policy, asb_link *link, const char *home, const char *tmp)
 {
     asb_strv *env = &link->setup.env;
     char path[PATH_MAX];
@@ -40,13 +41,12 @@ static void set_home(asb_link *link, const char *home, const char *tmp)
     asb_strv_set_env(env, "XDG_CACHE_HOME", path);
     snprintf(path, sizeof path, "%s/.local/bin:" ASB_SYSTEM_PATH, home);
     asb_strv_set_env(env, "PATH", path);
-    for (size_t i = link->policy->path_prefix.count; i-- > 0;)
-        asb_link_prepend_path(link, link->policy->path_prefix.items[i]);
+    for (size_t i = policy->path_prefix.count; i-- > 0;)
+        asb_link_prepend_path(link, policy->path_prefix.items[i]);
 }
 
-static void make_environment(asb_link *link)
+static void make_environment(const asb_policy *policy, asb_link *link)
 {
-    const asb_policy *policy = link->policy;
     asb_strv *env = &link->setup.env;
     size_thread_pools(env, link->setup.cpus);
     /* V8 goes by the host's memory, and would be killed before it thought of collecting garbage. */
@@ -66,10 +66,10 @@ static void make_environment(asb_link *link)
     if (asb_policy_wants(policy, ASB_P_SECCOMP) &&
         !asb_strv_contains(&policy->allow_syscalls, "ptrace"))
         asb_strv_put_env(env, "ASAN_OPTIONS=detect_leaks=0");
-    set_home(link, policy->workdir, "/tmp");
+    asb_link_set_home(policy, link, policy->workdir, "/tmp");
 }
 
-void asb_link_init(asb_link *link)
+void asb_link_init(const asb_policy *policy, asb_link *link)
 {
     static const struct {
         asb_protection protection;
@@ -88,11 +88,9 @@ void asb_link_init(asb_link *link)
         { ASB_P_OUTPUT, "supervisor" },
         { ASB_P_FILE_OUT, "supervisor" },
     };
-    const asb_policy *policy = link->policy;
     const asb_protections wanted = asb_policy_protections(policy);
     asb_setup *setup = &link->setup;
-    link->stream_fd = link->child.pid_fd = -1;
-    link->start_ms = 30000;
+    *link = (asb_link){ .stream_fd = -1, .child.pid_fd = -1, .start_ms = 30000 };
     for (size_t i = 0; i < ASB_COUNT(common); i++) {
         if (!(wanted & ASB_BIT(common[i].protection)))
             continue;
@@ -100,8 +98,7 @@ void asb_link_init(asb_link *link)
         setup->flags |= common[i].setup_flag;
         link->filter_parts |= common[i].filter_parts;
     }
-    setup->flags |= (link->one_shot ? ASB_SETUP_ONE_SHOT : 0) |
-                    (policy->off & ASB_BIT(ASB_P_WALL) ? ASB_SETUP_LEAVE_ORPHANS : 0) |
+    setup->flags |= (policy->off & ASB_BIT(ASB_P_WALL) ? ASB_SETUP_LEAVE_ORPHANS : 0) |
                     (policy->off & ASB_BIT(ASB_P_FILE_OUT) ? ASB_SETUP_NAIVE_FILES : 0);
     for (size_t i = 0; i < policy->mount_count && wanted & ASB_BIT(ASB_P_FILESYSTEM); i++)
         if (policy->mounts[i].writable)
@@ -114,62 +111,14 @@ void asb_link_init(asb_link *link)
     setup->memory_bytes = wanted & ASB_BIT(ASB_P_MEMORY) ? policy->memory_bytes : 0;
     setup->pids = wanted & ASB_BIT(ASB_P_PIDS) ? policy->pids : 0;
     setup->workspace_bytes = wanted & ASB_BIT(ASB_P_WORKSPACE) ? policy->workspace_bytes : 0;
-    make_environment(link);
+    make_environment(policy, link);
 }
 
-int asb_link_use_temp_workdir(asb_link *link, asb_error *err)
+void asb_link_free(asb_link *link)
 {
-    return asb_link_use_temp_workdir_in(link, getenv("TMPDIR"), err);
-}
-
-int asb_link_use_temp_workdir_in(asb_link *link, const char *base, asb_error *err)
-{
-    char scratch[PATH_MAX], tmp[PATH_MAX + 8];
-    snprintf(scratch, sizeof scratch, "%s/agent-sandbox-%s", base && *base == '/' ? base : "/tmp",
-             link->id);
-    if (asprintf(&link->workdir, "%s/work", scratch) < 0) {
-        link->workdir = NULL;
-        return asb_no_memory(err);
-    }
-    link->setup.flags |= ASB_SETUP_TEMP_WORKDIR;
-    if (link->policy->level == ASB_LEVEL_NONE)
-        return 0;
-    snprintf(tmp, sizeof tmp, "%s/tmp", scratch);
-    asb_strv_set_env(&link->setup.env, "TMPDIR", tmp);
-    set_home(link, link->workdir, tmp);
-    return 0;
-}
-
-static const char *engine_setting(const asb_policy *policy)
-{
-    for (size_t i = 0; i < policy->mount_count; i++)
-        if (policy->mounts[i].volume)
-            return "a volume in --mount";
-    if (policy->network && !asb_streq(policy->network, "none") &&
-        !asb_streq(policy->network, "full"))
-        return "a named --network";
-    return policy->image ? "--image" : policy->runtime ? "--runtime" : NULL;
-}
-
-int asb_link_check_settings(const asb_link *link, unsigned takes, asb_error *err)
-{
-    const asb_policy *policy = link->policy;
-    const struct {
-        unsigned bit;
-        const char *setting, *remedy;
-    } checks[] = {
-        { ASB_TAKES_IMAGE, engine_setting(policy), "drop it, or use --backend docker" },
-        { ASB_TAKES_ROOT, policy->rootfs ? "--rootfs" : NULL, "drop it, or use --backend native" },
-        { ASB_TAKES_MOUNTS, policy->mount_count ? "--mount" : NULL,
-          "use --file-in and --file-out" },
-        { ASB_TAKES_PYTHON, policy->python ? "--python" : NULL,
-          "drop it, or use --backend native" },
-        { ASB_TAKES_KERNEL, policy->kernel ? "--kernel" : NULL,
-          "drop it, or use --backend microvm" },
-    };
-    for (size_t i = 0; i < ASB_COUNT(checks); i++)
-        if (checks[i].setting && !(takes & checks[i].bit))
-            return asb_usage(err, checks[i].remedy, "the %s back end cannot honour %s",
-                             link->backend->name, checks[i].setting);
-    return 0;
+    asb_closep(&link->stream_fd);
+    asb_buf_free(&link->preamble);
+    asb_setup_free(&link->setup);
+    free(ASB_TAKE(link->workdir, NULL));
+    free(ASB_TAKE(link->interpreter_path, NULL));
 }

@@ -1,0 +1,109 @@
+/* From a policy to a spec, and so to an open sandbox. */
+#include "provision/provision.h"
+
+#include "core/plan/root.h"
+#include "provision/packages/packages.h"
+
+static int check_policy(const asb_policy *policy, asb_error *err)
+{
+    int r = asb_policy_check(policy, err);
+    if (r < 0)
+        return r;
+    return asb_mounts_check_nesting(policy, err);
+}
+
+/* The back end comes first, since what is built here fits one boundary and its interpreter. */
+static int resolve(const asb_policy *policy, const asb_backend *backend, int cancel_fd,
+                   const asb_spec **ret, asb_error *err)
+{
+    ASB_AUTO_POLICY asb_policy *resolved = NULL;
+    int r = asb_policy_copy(policy, &resolved, err);
+    if (r < 0)
+        return r;
+    r = asb_packages_prepare(resolved, backend, cancel_fd, err);
+    if (r < 0)
+        return r;
+    return asb_spec_new(backend, ASB_TAKE(resolved, NULL), ret, err);
+}
+
+int asb_provision(const asb_policy *policy, const asb_backend *backend, int cancel_fd,
+                  const asb_spec **ret, asb_error *err)
+{
+    int r = check_policy(policy, err);
+    if (r == 0 && !backend)
+        r = asb_backend_choose(policy, &backend, err);
+    if (r < 0)
+        return r;
+    return resolve(policy, backend, cancel_fd, ret, err);
+}
+
+static int connect_on(asb_sandbox *sandbox, const asb_policy *policy, const asb_backend *backend,
+                      const asb_open_options *options, asb_error *err)
+{
+    ASB_AUTO_SPEC const asb_spec *spec = NULL;
+    int r = resolve(policy, backend, options->cancel_fd, &spec, err);
+    if (r < 0)
+        return r;
+    return asb_sandbox_connect(sandbox, spec, options, err);
+}
+
+/*
+ * Whether the built-in engine can be had shows only in the making. Where it cannot, the installer's
+ * own sandbox is refused before it builds anything, and the engine gets a spec of its own.
+ */
+static int connect_or_fall_back(asb_sandbox *sandbox, const asb_policy *policy,
+                                const asb_open_options *options, asb_error *err)
+{
+    const asb_backend *first;
+    int r = asb_backend_choose(policy, &first, err);
+    if (r < 0)
+        return r;
+    r = connect_on(sandbox, policy, first, options, err);
+    if (r == 0 || err->kind != ASB_ERROR_REFUSED)
+        return r;
+
+    const asb_backend *engine = asb_backend_fallback(policy, first);
+    if (!engine)
+        return r;
+    asb_policy_notify(policy, "%s was refused (%s), so this runs on %s", first->name, err->message,
+                      engine->name);
+    return connect_on(sandbox, policy, engine, options, err);
+}
+
+int asb_provision_open(const asb_policy *policy, const asb_backend *backend,
+                       const asb_open_options *options, asb_sandbox **ret, asb_error *err)
+{
+    asb_sandbox *sandbox = NULL;
+    asb_error failure = { 0 };
+    /* Before provisioning, so that a log that cannot be written stops an install too. */
+    int r = check_policy(policy, err);
+    if (r == 0)
+        r = asb_sandbox_new(policy, &sandbox, err);
+    if (r < 0)
+        return r;
+
+    if (backend)
+        r = connect_on(sandbox, policy, backend, options, &failure);
+    else
+        r = connect_or_fall_back(sandbox, policy, options, &failure);
+    if (r == 0)
+        r = asb_sandbox_announce(sandbox, &failure);
+    if (r < 0) {
+        asb_sandbox_abandon(sandbox, &failure);
+        return asb_error_copy(err, &failure);
+    }
+    *ret = sandbox;
+    return 0;
+}
+
+int asb_sandbox_open_cancellable(const asb_policy *policy, int cancel_fd, asb_sandbox **ret,
+                                 asb_error *err)
+{
+    const asb_open_options options = { .cancel_fd = cancel_fd };
+    return asb_provision_open(policy, NULL, &options, ret, err);
+}
+
+int asb_sandbox_open(const asb_policy *policy, asb_sandbox **ret, asb_error *err)
+{
+    return asb_sandbox_open_cancellable(policy, -1, ret, err);
+}
