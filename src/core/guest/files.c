@@ -232,7 +232,7 @@ void guest_file_start(guest *g, asb_frame *frame)
         return;
     t->op = request.op;
     t->root_fd = t->file_fd = -1;
-    t->budget = request.max_bytes;
+    t->budget = request.bytes;
     r = begin(g, t, &request);
     if (r < 0 || t->names.failed)
         guest_channel_finish(g, &t->channel, r < 0 ? r : -ENOMEM);

@@ -154,7 +154,9 @@ void asb_file_request_write(asb_buf *out, const asb_file_request *request)
     asb_put_u32(out, request->mode);
     asb_put_str(out, request->path);
     asb_put_str(out, request->other);
-    asb_put_u64(out, request->max_bytes);
+    asb_put_u64(out, request->bytes);
+    asb_put_u32(out, request->flags);
+    asb_put_u64(out, request->modified_ns);
 }
 
 int asb_file_request_read(asb_reader *in, asb_file_request *ret)
@@ -163,7 +165,9 @@ int asb_file_request_read(asb_reader *in, asb_file_request *ret)
     ret->mode = asb_get_u32(in);
     ret->path = asb_get_str(in);
     ret->other = asb_get_str(in);
-    ret->max_bytes = asb_get_u64(in);
+    ret->bytes = asb_get_u64(in);
+    ret->flags = asb_get_u32(in);
+    ret->modified_ns = asb_get_u64(in);
     return finish(in);
 }
 

@@ -19,7 +19,7 @@ enum {
     ASB_SETUP_INHERIT_ENV = 1 << 10,   /* the guest's own variables (an image's) win over `env` */
     ASB_SETUP_ONE_SHOT = 1 << 11,      /* when a command ends, so does every process */
     ASB_SETUP_LEAVE_ORPHANS = 1 << 12, /* for controls: end nothing that a command left behind */
-    ASB_SETUP_NAIVE_FILES = 1 << 13,   /* for controls: follow links when reading files out */
+    ASB_SETUP_NAIVE_FILES = 1 << 13,   /* for controls: file calls drop their guards */
     ASB_SETUP_WATCH_HIDDEN = 1 << 14,  /* with WATCH_MEMORY: count what guest/hidden.h finds */
 };
 
@@ -27,6 +27,9 @@ enum { ASB_PORTS_MAX = 16 };
 
 /* Under ASB_SETUP_INHERIT_ENV, an image's own PATH takes the place of this part of ours. */
 #define ASB_SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* Where a mount is the working directory, a job's code and what is built from it go here. */
+#define ASB_CODE_FOLDER "/.sandbox/code"
 
 /* HELLO. A limit of 0 means none. */
 typedef struct {
@@ -101,19 +104,35 @@ typedef enum {
     ASB_FILE_PUT,     /* DATA and EOF follow */
     ASB_FILE_SYMLINK, /* to `other` */
     ASB_FILE_MKDIR,
+    ASB_FILE_CLOSE_FOLDER, /* gives a folder that has been filled its time, or its mode */
     ASB_FILE_REMOVE,
     ASB_FILE_RENAME, /* to `other` */
     ASB_FILE_STAT,   /* one ENTRY */
     ASB_FILE_LIST,   /* an ENTRY for each name */
     ASB_FILE_READ,   /* one ENTRY and its DATA */
-    ASB_FILE_GLOB,   /* an ENTRY for each match, and the DATA of each regular file */
+    ASB_FILE_GLOB,   /* an ENTRY for each match, and the DATA of each regular file; no links */
 } asb_file_op;
+
+enum {
+    ASB_FILE_SET_MODE = 1 << 0, /* `mode` applies to what exists already, too */
+    ASB_FILE_SET_TIME = 1 << 1, /* `modified_ns` applies */
+    ASB_FILE_FORCE = 1 << 2,    /* PUT replaces a read-only file; MKDIR accepts a folder */
+    ASB_FILE_OURS = 1 << 3,     /* PUT takes the name, and writes through no link or mount */
+};
+
+#define ASB_SIZE_UNKNOWN UINT64_MAX
+
+/* The most that READ gives of a file outside the sandbox's own storage, such as one in a mount. */
+#define ASB_READ_ELSEWHERE_MAX ASB_GIB
 
 /* FILE */
 typedef struct {
     uint32_t op, mode;
     const char *path, *other;
-    uint64_t max_bytes; /* READ and GLOB: a file that would take the total past this is EFBIG */
+    /* PUT: its size. READ and GLOB: a file that would take the total past this is EFBIG. */
+    uint64_t bytes;
+    uint32_t flags;
+    uint64_t modified_ns; /* an int64_t, since a file can be older than 1970 */
 } asb_file_request;
 
 void asb_file_request_write(asb_buf *out, const asb_file_request *request);
