@@ -14,6 +14,12 @@ static void check(int result, const char *what)
     exit(1);
 }
 
+static void require(bool holds, int code, const char *what)
+{
+    if (!holds)
+        check(code, what);
+}
+
 static uint32_t action(int answer)
 {
     return answer == ASB_RULE_ALLOW ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(answer);
@@ -26,7 +32,7 @@ static int resolve(uint32_t arch, const char *name, const asb_rule *rule)
     int number = seccomp_syscall_resolve_name_arch(arch, name);
     if (number != __NR_SCMP_ERROR || rule->answer == ASB_RULE_ALLOW)
         return number;
-    check(asb_streq(name, "fchmodat2") ? 0 : -ENOSYS, name);
+    require(asb_streq(name, "fchmodat2"), -ENOSYS, name);
     return FCHMODAT2;
 }
 
@@ -37,9 +43,10 @@ static void add_rule(scmp_filter_ctx filter, uint32_t arch, const asb_rule *rule
     unsigned count = 0;
     for (; count < ASB_COUNT(tests) && rule->tests[count].op != ASB_ARG_ANY; count++) {
         const asb_arg_test *test = &rule->tests[count];
-        tests[count] = test->op == ASB_ARG_NE
-                           ? SCMP_CMP(test->index, SCMP_CMP_NE, test->value)
-                           : SCMP_CMP(test->index, SCMP_CMP_MASKED_EQ, test->mask, test->value);
+        if (test->op == ASB_ARG_NE)
+            tests[count] = SCMP_CMP(test->index, SCMP_CMP_NE, test->value);
+        else
+            tests[count] = SCMP_CMP(test->index, SCMP_CMP_MASKED_EQ, test->mask, test->value);
     }
     char name[ASB_SYSCALL_NAME_MAX];
     int length;
@@ -97,7 +104,7 @@ static void print_plain_calls(uint32_t arch, const bool *plain)
             list.at[list.count++] = number;
     if (list.count == 0)
         return;
-    check(list.count + 2 <= UINT8_MAX ? 0 : -E2BIG, "a jump over the ranges");
+    require(list.count + 2 <= UINT8_MAX, -E2BIG, "a jump over the ranges");
     const uint16_t load = BPF_LD | BPF_W | BPF_ABS;
     print_step((struct sock_filter)BPF_STMT(load, offsetof(struct seccomp_data, arch)));
     print_step((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, arch, 0,
@@ -112,7 +119,7 @@ static void print_part(uint32_t arch, int part)
     const asb_rule_set *set = &asb_filter_rules[part];
     scmp_filter_ctx filter = seccomp_init(action(set->otherwise));
     FILE *bpf = tmpfile();
-    check(filter && bpf ? 0 : -ENOMEM, "start");
+    require(filter && bpf, -ENOMEM, "start");
     if (arch != seccomp_arch_native()) {
         check(seccomp_arch_add(filter, arch), "architecture");
         check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "architecture");
@@ -137,7 +144,7 @@ static void print_part(uint32_t arch, int part)
 int main(int argc, char **argv)
 {
     uint32_t arch = argc > 1 ? seccomp_arch_resolve_name(argv[1]) : seccomp_arch_native();
-    check(arch == SCMP_ARCH_X86_64 || arch == SCMP_ARCH_AARCH64 ? 0 : -ENOTSUP, "architecture");
+    require(arch == SCMP_ARCH_X86_64 || arch == SCMP_ARCH_AARCH64, -ENOTSUP, "architecture");
     puts("#include \"core/filter/compiled.h\"");
     for (int part = 0; part < ASB_FILTER_COUNT; part++)
         print_part(arch, part);
@@ -152,5 +159,6 @@ int main(int argc, char **argv)
         free(name);
     }
     puts("};");
-    return fflush(stdout) == 0 ? 0 : 1;
+    require(fflush(stdout) == 0, -EIO, "write");
+    return 0;
 }

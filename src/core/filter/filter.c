@@ -55,5 +55,7 @@ int asb_filter_compose(uint32_t parts, const asb_strv *allowed, asb_buf *out, as
     }
     const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     asb_buf_add(out, &allow, sizeof allow);
-    return out->failed ? asb_no_memory(err) : 0;
+    if (out->failed)
+        return asb_no_memory(err);
+    return 0;
 }

@@ -10,3 +10,4 @@ compiled_filter = custom_target(
   output: 'compiled.c', command: [filter_compiler, host_machine.cpu_family()], capture: true,
 )
 lib_sources += [files('filter.c', 'rules.c'), compiled_filter]
+guest_sources += files('hold.c')

@@ -18,9 +18,13 @@ void guest_channel_finish(guest *g, guest_channel *channel, int error)
 
 void *guest_channel_new(guest *g, uint32_t id, const guest_channel_ops *ops, size_t size)
 {
-    guest_channel *channel = g->channel_count < GUEST_CHANNELS_MAX ? calloc(1, size) : NULL;
+    if (g->channel_count >= GUEST_CHANNELS_MAX) {
+        guest_send_end(g, id, -EMFILE, NULL);
+        return NULL;
+    }
+    guest_channel *channel = calloc(1, size);
     if (!channel) {
-        guest_send_end(g, id, g->channel_count < GUEST_CHANNELS_MAX ? -ENOMEM : -EMFILE, NULL);
+        guest_send_end(g, id, -ENOMEM, NULL);
         return NULL;
     }
     *channel = (guest_channel){ .next = g->channels,
@@ -85,8 +89,9 @@ void guest_channel_flush_sink(guest *g, guest_channel *channel)
 
 static void receive_data(guest *g, guest_channel *channel, const asb_reader *body)
 {
-    size_t done =
-        guest_channel_sink_idle(channel) ? write_sink(g, channel, body->at, body->left) : 0;
+    size_t done = 0;
+    if (guest_channel_sink_idle(channel))
+        done = write_sink(g, channel, body->at, body->left);
     if (done < body->left)
         asb_buf_add(&channel->inbox, body->at + done, body->left - done);
     /* Input with a hole in it would make the result untrue, so the channel is given up. */
@@ -128,15 +133,19 @@ int guest_channel_relay(guest *g, guest_channel *channel, int source, size_t max
     size_t start = asb_frame_begin(&g->out, channel->id, source ? ASB_F_STDERR : ASB_F_DATA);
     max = ASB_MIN(max, (size_t)ASB_CHUNK);
     char *room = asb_buf_reserve(&g->out, max);
-    int got = room ? asb_checked(read(channel->source_fds[source], room, max)) : -EAGAIN;
+    int got = -EAGAIN;
+    if (room)
+        got = asb_checked(read(channel->source_fds[source], room, max));
     if (got > 0 && !channel->ended) {
         asb_buf_commit(&g->out, (size_t)got);
         guest_channel_send(g, channel, start);
         return got;
     }
     asb_buf_truncate(&g->out, start);
-    if (got > 0 || got == -EAGAIN || got == -EINTR)
-        return got > 0 ? got : -EAGAIN;
+    if (got > 0)
+        return got;
+    if (got == -EAGAIN || got == -EINTR)
+        return -EAGAIN;
     asb_closep(&channel->source_fds[source]); /* a terminal's end reads as EIO */
     return 0;
 }

@@ -19,16 +19,19 @@
 static _Noreturn void fail(const guest_child *child, asb_start_step step, int error)
 {
     const guest_child_report report = { step, error };
-    _exit(write(child->report_fd, &report, sizeof report) < 0 ? 126 : 127);
+    if (write(child->report_fd, &report, sizeof report) < 0)
+        _exit(126);
+    _exit(127);
 }
 
-static int join_cgroups(const guest_child *child, bool already_in_cgroup)
+static int join_cgroups(const guest_child *child)
 {
-    for (int i = GUEST_CG_JOIN; i < GUEST_CG_FOLDER && !already_in_cgroup; i++)
-        if (child->cgroup->fds[i] >= 0 && write(child->cgroup->fds[i], "0", 1) < 0)
+    for (int i = GUEST_CG_JOIN; i < GUEST_CG_FOLDER; i++) {
+        const int fd = child->cgroup->fds[i];
+        if (fd >= 0 && write(fd, "0", 1) < 0)
             return asb_errno();
-    /* After joining, so that its own cgroup is the root of all it can see. */
-    return child->setup->flags & ASB_SETUP_CGROUP_NS ? asb_checked(unshare(CLONE_NEWCGROUP)) : 0;
+    }
+    return 0;
 }
 
 /* A session of its own keeps the guest out of reach of group signals and of job control. */
@@ -39,7 +42,9 @@ static int take_stdio(const guest_child *child)
     for (int fd = 0; fd < 3; fd++)
         if (dup2(child->stdio_fds[fd], fd) < 0)
             return asb_errno();
-    return child->exec->flags & ASB_EXEC_TTY ? asb_checked(ioctl(0, TIOCSCTTY, 0)) : 0;
+    if (child->exec->flags & ASB_EXEC_TTY)
+        return asb_checked(ioctl(STDIN_FILENO, TIOCSCTTY, 0));
+    return 0;
 }
 
 /* A lower limit that we inherited is kept: it cannot be raised, and it is only stricter. */
@@ -65,46 +70,69 @@ static int set_limits(const guest_child *child)
         { RLIMIT_NPROC, setup->nproc },      { RLIMIT_STACK, setup->stack_bytes },
         { child->tag_resource, child->tag },
     };
-    int r = 0;
-    /* Deep recursion is ordinary, so a program may raise its stack: memory bounds it anyway. */
-    for (size_t i = 0; i < ASB_COUNT(limits) && r == 0; i++)
-        if (limits[i].value > 0)
-            r = lower_limit(limits[i].resource, limits[i].value,
-                            limits[i].resource == RLIMIT_STACK);
-    if (r < 0 || !(setup->flags & ASB_SETUP_DROP_CAPS))
-        return r;
-    /* 1, unlike 0, also keeps a crash from starting the host's core dump handler. */
-    lower_limit(RLIMIT_CORE, 1, false);
-    lower_limit(RLIMIT_NICE, 0, false);
-    lower_limit(RLIMIT_RTPRIO, 0, false);
+    for (size_t i = 0; i < ASB_COUNT(limits); i++) {
+        if (limits[i].value == 0)
+            continue;
+        /* Deep recursion is ordinary, so a program may raise its stack: memory bounds it anyway. */
+        const bool soft_only = limits[i].resource == RLIMIT_STACK;
+        int r = lower_limit(limits[i].resource, limits[i].value, soft_only);
+        if (r < 0)
+            return r;
+    }
+    if (setup->flags & ASB_SETUP_DROP_CAPS) {
+        /* 1, unlike 0, also keeps a crash from starting the host's core_pattern handler. */
+        lower_limit(RLIMIT_CORE, 1, false);
+        lower_limit(RLIMIT_NICE, 0, false);
+        lower_limit(RLIMIT_RTPRIO, 0, false);
+    }
     return 0;
 }
 
 static int enter_folder(const guest_child *child)
 {
-    const char *cwd = child->exec->cwd;
-    return chdir(child->setup->workdir) < 0 || (*cwd && chdir(cwd) < 0) ? asb_errno() : 0;
+    if (chdir(child->setup->workdir) < 0)
+        return asb_errno();
+    if (*child->exec->cwd && chdir(child->exec->cwd) < 0)
+        return asb_errno();
+    return 0;
+}
+
+static int enter_landlock_domain(const guest_child *child)
+{
+    const asb_setup *setup = child->setup;
+    char tmp[PATH_MAX] = "/tmp";
+    if (child->scratch) {
+        int r = asb_path_format(tmp, "%s/tmp", child->scratch);
+        if (r < 0)
+            return r;
+    }
+    return asb_guest_landlock_apply(setup->landlock.data, setup->landlock.size, setup->workdir,
+                                    tmp);
+}
+
+static int set_no_new_privs(void)
+{
+    return asb_checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 }
 
 static int drop_privileges(const guest_child *child)
 {
     const asb_setup *setup = child->setup;
-    int r = 0;
-    if (child->keep_caps)
-        r = kernel_pass_on_capabilities();
-    else if (setup->flags & ASB_SETUP_DROP_CAPS)
-        r = kernel_keep_capabilities(0);
-    /* Without a capability, neither a filter nor Landlock can be loaded unless this is set. */
-    bool needed = setup->landlock.size > 0 || (setup->flags & ASB_SETUP_NO_NEW_PRIVS);
-    if (r == 0 && needed)
-        r = asb_checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    if (r < 0 || setup->landlock.size == 0)
-        return r;
-    char tmp[PATH_MAX];
-    r = asb_path_format(tmp, "%s/tmp", child->scratch ? child->scratch : "");
-    return r < 0 ? r
-                 : asb_guest_landlock_apply(setup->landlock.data, setup->landlock.size,
-                                            setup->workdir, tmp);
+    const bool landlock = setup->landlock.size > 0;
+    if (setup->flags & ASB_SETUP_DROP_CAPS || child->keep_caps != 0) {
+        int r = kernel_pass_on_capabilities(child->keep_caps);
+        if (r < 0)
+            return r;
+    }
+    /* Without CAP_SYS_ADMIN, landlock_restrict_self() needs no_new_privs first. */
+    if (setup->flags & ASB_SETUP_NO_NEW_PRIVS || landlock) {
+        int r = set_no_new_privs();
+        if (r < 0)
+            return r;
+    }
+    if (landlock)
+        return enter_landlock_domain(child);
+    return 0;
 }
 
 static int load_filter(const asb_buf *filter)
@@ -114,9 +142,13 @@ static int load_filter(const asb_buf *filter)
     if (program.len == 0)
         return 0;
     int r = asb_checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0));
-    if (r == -EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
-        r = asb_checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0));
-    return r;
+    if (r != -EACCES)
+        return r;
+    /* The policy did not ask for no_new_privs, but without CAP_SYS_ADMIN the kernel does. */
+    r = set_no_new_privs();
+    if (r < 0)
+        return r;
+    return asb_checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0));
 }
 
 /* Ignored signals and the mask survive exec. This goes round libc, which protects a few. */
@@ -128,18 +160,49 @@ static void reset_signals(void)
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, NULL, sizeof none);
 }
 
+/* The steps that need the guest's descriptors or its capabilities. */
+static int take_place(const guest_child *child, bool already_in_cgroup)
+{
+    if (!already_in_cgroup) {
+        int r = join_cgroups(child);
+        if (r < 0)
+            return r;
+    }
+    /* After joining, so that its own cgroup is the root of all that it can see. */
+    if (child->setup->flags & ASB_SETUP_CGROUP_NS && unshare(CLONE_NEWCGROUP) < 0)
+        return asb_errno();
+    int r = take_stdio(child);
+    if (r < 0)
+        return r;
+    return guest_cpus_pin(child->cpus, child->setup->cpus);
+}
+
 void guest_child_confine(const guest_child *child, bool already_in_cgroup)
 {
-    int r;
-    if ((r = join_cgroups(child, already_in_cgroup)) < 0 || (r = take_stdio(child)) < 0 ||
-        (r = guest_cpus_pin(child->cpus, child->setup->cpus)) < 0)
+    int r = take_place(child, already_in_cgroup);
+    if (r < 0)
         fail(child, ASB_STEP_CONFINE, r);
-    if ((r = enter_folder(child)) < 0)
+
+    r = enter_folder(child);
+    if (r < 0)
         fail(child, ASB_STEP_CWD, r);
     umask(022);
+
+    /* O_CLOEXEC is not enough: a warm start runs the program with no execve(). */
     kernel_close_all_but(child->report_fd);
-    if ((r = drop_privileges(child)) < 0 || (r = set_limits(child)) < 0 ||
-        (r = load_filter(&child->setup->filter)) < 0)
+
+    r = drop_privileges(child);
+    if (r < 0)
+        fail(child, ASB_STEP_CONFINE, r);
+
+    /* After Landlock, which opens files that a low RLIMIT_NOFILE could refuse. */
+    r = set_limits(child);
+    if (r < 0)
+        fail(child, ASB_STEP_CONFINE, r);
+
+    /* Last: the seccomp filter refuses calls that the steps above need. */
+    r = load_filter(&child->setup->filter);
+    if (r < 0)
         fail(child, ASB_STEP_CONFINE, r);
     reset_signals();
 }
@@ -155,9 +218,11 @@ static _Noreturn void execute(const guest_child *child)
 int guest_child_spawn(const guest_child *child)
 {
     /* Being born in a v2 cgroup spares the wait for a grace period that moving into one takes. */
-    int folder_fd = child->cgroup->fds[GUEST_CG_FOLDER];
-    int pid = folder_fd >= 0 ? kernel_fork_into_cgroup(folder_fd) : -ENOSYS;
-    bool in_cgroup = pid >= 0;
+    const int folder_fd = child->cgroup->fds[GUEST_CG_FOLDER];
+    int pid = -ENOSYS;
+    if (folder_fd >= 0)
+        pid = kernel_fork_into_cgroup(folder_fd);
+    const bool in_cgroup = pid >= 0;
     if (!in_cgroup)
         pid = asb_checked(fork());
     if (pid != 0)

@@ -15,7 +15,7 @@ struct guest_child {
     int tag_resource;
     uint64_t tag;
     const char *scratch; /* or NULL */
-    bool keep_caps;
+    uint64_t keep_caps;  /* as in guest_host */
 };
 
 typedef struct {

@@ -11,8 +11,6 @@
  */
 #include "core/guest/gate.h"
 
-#include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/ioctl.h>
 #include <linux/seccomp.h>
 #include <sys/epoll.h>
@@ -21,6 +19,7 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
+#include "core/filter/hold.h"
 
 static struct {
     int poll_fd;              /* an epoll set of the socket and every listener */
@@ -42,29 +41,17 @@ int guest_gate_open(void)
 {
     int ends[2];
     gate.poll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (gate.poll_fd < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    if (gate.poll_fd < 0)
+        return asb_errno();
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return asb_errno();
     gate.receive_fd = ends[0];
     gate.enter_fd = ends[1];
     return watch(gate.receive_fd);
 }
 
-enum { STEPS_EACH = 5, WAIT_KILLABLE_RECV = 1 << 5 /* Linux 5.19 */ };
-
-/* Adds the steps that hold call `number` if its argument has any of `bits`. */
-static void hold(struct sock_fprog *program, uint32_t number, uint32_t argument, uint32_t bits)
-{
-    /* The allow-list refuses foreign ABIs. Both of our architectures are little-endian. */
-    const struct sock_filter steps[STEPS_EACH] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + 8 * argument),
-        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, bits, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
-    };
-    memcpy(program->filter + program->len, steps, sizeof steps);
-    program->len += STEPS_EACH;
-}
+/* SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, from Linux 5.19 */
+enum { WAIT_KILLABLE_RECV = 1 << 5 };
 
 static int load(const struct sock_fprog *program, unsigned flags)
 {
@@ -74,22 +61,14 @@ static int load(const struct sock_fprog *program, unsigned flags)
 
 void guest_gate_enter(const asb_setup *setup)
 {
-    if (gate.poll_fd < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+    if (gate.poll_fd < 0)
         return;
-    struct sock_filter steps[4 * STEPS_EACH + 1];
-    struct sock_fprog program = { 0, steps };
-    /* Other filters refuse clone3() and openat2(), whose flags are out of sight. */
-    if (setup->flags & ASB_SETUP_WATCH_PIDS)
-        hold(&program, SYS_clone, 0, CLONE_THREAD);
-    if (setup->flags & ASB_SETUP_WATCH_DISK) {
-        const uint32_t creating = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
-        hold(&program, SYS_openat, 2, creating);
-#ifdef SYS_open
-        hold(&program, SYS_open, 1, creating);
-        hold(&program, SYS_creat, 0, UINT32_MAX);
-#endif
-    }
-    steps[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return;
+    asb_hold_filter filter;
+    asb_filter_hold(setup->flags & ASB_SETUP_WATCH_PIDS, setup->flags & ASB_SETUP_WATCH_DISK,
+                    &filter);
+    const struct sock_fprog program = { filter.count, filter.steps };
     ASB_AUTO_CLOSE int listener_fd = load(&program, WAIT_KILLABLE_RECV);
     if (listener_fd == -EINVAL)
         listener_fd = load(&program, 0);
@@ -101,7 +80,9 @@ static void take_listener(void)
 {
     char byte;
     int fds[ASB_FDS_MAX];
-    if (asb_receive_fds(gate.receive_fd, &byte, 1, fds) == 1 && watch(fds[0]) < 0)
+    if (asb_receive_fds(gate.receive_fd, &byte, 1, fds) != 1)
+        return;
+    if (watch(fds[0]) < 0)
         close(fds[0]);
 }
 
@@ -110,10 +91,10 @@ static void answer(guest *g, int listener_fd, int (*admit)(guest *g, guest_gate_
     struct seccomp_notif request = { 0 };
     if (syscall(SYS_ioctl, listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
         return;
-    const int r = admit(g, request.data.nr == SYS_clone ? GUEST_GATE_THREAD : GUEST_GATE_FILE);
-    struct seccomp_notif_resp reply = { .id = request.id,
-                                        .error = r,
-                                        .flags = r < 0 ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE };
+    const guest_gate_call call = request.data.nr == SYS_clone ? GUEST_GATE_THREAD : GUEST_GATE_FILE;
+    struct seccomp_notif_resp reply = { .id = request.id, .error = admit(g, call) };
+    if (reply.error == 0)
+        reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     syscall(SYS_ioctl, listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &reply);
 }
 

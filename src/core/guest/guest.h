@@ -4,6 +4,13 @@
  * It is a single thread around poll(). Each command, file transfer and connection is a channel with
  * a credit window, so nothing that the program or the host leaves unread holds up a deadline. All
  * signals stay blocked, and what it takes to end a run is allocated before the first one starts.
+ *
+ * Rights. The guest runs inside the walls as the sandbox's user, but outside the cgroups and the
+ * filter. On native it holds CAP_SYS_ADMIN and CAP_SYS_PTRACE in the sandbox's user namespace, and
+ * has the stream, the cgroups' files and a socket to the keeper. A program that took it over could
+ * lift its own filter and limits and forge its result, but would still be in the namespaces.
+ *
+ * Input. The host's frames are trusted. All that a program controls is not: files, /proc, sockets.
  */
 #pragma once
 
@@ -23,7 +30,7 @@ typedef struct guest_child guest_child;
 /* What whoever starts the guest does for it. Any of the calls may be NULL. */
 typedef struct {
     int in_fd, out_fd;
-    bool keep_caps; /* for controls */
+    uint64_t keep_caps; /* the capabilities (1 << CAP_X) that commands keep: usually none */
     void *context;
     /* The cgroups for command number `id`, or with id 0 those of the whole sandbox. */
     int (*open_cgroup)(void *context, uint32_t id, guest_cgroup *ret, asb_error *err);

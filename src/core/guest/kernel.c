@@ -12,7 +12,9 @@
 #include "base/path.h"
 
 /* The same on every architecture, but absent from older headers. */
-enum { NR_CLONE3 = 435, NR_CLOSE_RANGE, NR_OPENAT2 };
+enum { NR_CLONE3 = 435, NR_CLOSE_RANGE = 436, NR_OPENAT2 = 437 };
+
+enum { CAPABILITY_BITS = 64 };
 
 int kernel_fork_with(unsigned long namespaces)
 {
@@ -30,34 +32,51 @@ int kernel_fork_into_cgroup(int folder_fd)
     return asb_checked(syscall(NR_CLONE3, &args, sizeof args));
 }
 
-int kernel_keep_capabilities(uint64_t kept)
-{
-    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-    const uint32_t low = (uint32_t)kept, high = (uint32_t)(kept >> 32);
-    struct __user_cap_data_struct sets[2] = { { low, low, 0 }, { high, high, 0 } };
-    return asb_checked(syscall(SYS_capset, &header, sets));
-}
-
-int kernel_drop_bounding_set(void)
-{
-    int capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
-        capability++;
-    return errno == EINVAL && capability > 0 ? 0 : asb_errno(); /* EINVAL: past the last */
-}
-
-int kernel_pass_on_capabilities(void)
+/* Leaves in `kept` those of them that we hold, which become the permitted and effective sets. */
+static int set_capabilities(uint64_t *kept, bool inheritable)
 {
     struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
     struct __user_cap_data_struct sets[2] = { { 0 } };
-    if (syscall(SYS_capget, &header, sets) < 0)
+    if (*kept != 0 && syscall(SYS_capget, &header, sets) < 0)
         return asb_errno();
-    sets[0].inheritable = sets[0].permitted;
-    sets[1].inheritable = sets[1].permitted;
-    if (syscall(SYS_capset, &header, sets) < 0)
+    *kept &= (uint64_t)sets[1].permitted << 32 | sets[0].permitted;
+    for (size_t half = 0; half < ASB_COUNT(sets); half++) {
+        const uint32_t bits = (uint32_t)(*kept >> 32 * half);
+        sets[half] = (struct __user_cap_data_struct){ .effective = bits, .permitted = bits };
+        if (inheritable)
+            sets[half].inheritable = bits;
+    }
+    return asb_checked(syscall(SYS_capset, &header, sets));
+}
+
+int kernel_keep_capabilities(uint64_t kept)
+{
+    return set_capabilities(&kept, false);
+}
+
+int kernel_pass_on_capabilities(uint64_t kept)
+{
+    int r = set_capabilities(&kept, true);
+    if (r < 0)
+        return r;
+    /* The ambient set is what a user other than root keeps. A failure leaves it with fewer. */
+    for (int capability = 0; capability < CAPABILITY_BITS; capability++)
+        if (kept >> capability & 1)
+            prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
+    return 0;
+}
+
+int kernel_bound_capabilities(uint64_t kept)
+{
+    for (int capability = 0; capability < CAPABILITY_BITS; capability++) {
+        if (kept >> capability & 1)
+            continue;
+        if (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+            continue;
+        if (errno == EINVAL && capability > 0) /* past the last that this kernel knows */
+            return 0;
         return asb_errno();
-    for (int capability = 0; capability < 64; capability++)
-        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
+    }
     return 0;
 }
 
@@ -108,15 +127,27 @@ static int close_listed(void *kept_fd, int dir_fd, const char *name, unsigned ch
     return 0;
 }
 
+static bool close_by_range(int kept_fd)
+{
+    if (kept_fd > 3 && syscall(NR_CLOSE_RANGE, 3, kept_fd - 1, 0) < 0)
+        return false;
+    return syscall(NR_CLOSE_RANGE, ASB_MAX(kept_fd, 2) + 1, ~0U, 0) == 0;
+}
+
+static bool close_by_listing(int kept_fd)
+{
+    ASB_AUTO_CLOSE int dir_fd = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0)
+        return false;
+    return asb_each_entry(dir_fd, close_listed, &kept_fd) == 0;
+}
+
+/* close_range() came with Linux 5.9, and an engine's filter may refuse it. */
 void kernel_close_all_but(int kept_fd)
 {
-    if ((kept_fd <= 3 || syscall(NR_CLOSE_RANGE, 3, kept_fd - 1, 0) == 0) &&
-        syscall(NR_CLOSE_RANGE, ASB_MAX(kept_fd, 2) + 1, ~0U, 0) == 0)
-        return;
-    ASB_AUTO_CLOSE int dir_fd = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (dir_fd >= 0 && asb_each_entry(dir_fd, close_listed, &kept_fd) == 0)
+    if (close_by_range(kept_fd) || close_by_listing(kept_fd))
         return;
     for (int fd = 3; fd < 4096; fd++)
-        if (fd != kept_fd && fd != dir_fd)
+        if (fd != kept_fd)
             close(fd);
 }

@@ -9,14 +9,19 @@
 int kernel_fork_with(unsigned long namespaces);
 int kernel_fork_into_cgroup(int folder_fd);
 
-/* Keeps only these capabilities (1 << CAP_X), and none that could be inherited. */
+/* Keeps no capabilities but these (1 << CAP_X), and none that could be inherited. */
 int kernel_keep_capabilities(uint64_t kept);
 
-/* Empties the bounding set, so that no exec can grant a capability. */
-int kernel_drop_bounding_set(void);
+/* The same, but those that are kept survive execve(). */
+int kernel_pass_on_capabilities(uint64_t kept);
 
-/* Makes every capability that we hold survive exec. */
-int kernel_pass_on_capabilities(void);
+/* Takes all but these out of the bounding set, so that no execve() can grant another. */
+int kernel_bound_capabilities(uint64_t kept);
+
+static inline int kernel_drop_bounding_set(void)
+{
+    return kernel_bound_capabilities(0);
+}
 
 /* Closes every descriptor above 2 but one. */
 void kernel_close_all_but(int kept_fd);

@@ -21,30 +21,43 @@ static int open_folder(int dir_fd, const char *path)
     return asb_checked(openat(dir_fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
+/* The working directory is NEW/NAME. mkdir() refuses a NEW that somebody else has made first. */
 static int make_scratch(guest *g)
 {
     const char *workdir = g->setup.workdir, *slash = strrchr(workdir, '/');
-    ASB_AUTO_FREE char *scratch = slash ? strndup(workdir, (size_t)(slash - workdir)) : NULL;
-    if (!scratch || mkdir(scratch, 0700) < 0)
+    if (!slash)
+        return -EINVAL;
+    ASB_AUTO_FREE char *scratch = strndup(workdir, (size_t)(slash - workdir));
+    if (!scratch)
+        return -ENOMEM;
+    if (mkdir(scratch, 0700) < 0)
         return asb_errno();
     g->scratch = ASB_TAKE(scratch, NULL);
+
     char tmp[PATH_MAX];
     int r = asb_path_format(tmp, "%s/tmp", g->scratch);
-    if (r == 0 && (mkdir(workdir, 0755) < 0 || mkdir(tmp, 0755) < 0))
-        r = asb_errno();
-    if (r < 0 || g->setup.landlock.size == 0)
+    if (r < 0)
         return r;
+    if (mkdir(workdir, 0755) < 0)
+        return asb_errno();
+    if (mkdir(tmp, 0755) < 0)
+        return asb_errno();
+    if (g->setup.landlock.size == 0)
+        return 0;
     g->tmp_fd = open_folder(AT_FDCWD, tmp);
     return asb_guest_landlock_furnish(g->setup.landlock.data, g->setup.landlock.size, g->scratch);
 }
 
-static int open_folders(guest *g, asb_error *err)
+static int open_folders(guest *g)
 {
-    int r = guest_does(g, ASB_SETUP_TEMP_WORKDIR) ? make_scratch(g) : 0;
-    if (r == 0)
-        r = g->work_fd = open_folder(AT_FDCWD, g->setup.workdir);
-    if (r < 0)
-        return asb_fail_errno(err, r, "cannot open the working directory '%s'", g->setup.workdir);
+    if (guest_does(g, ASB_SETUP_TEMP_WORKDIR)) {
+        int r = make_scratch(g);
+        if (r < 0)
+            return r;
+    }
+    g->work_fd = open_folder(AT_FDCWD, g->setup.workdir);
+    if (g->work_fd < 0)
+        return g->work_fd;
     if (g->tmp_fd < 0)
         g->tmp_fd = open_folder(AT_FDCWD, "/tmp");
     if (!g->scratch)
@@ -60,7 +73,9 @@ static void inherit_environment(asb_strv *env)
             !asb_skip_prefix(*entry, "PATH="))
             asb_strv_put_env(env, *entry);
     const char *ours = asb_strv_get_env(env, "PATH"), *theirs = getenv("PATH");
-    const char *system = ours && theirs ? strstr(ours, ASB_SYSTEM_PATH) : NULL;
+    if (!ours || !theirs)
+        return;
+    const char *system = strstr(ours, ASB_SYSTEM_PATH);
     if (!system)
         return;
     ASB_AUTO_BUF asb_buf path = { 0 };
@@ -85,9 +100,11 @@ static int become_supervisor(guest *g, asb_error *err)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && g->setup.nofile > 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-    /* Before the shield, which hands our /proc files to root. */
+    /* Before PR_SET_DUMPABLE, which hands our /proc files to root. */
     if (guest_does(g, ASB_SETUP_OWN_CGROUP) || g->setup.landlock.size > 0)
         g->oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    /* A program of the same user cannot ptrace() a process that is not dumpable, nor open its
+     * memory or descriptors in /proc. */
     if (prctl(PR_SET_DUMPABLE, !guest_does(g, ASB_SETUP_SHIELD), 0, 0, 0) < 0)
         return asb_fail_errno(err, -errno, "the guest cannot shield itself from tracing");
     /* A program can write megabytes while its watchdog waits for a CPU. */
@@ -96,7 +113,9 @@ static int become_supervisor(guest *g, asb_error *err)
     int r = guest_processes_init(g);
     if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS | ASB_SETUP_WATCH_DISK))
         r = guest_gate_open();
-    return r < 0 ? asb_fail_errno(err, r, "the guest cannot keep track of processes") : 0;
+    if (r < 0)
+        return asb_fail_errno(err, r, "the guest cannot keep track of processes");
+    return 0;
 }
 
 int guest_set_up(guest *g, asb_reader *body, asb_error *err)
@@ -114,11 +133,21 @@ int guest_set_up(guest *g, asb_reader *body, asb_error *err)
         return asb_no_memory(err);
     umask(022);
 
-    if (setup->landlock.size > 0 &&
-        (r = asb_guest_landlock_prepare(setup->landlock.data, setup->landlock.size)) < 0)
-        return asb_refuse(err, r, NULL, "cannot become the sandbox's own user: %s", strerror(-r));
-    if ((r = become_supervisor(g, err)) < 0 || (r = open_folders(g, err)) < 0 ||
-        (r = guest_tunnel_listen(g, err)) < 0)
+    /* First, so that all that we make belongs to the sandbox's user. */
+    if (setup->landlock.size > 0) {
+        r = asb_guest_landlock_prepare(setup->landlock.data, setup->landlock.size);
+        if (r < 0)
+            return asb_refuse(err, r, NULL, "cannot become the sandbox's own user: %s",
+                              strerror(-r));
+    }
+    r = become_supervisor(g, err);
+    if (r < 0)
+        return r;
+    r = open_folders(g);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot open the working directory '%s'", setup->workdir);
+    r = guest_tunnel_listen(g, err);
+    if (r < 0)
         return r;
     guest_cpus_init(g);
     if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))

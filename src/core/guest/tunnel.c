@@ -50,9 +50,13 @@ void guest_tunnel_accept(guest *g, uint32_t index)
     if (!guest_tunnel_has_room(g))
         return;
     ASB_AUTO_CLOSE int fd = accept4(g->listen_fds[index], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    ASB_AUTO_CLOSE int sink_fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 3);
-    uint32_t id = ASB_GUEST_CHANNEL | ++g->connections_made;
-    tunnel *t = sink_fd < 0 ? NULL : guest_channel_new(g, id, &tunnel_ops, sizeof *t);
+    if (fd < 0)
+        return;
+    ASB_AUTO_CLOSE int sink_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    if (sink_fd < 0)
+        return;
+    const uint32_t id = ASB_GUEST_CHANNEL | ++g->connections_made;
+    tunnel *t = guest_channel_new(g, id, &tunnel_ops, sizeof *t);
     if (!t)
         return;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
@@ -64,17 +68,28 @@ void guest_tunnel_accept(guest *g, uint32_t index)
     asb_frame_end(&g->out, start, &g->seal);
 }
 
+static int listen_on(uint16_t port)
+{
+    const struct sockaddr_in address = { .sin_family = AF_INET,
+                                         .sin_port = htons(port),
+                                         .sin_addr = { htonl(INADDR_LOOPBACK) } };
+    ASB_AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return asb_errno();
+    if (bind(fd, (const struct sockaddr *)&address, sizeof address) < 0)
+        return asb_errno();
+    if (listen(fd, 128) < 0)
+        return asb_errno();
+    return ASB_TAKE(fd, -1);
+}
+
 int guest_tunnel_listen(guest *g, asb_error *err)
 {
     for (uint32_t i = 0; i < g->setup.port_count; i++) {
-        const struct sockaddr_in address = { .sin_family = AF_INET,
-                                             .sin_port = htons((uint16_t)g->setup.ports[i]),
-                                             .sin_addr = { htonl(INADDR_LOOPBACK) } };
-        int fd = g->listen_fds[i] = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
-            listen(fd, 128) < 0)
-            return asb_fail_errno(err, -errno, "cannot listen on port %u inside the sandbox",
-                                  g->setup.ports[i]);
+        g->listen_fds[i] = listen_on((uint16_t)g->setup.ports[i]);
+        if (g->listen_fds[i] < 0)
+            return asb_fail_errno(err, g->listen_fds[i],
+                                  "cannot listen on port %u inside the sandbox", g->setup.ports[i]);
     }
     return 0;
 }

@@ -113,6 +113,11 @@ static int take_name(const asb_plan *plan)
     return asb_checked(setdomainname(no_domain, strlen(no_domain)));
 }
 
+static uint64_t command_capabilities(const asb_plan *plan)
+{
+    return plan->flags & ASB_PLAN_KEEP_CAPS ? UINT64_MAX : 0;
+}
+
 /*
  * The guest keeps two capabilities, in the sandbox's user namespace only: CAP_SYS_ADMIN to give
  * each command a cgroup namespace, and CAP_SYS_PTRACE to read the memory use of one that is not
@@ -121,13 +126,12 @@ static int take_name(const asb_plan *plan)
  */
 static int shed_capabilities(const asb_plan *plan)
 {
-    if (plan->flags & ASB_PLAN_KEEP_CAPS)
-        return 0;
+    const uint64_t for_commands = command_capabilities(plan);
     /* First: PR_CAPBSET_DROP needs CAP_SETPCAP. */
-    int r = kernel_drop_bounding_set();
+    int r = kernel_bound_capabilities(for_commands);
     if (r < 0)
         return r;
-    return kernel_keep_capabilities(1U << CAP_SYS_ADMIN | 1U << CAP_SYS_PTRACE);
+    return kernel_keep_capabilities(for_commands | 1U << CAP_SYS_ADMIN | 1U << CAP_SYS_PTRACE);
 }
 
 /* Each of these sysctls belongs to a namespace that we have made, not to the host. */
@@ -198,7 +202,7 @@ _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int kee
     }
     guest_serve(&(guest_host){ .in_fd = host->in_fd,
                                .out_fd = host->out_fd,
-                               .keep_caps = plan->flags & ASB_PLAN_KEEP_CAPS,
+                               .keep_caps = command_capabilities(plan),
                                .context = &c,
                                .open_cgroup = open_cgroup,
                                .release_cgroup = release_cgroup,

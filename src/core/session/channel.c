@@ -40,25 +40,40 @@ void asb_channel_free(asb_channel *channel)
     free(channel);
 }
 
+static int open_locked(asb_session *session, asb_frame_type type, const asb_buf *body,
+                       const asb_channel_ops *ops, void *owner, asb_channel **ret)
+{
+    if (session->ended)
+        return -EPIPE;
+    session->last_id = session->last_id % (ASB_GUEST_CHANNEL - 1) + 1;
+    asb_channel *channel = new_channel(session, session->last_id);
+    if (!channel)
+        return -ENOMEM;
+    channel->ops = ops;
+    channel->owner = owner;
+    *ret = channel;
+    asb_session_send(session, channel->id, type, body->data, body->size);
+    if (ops)
+        asb_session_wake(session);
+    return 0;
+}
+
 int asb_channel_open(asb_session *session, asb_frame_type type, const asb_buf *body,
                      const asb_channel_ops *ops, void *owner, asb_channel **ret)
 {
-    if (body->failed || body->size > ASB_FRAME_MAX)
-        return body->failed ? -ENOMEM : -E2BIG;
+    if (body->failed)
+        return -ENOMEM;
+    if (body->size > ASB_FRAME_MAX)
+        return -E2BIG;
     pthread_mutex_lock(&session->lock);
-    session->last_id = session->last_id % (ASB_GUEST_CHANNEL - 1) + 1;
-    asb_channel *channel = session->ended ? NULL : new_channel(session, session->last_id);
-    int r = channel ? 0 : session->ended ? -EPIPE : -ENOMEM;
-    if (channel) {
-        channel->ops = ops;
-        channel->owner = owner;
-        *ret = channel;
-        asb_session_send(session, channel->id, type, body->data, body->size);
-        if (ops)
-            asb_session_wake(session);
-    }
+    int r = open_locked(session, type, body, ops, owner, ret);
     pthread_mutex_unlock(&session->lock);
     return r;
+}
+
+static bool is_over(const asb_channel *channel)
+{
+    return channel->ended || channel->session->ended;
 }
 
 static void give_credit(asb_channel *channel, size_t size)
@@ -81,8 +96,9 @@ static void accept_channel(asb_session *session, asb_frame *frame)
         asb_session_lose(session, -EPROTO, "the sandbox opened a channel that it may not");
         return;
     }
-    asb_channel *channel =
-        session->accepted_count < ACCEPTED_MAX ? new_channel(session, frame->channel) : NULL;
+    asb_channel *channel = NULL;
+    if (session->accepted_count < ACCEPTED_MAX)
+        channel = new_channel(session, frame->channel);
     if (channel && session->accept(session->accept_userdata, index, channel) == 0)
         return;
     asb_session_send(session, frame->channel, ASB_F_CANCEL, NULL, 0);
@@ -130,51 +146,63 @@ void asb_channel_deliver(asb_session *session, asb_frame *frame)
         asb_channel_free(channel);
 }
 
-int asb_channel_next(asb_channel *channel, uint64_t deadline_ns, asb_frame *ret)
+static int await_frame(asb_channel *channel, uint64_t deadline_ns)
 {
-    asb_session *session = channel->session;
-    int r = 0;
-    pthread_mutex_lock(&session->lock);
-    for (bool in_time = true; r == 0 && channel->unread == 0;) {
-        if (channel->ended || session->ended)
-            r = -EPIPE;
-        else if (!in_time)
-            r = -ETIMEDOUT;
-        else
-            in_time = asb_session_wait(session, &channel->changed, deadline_ns);
+    bool in_time = true;
+    while (channel->unread == 0) {
+        if (is_over(channel))
+            return -EPIPE;
+        if (!in_time)
+            return -ETIMEDOUT;
+        in_time = asb_session_wait(channel->session, &channel->changed, deadline_ns);
     }
-    if (r == 0 && channel->reading_at == channel->reading.size) {
+    return 0;
+}
+
+/* The frame points into `reading`, which new frames do not touch: they go to `inbox`. */
+static int take_frame(asb_channel *channel, asb_frame *ret)
+{
+    if (channel->reading_at == channel->reading.size) {
         asb_buf_truncate(&channel->reading, 0);
         channel->inbox = ASB_TAKE(channel->reading, channel->inbox);
         channel->reading_at = 0;
     }
-    if (r == 0) {
-        asb_reader in = { (const uint8_t *)channel->reading.data + channel->reading_at,
-                          channel->reading.size - channel->reading_at, false };
-        r = asb_frame_read(&in, NULL, ret) < 0 ? -EPIPE : 0;
-    }
-    if (r == 0) {
-        size_t size = ASB_FRAME_HEADER + ret->body.left;
-        channel->reading_at += size;
-        channel->unread -= size;
-        give_credit(channel, size);
-    }
-    pthread_mutex_unlock(&session->lock);
+    asb_reader in = { (const uint8_t *)channel->reading.data + channel->reading_at,
+                      channel->reading.size - channel->reading_at, false };
+    if (asb_frame_read(&in, NULL, ret) < 0)
+        return -EPIPE;
+    const size_t size = ASB_FRAME_HEADER + ret->body.left;
+    channel->reading_at += size;
+    channel->unread -= size;
+    give_credit(channel, size);
+    return 0;
+}
+
+int asb_channel_next(asb_channel *channel, uint64_t deadline_ns, asb_frame *ret)
+{
+    pthread_mutex_lock(&channel->session->lock);
+    int r = await_frame(channel, deadline_ns);
+    if (r == 0)
+        r = take_frame(channel, ret);
+    pthread_mutex_unlock(&channel->session->lock);
     return r;
 }
 
 size_t asb_channel_room(const asb_channel *channel)
 {
-    bool open =
-        channel->credit > 0 && !channel->session->ended && asb_session_has_room(channel->session);
-    return open ? ASB_MIN((size_t)channel->credit, (size_t)ASB_CHUNK) : 0;
+    if (channel->credit <= 0 || channel->session->ended || !asb_session_has_room(channel->session))
+        return 0;
+    return ASB_MIN((size_t)channel->credit, (size_t)ASB_CHUNK);
 }
 
 size_t asb_channel_offer(asb_channel *channel, const void *data, size_t size)
 {
     size_t sent = 0;
-    for (size_t room; sent < size && (room = asb_channel_room(channel)) > 0;) {
-        size_t step = ASB_MIN(room, size - sent);
+    while (sent < size) {
+        const size_t room = asb_channel_room(channel);
+        if (room == 0)
+            break;
+        const size_t step = ASB_MIN(room, size - sent);
         asb_session_send(channel->session, channel->id, ASB_F_DATA, (const char *)data + sent,
                          step);
         channel->credit -= (int64_t)step;
@@ -190,7 +218,7 @@ int asb_channel_write(asb_channel *channel, const void *data, size_t size, uint6
     pthread_mutex_lock(&session->lock);
     bool in_time = true;
     for (size_t sent = 0; r == 0 && sent < size;) {
-        if (channel->ended || session->ended)
+        if (is_over(channel))
             r = -EPIPE;
         else if (asb_channel_room(channel) > 0)
             sent += asb_channel_offer(channel, (const char *)data + sent, size - sent);
@@ -207,7 +235,7 @@ int asb_channel_splice(asb_channel *channel, int pipe_fd, size_t size)
 {
     asb_session *session = channel->session;
     pthread_mutex_lock(&session->lock);
-    while (size > 0 && !channel->ended && !session->ended) {
+    while (size > 0 && !is_over(channel)) {
         size_t step = ASB_MIN(asb_channel_room(channel), size);
         if (step == 0) {
             asb_session_wait(session, &channel->changed, ASB_NEVER);
@@ -218,7 +246,9 @@ int asb_channel_splice(asb_channel *channel, int pipe_fd, size_t size)
         size -= step;
     }
     pthread_mutex_unlock(&session->lock);
-    return size > 0 ? -EPIPE : 0;
+    if (size > 0)
+        return -EPIPE;
+    return 0;
 }
 
 int asb_channel_tell(asb_channel *channel, asb_frame_type type, const uint32_t *numbers,
@@ -230,11 +260,13 @@ int asb_channel_tell(asb_channel *channel, asb_frame_type type, const uint32_t *
     for (size_t i = 0; i < count; i++)
         body[i] = htobe32(numbers[i]);
     pthread_mutex_lock(&session->lock);
-    int r = channel->ended || session->ended ? -EPIPE : 0;
-    if (r == 0)
+    const bool over = is_over(channel);
+    if (!over)
         asb_session_send(session, channel->id, type, body, count * sizeof *body);
     pthread_mutex_unlock(&session->lock);
-    return r;
+    if (over)
+        return -EPIPE;
+    return 0;
 }
 
 void asb_channel_detach(asb_channel *channel)
@@ -244,7 +276,7 @@ void asb_channel_detach(asb_channel *channel)
     channel->detached = true;
     channel->ops = NULL;
     give_credit(channel, ASB_TAKE(channel->unread, 0));
-    if (channel->ended || session->ended)
+    if (is_over(channel))
         asb_channel_free(channel);
     pthread_mutex_unlock(&session->lock);
 }

@@ -53,8 +53,7 @@ bool asb_session_has_room(const asb_session *session)
     return session->out.size - session->out_at < backlog_max;
 }
 
-/* After a failed write the guest's last words may still be unread, so only reading ends a session.
- */
+/* Only reading ends a session: after a failed write the guest's last words may still be unread. */
 static void flush(asb_session *session)
 {
     asb_buf *out = &session->out;
@@ -80,12 +79,15 @@ void asb_session_send(asb_session *session, uint32_t channel, asb_frame_type typ
         return;
     const uint32_t header[] = { htobe32((uint32_t)size), htobe32(channel), htobe32(type) };
     struct iovec parts[] = { { (void *)header, sizeof header }, { (void *)body, size } };
-    bool idle = session->out_at == session->out.size;
-    ssize_t sent =
-        idle ? sendmsg(session->stream_fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 },
-                       MSG_DONTWAIT | MSG_NOSIGNAL)
-             : 0;
-    size_t skip = sent > 0 ? (size_t)sent : 0;
+    /* With nothing queued before it, as much as the stream takes goes with no copy. */
+    const bool idle = session->out_at == session->out.size;
+    size_t skip = 0;
+    if (idle) {
+        const struct msghdr message = { .msg_iov = parts, .msg_iovlen = ASB_COUNT(parts) };
+        const ssize_t sent = sendmsg(session->stream_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent > 0)
+            skip = (size_t)sent;
+    }
     for (size_t i = 0; i < ASB_COUNT(parts); i++) {
         if (skip < parts[i].iov_len)
             asb_buf_add(&session->out, (char *)parts[i].iov_base + skip, parts[i].iov_len - skip);
@@ -103,7 +105,8 @@ void asb_session_send_piped(asb_session *session, uint32_t channel, int pipe_fd,
     flush(session);
     if (session->out_at == out->size && !out->failed) {
         ssize_t moved = splice(pipe_fd, NULL, session->stream_fd, NULL, size, SPLICE_F_NONBLOCK);
-        size -= moved > 0 ? (size_t)moved : 0;
+        if (moved > 0)
+            size -= (size_t)moved;
     }
     if (size == 0)
         return;
@@ -140,14 +143,24 @@ void asb_session_lose(asb_session *session, int code, const char *why)
     asb_session_end(session, &error, true);
 }
 
+/* Every field is the guest's to choose, so each is bounded. asb_error_set() escapes the text. */
 static void take_last_words(asb_session *session, asb_reader *body)
 {
-    uint32_t kind = asb_get_u32(body), code = asb_get_u32(body);
-    const char *message = asb_get_str(body), *hint = asb_get_str(body);
+    uint32_t kind = asb_get_u32(body);
+    uint32_t code = asb_get_u32(body);
+    const char *message = asb_get_str(body);
+    const char *hint = asb_get_str(body);
+    /* Once a program may have run, nothing can pass for a refusal to run it. */
+    if (session->ready)
+        kind = ASB_ERROR_CLOSED;
+    else if (kind > ASB_ERROR_REFUSED)
+        kind = ASB_ERROR_FAILED;
+    if (code == 0 || code > ASB_ERRNO_MAX)
+        code = EIO;
+    if (!*message)
+        message = "the guest gave up";
     asb_error error;
-    kind = session->ready ? ASB_ERROR_CLOSED : kind <= ASB_ERROR_REFUSED ? kind : ASB_ERROR_FAILED;
-    asb_error_set(&error, kind, code > 0 && code <= ASB_ERRNO_MAX ? -(int)code : -EIO, false, hint,
-                  "%s", *message ? message : "the guest gave up");
+    asb_error_set(&error, kind, -(int)code, false, hint, "%s", message);
     asb_session_end(session, &error, false);
 }
 
@@ -165,32 +178,54 @@ static void dispatch(asb_session *session, asb_frame *frame)
     }
 }
 
-static void receive(asb_session *session)
+/* Adds what the stream has to `in`. Returns -EPIPE at its end. */
+static int read_stream(asb_session *session)
 {
     /* Small until the guest has much to say, because most sandboxes never do. */
-    size_t step = session->in.capacity - session->in.size > 4096
-                      ? session->in.capacity - session->in.size - 1
-                      : 4096;
+    enum { FIRST_STEP = 4096 };
+    const size_t spare = session->in.capacity - session->in.size;
+    const size_t step = spare > FIRST_STEP ? spare - 1 : FIRST_STEP;
     char *room = asb_buf_reserve(&session->in, step);
-    int got = room ? asb_checked(recv(session->stream_fd, room, step, MSG_DONTWAIT)) : -ENOMEM;
+    if (!room)
+        return -ENOMEM;
+    const int got = asb_checked(recv(session->stream_fd, room, step, MSG_DONTWAIT));
     if (got == -EAGAIN || got == -EINTR)
+        return -EAGAIN;
+    if (got <= 0)
+        return -EPIPE;
+    asb_buf_commit(&session->in, (size_t)got);
+    return 0;
+}
+
+static void dispatch_frames(asb_session *session)
+{
+    asb_reader in = { (const uint8_t *)session->in.data, session->in.size, false };
+    while (!session->ended) {
+        asb_frame frame;
+        int r = asb_frame_read(&in, &session->seal, &frame);
+        if (r == -EAGAIN)
+            break;
+        if (r < 0)
+            asb_session_lose(session, r, "the sandbox sent a forged or malformed frame");
+        else
+            dispatch(session, &frame);
+    }
+    asb_buf_drop(&session->in, session->in.size - in.left);
+}
+
+static void receive(asb_session *session)
+{
+    int r = read_stream(session);
+    if (r == -EAGAIN)
         return;
-    if (got <= 0) {
-        asb_session_lose(session, got == -ENOMEM ? got : -EPIPE,
+    if (r < 0) {
+        asb_session_lose(session, r,
                          session->ready ? "the sandbox ended unexpectedly"
                                         : "the sandbox ended before it was ready");
         return;
     }
-    asb_buf_commit(&session->in, (size_t)got);
     session->heard_ns = asb_now_ns();
-    asb_reader in = { (const uint8_t *)session->in.data, session->in.size, false };
-    asb_frame frame;
-    int r = -EAGAIN;
-    while (!session->ended && (r = asb_frame_read(&in, &session->seal, &frame)) == 0)
-        dispatch(session, &frame);
-    if (!session->ended && r != -EAGAIN)
-        asb_session_lose(session, r, "the sandbox sent a forged or malformed frame");
-    asb_buf_drop(&session->in, session->in.size - in.left);
+    dispatch_frames(session);
 }
 
 static uint64_t keep_time(asb_session *session)
@@ -290,7 +325,9 @@ int asb_session_greet(asb_session *session, const asb_buf *greeting, uint64_t de
     while (!session->ready && !session->ended)
         if (!asb_session_wait(session, &session->changed, deadline_ns) && !session->ready)
             asb_session_lose(session, -ETIMEDOUT, "the sandbox did not start in time");
-    int r = session->ended ? session->failure.code : 0;
+    int r = 0;
+    if (session->ended)
+        r = session->failure.code;
     pthread_mutex_unlock(&session->lock);
     return r;
 }

@@ -2,6 +2,10 @@
  * The host's end of the stream to one guest, which it distrusts: frames are bounded, a window that
  * is overrun ends the session, and every wait has a deadline of the host's own.
  *
+ * Rights. This runs in the caller's own process, with all of its rights and its memory. Its input
+ * is the guest's bytes, which may be the program's if the guest has been taken over. It opens no
+ * file and starts no process for them: a frame can only be queued, within a bound, or dropped.
+ *
  * A one-shot run drives the stream from whichever call is waiting. A sandbox that must make
  * progress while nobody waits has a thread for it. One lock guards the session and its channels.
  */
