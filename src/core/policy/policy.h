@@ -38,6 +38,7 @@ struct asb_policy {
     asb_mount *mounts;
     size_t mount_count;
     char *python, *rootfs, *image, *runtime, *kernel, *compile_flags;
+    asb_strv language_files; /* absolute */
     asb_strv allow_syscalls;
     char *cgroup_parent;
     bool best_effort;

@@ -111,6 +111,8 @@ const asb_setting asb_settings[] = {
       "The user inside" },
     { "compile-flags", FIELD(TEXT, compile_flags), "TEXT",
       "More flags for the C or C++ compiler" },
+    { "language-file", FIELD(LIST, language_files), "FILE",
+      "One more language (repeatable)" },
     { "python", FIELD(TEXT, python), "PATH",
       "A venv, conda or pyenv interpreter, with its packages" },
     { "with", FIELD(COMMAS, packages), "PKG,...",
@@ -266,6 +268,19 @@ static int set_env(asb_strv *env, const char *entry, asb_error *err)
     return env->failed ? asb_no_memory(err) : 0;
 }
 
+static int add_to_list(const asb_setting *setting, asb_strv *list, const char *value,
+                       const char *folder, asb_error *err)
+{
+    ASB_AUTO_FREE char *path = NULL;
+    if (setting->offset == offsetof(asb_policy, language_files)) {
+        int r = asb_setting_path(value, folder, &path, err);
+        if (r < 0)
+            return r;
+    }
+    asb_strv_add(list, path ? path : value);
+    return list->failed ? asb_no_memory(err) : 0;
+}
+
 int asb_setting_apply(const asb_setting *setting, asb_policy *policy, const char *value,
                       const char *folder, asb_error *err)
 {
@@ -288,8 +303,7 @@ int asb_setting_apply(const asb_setting *setting, asb_policy *policy, const char
     case ASB_SETTING_PATH:
         return set_text(setting, field, value, folder, err);
     case ASB_SETTING_LIST:
-        asb_strv_add(field, value);
-        return ((asb_strv *)field)->failed ? asb_no_memory(err) : 0;
+        return add_to_list(setting, field, value, folder, err);
     case ASB_SETTING_COMMAS:
         return add_entries(setting->name, field, value, err);
     case ASB_SETTING_ENV:
