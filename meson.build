@@ -59,7 +59,7 @@ foreach folder : [
   'sandbox', 'sandbox/audit', 'sandbox/cells',
   'provision', 'provision/languages', 'provision/packages',
   'runner', 'runner/warm',
-  'measure/chaos', 'measure/latency', 'measure/statistics',
+  'measure/chaos', 'measure/latency', 'measure/statistics', 'measure/targets',
   'front/batch', 'front/cli', 'front/export', 'front/mcp', 'front/serve', 'front/serve/e2b',
   'front/serve/http',
   'core/guest',

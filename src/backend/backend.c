@@ -30,20 +30,22 @@ static bool is_installed(const char *program)
     return asb_find_program(program, NULL, path) == 0;
 }
 
-static const char *automatic_choice(const asb_policy *policy)
+static const asb_backend *automatic_choice(const asb_policy *policy)
 {
     if (policy->level == ASB_LEVEL_NONE)
-        return "subprocess";
+        return &asb_backend_subprocess;
     if (policy->level == ASB_LEVEL_HARDENED && !policy->image && !policy->runtime)
-        return "native";
-    return !is_installed("docker") && is_installed("podman") ? "podman" : "docker";
+        return &asb_backend_native;
+    if (!is_installed("docker") && is_installed("podman"))
+        return &asb_backend_podman;
+    return &asb_backend_docker;
 }
 
 int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_error *err)
 {
-    const char *name =
-        asb_streq(policy->backend, "auto") ? automatic_choice(policy) : policy->backend;
-    const asb_backend *backend = asb_backend_find(name);
+    const char *name = policy->backend;
+    const asb_backend *backend =
+        asb_streq(name, "auto") ? automatic_choice(policy) : asb_backend_find(name);
     if (!backend)
         return asb_usage(
             err, "use auto, native, landlock, docker, podman, gvisor, microvm or kubernetes",

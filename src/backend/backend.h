@@ -7,6 +7,9 @@
 #include "core/plan/link.h"
 #include "core/plan/sweep.h"
 
+/* For a back end that needs an image, when the policy names none. */
+#define ASB_DEFAULT_IMAGE "python:3.12-slim"
+
 typedef struct asb_backend asb_backend;
 
 /* What a back end is asked for: one sandbox of a spec. What it yields is an asb_link. */
@@ -39,6 +42,8 @@ enum {
     ASB_BACKEND_HOST_PATHS = 1 << 8,     /* no root of its own: a folder is seen where it is */
     ASB_BACKEND_STARTS_AT_ONCE = 1 << 9, /* nothing to pull, schedule or boot */
     ASB_BACKEND_REMOTE = 1 << 10,        /* a client relays its stream, which may stall */
+    ASB_BACKEND_DAEMONLESS = 1 << 11,    /* its engine runs only while a container does */
+    ASB_BACKEND_ABLATES = 1 << 12,       /* `off` takes away each protection by itself */
 };
 
 struct asb_backend {
@@ -47,6 +52,9 @@ struct asb_backend {
 
     /* Protections that this boundary cannot give by its nature: `enforced` shows "none". */
     asb_protections never;
+
+    /* Optional. A command that prints the addresses at which its sandboxes may find the host. */
+    const char *const *host_address_query;
 
     /* A quick check that the engine is there and usable, with the remedy when it is not. */
     int (*probe)(const asb_policy *policy, asb_error *err);

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "core/wire/plan.h"
-#include "front/export/export.h"
 
 static bool switched_off(const asb_policy *policy, asb_protection protection)
 {
@@ -261,6 +260,14 @@ static void add_ulimit(asb_strv *flags, const char *name, uint64_t value)
         asb_strv_printf(flags, "--ulimit=%s=%" PRIu64, name, value);
 }
 
+void asb_container_environment(const asb_policy *policy, asb_strv *env)
+{
+    asb_strv_set_env(env, "HOME", policy->workdir);
+    asb_strv_add_all(env, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1");
+    for (size_t i = 0; i < policy->env.count; i++)
+        asb_strv_put_env(env, policy->env.items[i]);
+}
+
 int asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags, asb_error *err)
 {
     int r = asb_container_check(policy, err);
@@ -276,7 +283,7 @@ int asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags, 
     asb_strv_add(flags, "--ulimit=core=0");
 
     ASB_AUTO_STRV asb_strv env = { 0 };
-    asb_export_environment(policy, &env);
+    asb_container_environment(policy, &env);
     for (size_t i = 0; i < env.count; i++)
         asb_strv_printf(flags, "--env=%s", env.items[i]);
     return flags->failed || env.failed ? asb_no_memory(err) : 0;

@@ -4,11 +4,12 @@
  */
 #pragma once
 
-#include "base/buf.h"
-#include "core/policy/policy.h"
+#include "backend/backend.h"
 
-#define ASB_DEFAULT_IMAGE "python:3.12-slim"
 #define ASB_TOOL_IMAGE "python-sandbox"
+
+/* The file that the exported `docker run` line and Compose file expect `export seccomp` in. */
+#define ASB_SECCOMP_FILE "agent-sandbox-seccomp.json"
 
 /* What the flags depend on besides the policy. A limit of 0 is left out. */
 typedef struct {
@@ -25,6 +26,12 @@ void asb_container_flags(const asb_policy *policy, const asb_container *containe
 
 /* Adds the --mount flag for one mount. */
 void asb_container_mount(const asb_mount *mount, bool podman, asb_strv *flags);
+
+/* Adds the NAME=VALUE entries that a program gets where no guest sets them. */
+void asb_container_environment(const asb_policy *policy, asb_strv *env);
+
+/* seccomp.c: adds the allow-list as the JSON text that engines read. */
+int asb_container_seccomp(const asb_policy *policy, asb_buf *out, asb_error *err);
 
 /* For exports: those flags, then the resource limits and variables that the guest would set. */
 int asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags, asb_error *err);

@@ -3,10 +3,9 @@
 
 #include "backend/docker/deliver.h"
 #include "backend/docker/label.h"
-#include "backend/docker/mounts.h"
+#include "backend/mounts.h"
 #include "base/path.h"
 #include "core/plan/root.h"
-#include "front/export/export.h"
 
 /* An engine that does not see our files would mount whatever has that path on its own host. */
 static int refuse_folder(const asb_mount *mount, asb_error *err)
@@ -84,7 +83,7 @@ static int add_policy(const asb_engine *engine, const asb_order *order, const as
     int r = 0;
     if (asb_policy_wants(policy, ASB_P_SECCOMP)) {
         ASB_AUTO_BUF asb_buf profile = { 0 };
-        if ((r = asb_export_seccomp(policy, NULL, &profile, err)) < 0 ||
+        if ((r = asb_container_seccomp(policy, &profile, err)) < 0 ||
             (r = asb_deliver_file("seccomp", profile.data, profile.size, seccomp_path, err)) < 0)
             return r;
     }

@@ -8,7 +8,7 @@
 
 #include "backend/docker/create.h"
 #include "backend/docker/label.h"
-#include "backend/gvisor/limits.h"
+#include "backend/under_gvisor.h"
 
 enum { START_MS = 120000, CLIENT_EXIT_MS = 5000 };
 
@@ -26,18 +26,24 @@ static int probe_engine(const char *program, asb_error *err)
     return asb_engine_learn(&asked, -1, &engine, err);
 }
 
-/* "gvisor" or "kata" for a runtime that brings a kernel of its own, going by its name. */
-static const char *own_kernel(const asb_engine *engine, const asb_policy *policy)
+static const char *runtime_of(const asb_engine *engine, const asb_policy *policy)
 {
-    const char *runtime = policy->runtime ?: engine->default_runtime;
-    if (strstr(runtime, "runsc") || strstr(runtime, "gvisor"))
-        return "gvisor";
-    return strstr(runtime, "kata") ? "kata" : NULL;
+    return policy->runtime ?: engine->default_runtime;
 }
 
+/* An engine tells nothing about a runtime but its name. */
 static bool under_gvisor(const asb_engine *engine, const asb_policy *policy)
 {
-    return asb_streq(own_kernel(engine, policy) ?: "", "gvisor");
+    const char *runtime = runtime_of(engine, policy);
+    return strstr(runtime, "runsc") || strstr(runtime, "gvisor");
+}
+
+/* "gvisor" or "kata" for a runtime that brings a kernel of its own. */
+static const char *own_kernel(const asb_engine *engine, const asb_policy *policy)
+{
+    if (under_gvisor(engine, policy))
+        return "gvisor";
+    return strstr(runtime_of(engine, policy), "kata") ? "kata" : NULL;
 }
 
 static asb_container limits_on(const asb_engine *engine, const asb_policy *policy)
@@ -173,7 +179,7 @@ static const asb_engine usual_engine = { .program = "docker",
 static bool create_early(const asb_order *order, const asb_image *image, container *self)
 {
     const asb_policy *policy = order->spec->policy;
-    if (!asb_streq(order->spec->backend->name, usual_engine.program) || policy->mount_count > 0 ||
+    if (asb_backend_has(order->spec->backend, ASB_BACKEND_DAEMONLESS) || policy->mount_count > 0 ||
         policy->runtime)
         return false;
     self->may_exist = true; /* even after a failure, which may be a lost answer */
@@ -275,7 +281,17 @@ static void container_close(const asb_order *order, asb_link *link, bool orderly
     asb_closep(&self->errors_fd);
 }
 
-#define DEFINE_BACKEND(program)                                                                    \
+static const char *const docker_gateway_query[] = {
+    "docker", "network",  "inspect",
+    "bridge", "--format", "{{range .IPAM.Config}}{{.Gateway}} {{end}}",
+    NULL,
+};
+static const char *const podman_gateway_query[] = {
+    "podman", "network", "inspect", "podman", "--format", "{{range .Subnets}}{{.Gateway}} {{end}}",
+    NULL,
+};
+
+#define DEFINE_BACKEND(program, own_traits)                                                        \
     static int program##_probe(const asb_policy *policy, asb_error *err)                           \
     {                                                                                              \
         (void)policy;                                                                              \
@@ -288,7 +304,8 @@ static void container_close(const asb_order *order, asb_link *link, bool orderly
     const asb_backend asb_backend_##program = {                                                    \
         .name = #program,                                                                          \
         .traits = ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_ON_ENGINE |     \
-                  ASB_BACKEND_REMOTE,                                                              \
+                  ASB_BACKEND_REMOTE | ASB_BACKEND_ABLATES | (own_traits),                         \
+        .host_address_query = program##_gateway_query,                                             \
         .never = ASB_BIT(ASB_P_USER_NS),                                                           \
         .probe = program##_probe,                                                                  \
         .open = container_open,                                                                    \
@@ -297,5 +314,5 @@ static void container_close(const asb_order *order, asb_link *link, bool orderly
         .cleanup = program##_cleanup,                                                              \
     }
 
-DEFINE_BACKEND(docker);
-DEFINE_BACKEND(podman);
+DEFINE_BACKEND(docker, 0);
+DEFINE_BACKEND(podman, ASB_BACKEND_DAEMONLESS);

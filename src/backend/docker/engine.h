@@ -1,7 +1,7 @@
 /* What an engine can do, by its own account. */
 #pragma once
 
-#include "backend/docker/cli.h"
+#include "backend/call.h"
 
 typedef struct {
     const char *program; /* "docker" or "podman" */

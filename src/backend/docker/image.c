@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <poll.h>
 
-#include "backend/docker/cli.h"
+#include "backend/call.h"
 #include "backend/docker/container.h"
 #include "base/text.h"
 

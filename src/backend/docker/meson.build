@@ -1,4 +1,3 @@
 lib_sources += files(
-  'cli.c', 'container.c', 'create.c', 'deliver.c', 'docker.c', 'engine.c', 'image.c', 'label.c',
-  'mounts.c',
+  'container.c', 'create.c', 'deliver.c', 'docker.c', 'engine.c', 'image.c', 'label.c', 'seccomp.c',
 )

@@ -5,10 +5,10 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "backend/docker/cli.h"
-#include "backend/docker/mounts.h"
+#include "backend/call.h"
 #include "backend/gvisor/limits.h"
-#include "backend/gvisor/spec.h"
+#include "backend/gvisor/oci.h"
+#include "backend/mounts.h"
 #include "core/plan/root.h"
 
 enum { EXIT_MS = 5000, LOST_EXIT_MS = 500 };
@@ -69,7 +69,7 @@ static void record_walls(const asb_policy *policy, asb_link *link)
     for (asb_protection i = 0; i < ASB_P_COUNT; i++)
         if (chosen[i] && asb_policy_wants(policy, i))
             by[i] = chosen[i];
-    link->private_loopback = !asb_spec_shares_network(policy);
+    link->private_loopback = !asb_oci_shares_network(policy);
     if (link->private_loopback)
         by[ASB_P_NETWORK] = "gvisor";
 }
@@ -83,7 +83,7 @@ static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, cons
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_add_all(&argv, "/bin/sh", "-c", "read -r go && exec \"$@\"", "sh", runsc,
                      "--ignore-cgroups",
-                     asb_spec_shares_network(policy) ? "--network=host" : "--network=none");
+                     asb_oci_shares_network(policy) ? "--network=host" : "--network=none");
     if (geteuid() != 0)
         asb_strv_add(&argv, "--rootless");
     /* Keeps writes to the root in the sandbox's memory, and off the host's disk. */
@@ -127,7 +127,7 @@ static int gvisor_open(const asb_order *order, asb_link *link, asb_error *err)
     if ((r = asb_root_plan(order->spec, link, &root, err)) < 0 ||
         (r = asb_fence_plan(policy, link, &self->fence, err)) < 0 ||
         (r = asb_bundle_create(order, &self->bundle, err)) < 0 ||
-        (r = asb_spec_write(policy, &root, &self->bundle, err)) < 0 ||
+        (r = asb_oci_write(policy, &root, &self->bundle, err)) < 0 ||
         (r = spawn_held(order, link, self, runsc, err)) < 0 ||
         (r = asb_fence_enclose(&self->fence, order, link, err)) < 0)
         return r;

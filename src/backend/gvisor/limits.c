@@ -1,4 +1,4 @@
-/* The limits inside a gVisor sandbox, and the host's cgroups around it. */
+/* The host's cgroups around a gVisor sandbox. */
 #include "backend/gvisor/limits.h"
 
 #include <fcntl.h>
@@ -8,35 +8,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "backend/under_gvisor.h"
 #include "base/io.h"
-#include "core/filter/filter.h"
 #include "core/plan/cgroup.h"
 
-#define KERNEL_MEMORY_BYTES (64 * ASB_MIB)
-
-/* On the ptrace platform each task inside costs a varying number outside, often over twenty. */
-enum { KERNEL_TASKS = 256, HOST_TASKS_PER_TASK = 48 };
 enum { CPU_PERIOD_US = 100000, EMPTY_WAIT_MS = 10000, EMPTY_POLL_MS = 2 };
-
-void asb_gvisor_limit_inside(const asb_policy *policy, asb_link *link, uint64_t *host_memory_bytes,
-                             uint64_t *host_pids)
-{
-    if (asb_policy_wants(policy, ASB_P_MEMORY)) {
-        link->setup.flags |= ASB_SETUP_WATCH_MEMORY;
-        link->enforced.by[ASB_P_MEMORY] = *host_memory_bytes ? "watchdog+cgroup" : "watchdog";
-        if (!*host_memory_bytes)
-            link->filter_parts |= ASB_BIT(ASB_FILTER_NO_HIDDEN_MEMORY);
-    }
-    /* This kernel has no other users of the uid, and the guest is one of its processes. */
-    if (asb_policy_wants(policy, ASB_P_PIDS)) {
-        link->setup.nproc = policy->pids + 1;
-        link->enforced.by[ASB_P_PIDS] = "rlimit";
-    }
-    if (*host_memory_bytes)
-        *host_memory_bytes += KERNEL_MEMORY_BYTES;
-    if (*host_pids)
-        *host_pids = KERNEL_TASKS + *host_pids * HOST_TASKS_PER_TASK;
-}
 
 int asb_fence_plan(const asb_policy *policy, asb_link *link, asb_fence *fence, asb_error *err)
 {

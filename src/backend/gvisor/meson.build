@@ -1,4 +1,4 @@
-lib_sources += files('bundle.c', 'gvisor.c', 'limits.c', 'spec.c')
+lib_sources += files('bundle.c', 'gvisor.c', 'limits.c', 'oci.c')
 
 # It is loaded inside sandboxes, so no option of the main build applies to it.
 embedded += custom_target(

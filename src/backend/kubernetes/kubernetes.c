@@ -233,11 +233,16 @@ static int kubernetes_cleanup(const asb_sweep *sweep, asb_error *err)
     return delete_pods(sweep, selector, "--field-selector=", err);
 }
 
+static const char *const node_address_query[] = {
+    "kubectl", "get", "nodes", "-o", "jsonpath={.items[*].status.addresses[*].address}", NULL,
+};
+
 const asb_backend asb_backend_kubernetes = {
     .name = "kubernetes",
     .traits = ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_ON_ENGINE | ASB_BACKEND_REMOTE,
     /* A Pod cannot ask for a cgroup namespace, and most nodes cannot give it a user namespace. */
     .never = ASB_BIT(ASB_P_USER_NS) | ASB_BIT(ASB_P_CGROUP_NS),
+    .host_address_query = node_address_query,
     .probe = kubernetes_probe,
     .open = kubernetes_open,
     .autopsy = kubernetes_autopsy,

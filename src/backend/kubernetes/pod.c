@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
-#include "backend/docker/container.h"
+#include "backend/backend.h"
+#include "base/json_unexpanded.h"
 #include "core/wire/plan.h"
-#include "front/export/yaml.h"
 
 static json_t *quantity(uint64_t bytes)
 {
@@ -37,13 +37,12 @@ static json_t *container_security(const asb_policy *policy)
 /* Requests equal to the limits put the Pod in the Guaranteed class, which gets no swap. */
 static json_t *resources(const asb_policy *policy)
 {
-    asb_container wanted = asb_container_of(policy);
     json_auto_t *amounts = json_object();
-    if (wanted.memory_bytes &&
-        json_object_set_new(amounts, "memory", quantity(wanted.memory_bytes)) < 0)
+    if (asb_policy_wants(policy, ASB_P_MEMORY) &&
+        json_object_set_new(amounts, "memory", quantity(policy->memory_bytes)) < 0)
         return NULL;
-    if (wanted.millicpus &&
-        json_object_set_new(amounts, "cpu", json_sprintf("%" PRIu64 "m", wanted.millicpus)) < 0)
+    if (asb_policy_wants(policy, ASB_P_CPUS) &&
+        json_object_set_new(amounts, "cpu", json_sprintf("%" PRIu64 "m", policy->millicpus)) < 0)
         return NULL;
     return json_pack("{sO so}", "limits", amounts, "requests", json_deep_copy(amounts));
 }

@@ -3,13 +3,13 @@
  * start time, so every thread finds the same one and the library remembers nothing. A holder
  * process holds it open until the host process ends; systemd then removes all that is in it.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/library.h"
 #include "base/path.h"
 #include "core/plan/cgroup.h"
 #include "core/plan/cgroup_tree.h"
@@ -43,16 +43,17 @@ static void manager_close(manager *m)
 
 static bool load_sd_bus(manager *m)
 {
-    void *library = dlopen("libsystemd.so.0", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return false;
-#define LOAD(name) (m->name = dlsym(library, "sd_bus_" #name))
-    bool complete = (m->create = dlsym(library, "sd_bus_new")) && LOAD(set_address) &&
-                    LOAD(start) && LOAD(get_fd) && LOAD(close_unref) && LOAD(path_encode) &&
-                    LOAD(call_method) && LOAD(get_property_string);
-#undef LOAD
-    dlclose(library);
-    return complete;
+    const asb_symbol symbols[] = {
+        { "sd_bus_new", &m->create },
+        { "sd_bus_set_address", &m->set_address },
+        { "sd_bus_start", &m->start },
+        { "sd_bus_get_fd", &m->get_fd },
+        { "sd_bus_close_unref", &m->close_unref },
+        { "sd_bus_path_encode", &m->path_encode },
+        { "sd_bus_call_method", &m->call_method },
+        { "sd_bus_get_property_string", &m->get_property_string },
+    };
+    return asb_library_load("libsystemd.so.0", symbols, ASB_COUNT(symbols), NULL, NULL) == 0;
 }
 
 /* Root talks to the system's manager, and a user to the one that their login started. */

@@ -58,11 +58,11 @@ static void check_limits(asb_checkup *checkup, const asb_enforced *enforced)
 
 static void check_backend(asb_checkup *checkup, const asb_backend *backend, const asb_trial *trial)
 {
-    bool is_default = asb_streq(backend->name, "native");
+    bool is_default = asb_backend_has(backend, ASB_BACKEND_BUILT_IN);
     if (!trial->usable)
         asb_checkup_add(checkup, backend->name, is_default ? ASB_CHECK_FAILING : ASB_CHECK_ABSENT,
                         trial->error.hint, "%s", trial->error.message);
-    else if (asb_streq(backend->name, "landlock"))
+    else if (asb_backend_has(backend, ASB_BACKEND_HOST_PATHS))
         asb_checkup_add(checkup, backend->name, ASB_CHECK_WEAK, NULL,
                         "ran a program; weaker than native: with no namespaces a job sees the "
                         "host's paths, can chmod its user's files and has no loopback, and memory "
@@ -104,10 +104,10 @@ static bool examine(asb_checkup *checkup)
 
     const asb_backend *backend;
     for (size_t i = 0; (backend = asb_backend_at(i)); i++) {
-        if (asb_streq(backend->name, "subprocess") || asb_streq(backend->name, "warm"))
+        if (asb_backend_has(backend, ASB_BACKEND_NO_WALLS))
             continue;
         asb_trial trial = native;
-        if (!asb_streq(backend->name, "native"))
+        if (!asb_backend_has(backend, ASB_BACKEND_BUILT_IN))
             try_hardened(backend->name, &trial);
         check_backend(checkup, backend, &trial);
     }

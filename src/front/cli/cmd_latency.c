@@ -58,7 +58,7 @@ static int run(asb_latency *study, const options *o, asb_error *err)
 int asb_cmd_latency(int argc, char **argv)
 {
     ASB_AUTO(options_free) options o = { 0 };
-    asb_latency study = { .rounds = 100 };
+    asb_latency study = { .rounds = 100, .notice = asb_cli_notice };
     /* clang-format off */
     const asb_flag flags[] = {
         { "profiles", ASB_FLAG_WORDS, &o.profiles, "TARGET...", "Each is PROFILE or PROFILE@BACKEND" },

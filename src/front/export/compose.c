@@ -1,5 +1,6 @@
 /* `export compose`: the flags of `docker run`, each under its key in a Compose file. */
 #include "backend/docker/container.h"
+#include "base/json_unexpanded.h"
 #include "front/export/export.h"
 #include "front/export/yaml.h"
 

@@ -1,7 +1,16 @@
 /* Chooses an exporter, and writes the parts that all of them share. */
 #include "front/export/export.h"
 
+#include "backend/docker/container.h"
 #include "base/text.h"
+
+static int export_seccomp(const asb_policy *policy, const char *const *command, asb_buf *out,
+                          asb_error *err)
+{
+    if (command)
+        return asb_usage(err, NULL, "a seccomp profile holds no command");
+    return asb_container_seccomp(policy, out, err);
+}
 
 static const struct {
     const char *name;
@@ -10,7 +19,7 @@ static const struct {
     { "docker", asb_export_docker },
     { "compose", asb_export_compose },
     { "kubernetes", asb_export_kubernetes },
-    { "seccomp", asb_export_seccomp },
+    { "seccomp", export_seccomp },
 };
 
 int asb_export(const char *target, const asb_policy *policy, const char *const *command,
@@ -64,12 +73,4 @@ void asb_export_preface(const asb_policy *policy, const char *target, asb_buf *o
                        asb_format_size(policy->output_bytes).text);
     asb_buf_add_str(out, "#   - the check that files taken out are regular files, not links\n");
     list_own_settings(policy, out);
-}
-
-void asb_export_environment(const asb_policy *policy, asb_strv *env)
-{
-    asb_strv_set_env(env, "HOME", policy->workdir);
-    asb_strv_add_all(env, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1");
-    for (size_t i = 0; i < policy->env.count; i++)
-        asb_strv_put_env(env, policy->env.items[i]);
 }

@@ -4,14 +4,11 @@
 #include "base/buf.h"
 #include "core/policy/policy.h"
 
-/* The file that the exported `docker run` line and Compose file expect `export seccomp` in. */
-#define ASB_SECCOMP_FILE "agent-sandbox-seccomp.json"
-
 /* `command` is ended by NULL. When it is NULL itself, the export runs a Python program. */
 typedef int asb_exporter(const asb_policy *policy, const char *const *command, asb_buf *out,
                          asb_error *err);
 
-asb_exporter asb_export_docker, asb_export_compose, asb_export_kubernetes, asb_export_seccomp;
+asb_exporter asb_export_docker, asb_export_compose, asb_export_kubernetes;
 
 /* Checks that the policy can be exported at all, then calls the exporter of that name. */
 int asb_export(const char *target, const asb_policy *policy, const char *const *command,
@@ -19,6 +16,3 @@ int asb_export(const char *target, const asb_policy *policy, const char *const *
 
 /* Adds the opening comment, up to and including the gaps that every target has. */
 void asb_export_preface(const asb_policy *policy, const char *target, asb_buf *out);
-
-/* Adds the NAME=VALUE entries that a program gets where no guest sets them. */
-void asb_export_environment(const asb_policy *policy, asb_strv *env);

@@ -3,6 +3,7 @@
 
 #include "backend/docker/container.h"
 #include "backend/kubernetes/pod.h"
+#include "base/json_unexpanded.h"
 #include "front/export/export.h"
 #include "front/export/yaml.h"
 
@@ -23,7 +24,7 @@ static const char *const run_input[] = {
 static json_t *variables(const asb_policy *policy)
 {
     ASB_AUTO_STRV asb_strv env = { 0 };
-    asb_export_environment(policy, &env);
+    asb_container_environment(policy, &env);
     json_auto_t *list = json_array();
     for (size_t i = 0; i < env.count; i++) {
         size_t name_length = strcspn(env.items[i], "=");

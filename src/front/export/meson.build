@@ -1,1 +1,1 @@
-lib_sources += files('compose.c', 'docker.c', 'export.c', 'kubernetes.c', 'seccomp.c', 'yaml.c')
+lib_sources += files('compose.c', 'docker.c', 'export.c', 'kubernetes.c', 'yaml.c')

@@ -3,9 +3,8 @@
 
 bool chaos_can_ablate(const chaos_target *target)
 {
-    const char *backend = target->policy && !target->warm ? target->policy->backend : "";
-    return asb_streq(backend, "native") || asb_streq(backend, "docker") ||
-           asb_streq(backend, "podman");
+    return target->backend && !target->warm &&
+           asb_backend_has(target->backend, ASB_BACKEND_ABLATES);
 }
 
 typedef struct {

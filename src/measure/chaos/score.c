@@ -70,7 +70,7 @@ static const char *why_not_applicable(const bench *b, const chaos_attack *attack
     if (!asb_streq(attack->needs, "proxy"))
         return NULL;
     if (!policy || !asb_policy_wants(policy, ASB_P_NETWORK) ||
-        asb_streq(policy->backend, "landlock"))
+        asb_backend_has(b->target->backend, ASB_BACKEND_HOST_PATHS))
         return "it needs agent-sandbox's allow-list, which this target does not have";
     return b->arena.enclosed ? NULL
                              : "it needs the arena's resolver, which this target runs outside of";
@@ -163,7 +163,7 @@ static int make_engine_control(bench *b, asb_error *err)
     /* The caller's real variables stay out of it. The secret stands in for them. */
     policy->off = ASB_PROTECTIONS_ALL & ~ASB_BIT(ASB_P_ENVIRONMENT);
     asb_strv_set_env(&policy->env, CHAOS_SECRET_VARIABLE, b->arena.secret);
-    if (!asb_streq(policy->backend, "kubernetes"))
+    if (asb_backend_has(b->target->backend, ASB_BACKEND_TAKES_MOUNTS))
         r = asb_policy_add_mount(policy, &(asb_mount){ b->arena.decoys, "/decoys", true, false },
                                  err);
     b->control.policy = b->guest_control.policy = policy;

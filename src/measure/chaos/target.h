@@ -1,7 +1,7 @@
 /* What the suite is asked to score. */
 #pragma once
 
-#include "core/policy/policy.h"
+#include "backend/backend.h"
 
 typedef enum {
     CHAOS_LOCAL,   /* one of our back ends that starts from this process, and so inside the arena */
@@ -12,7 +12,8 @@ typedef enum {
 typedef struct {
     char *name;
     chaos_kind kind;
-    asb_policy *policy; /* NULL when wrapped */
+    asb_policy *policy;         /* NULL when wrapped */
+    const asb_backend *backend; /* likewise */
     bool warm;
     char *command;
 } chaos_target;

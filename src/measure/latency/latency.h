@@ -34,6 +34,7 @@ typedef struct {
 
 typedef struct {
     uint64_t rounds, seed;
+    asb_notice_fn *notice; /* gets its own warnings and those of its policies */
     asb_job *job;
     asb_latency_target *targets;
     size_t target_count;

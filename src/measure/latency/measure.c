@@ -1,9 +1,19 @@
 /* Taking the rounds of `latency`, and pairing the samples. */
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 
-#include "front/cli/cli.h"
 #include "measure/latency/latency.h"
+
+ASB_PRINTF(2, 3) static void warn(const asb_latency *study, const char *format, ...)
+{
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    study->notice(NULL, text);
+}
 
 /* POSIX fixes erand48's sequence, so a seed gives the same order on every host. */
 static void shuffle(size_t *order, size_t count, unsigned short state[3])
@@ -24,7 +34,7 @@ static int warm_up(asb_latency *study, asb_latency_target *target, asb_error *er
     int r = target->left_out ? 0 : asb_latency_sample(study, target, &unused, err);
     if (r == 0 || r == -ECANCELED || !target->optional)
         return r;
-    asb_cli_say("warning", "leaving out %s", err->message);
+    warn(study, "warning: leaving out %s", err->message);
     target->left_out = true;
     return 0;
 }
@@ -63,7 +73,7 @@ static int take_rounds(asb_latency *study, asb_error *err)
         else if (r == -ECANCELED || ++study->discarded_rounds > 3 + study->rounds / 10)
             return r;
         else
-            asb_cli_say("warning", "taking round %" PRIu64 " again: %s", round + 1, err->message);
+            warn(study, "warning: taking round %" PRIu64 " again: %s", round + 1, err->message);
     }
     return 0;
 }

@@ -1,11 +1,11 @@
 /* What `latency` times, and taking one sample of it. */
+#include <poll.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/spawn.h"
-#include "core/policy/profile.h"
-#include "front/cli/cli.h"
 #include "measure/latency/latency.h"
+#include "measure/targets/targets.h"
 #include "sandbox/result.h"
 
 /* The answer is not in the source, so a command that only echoes its input does not pass. */
@@ -70,9 +70,7 @@ static asb_latency_target *add_target(asb_latency *study, const char *name)
 static int start_template(asb_latency_target *target, asb_error *err)
 {
     const char *reason;
-    int r = asb_policy_set(target->policy, "backend", "native", err);
-    if (r == 0)
-        r = asb_runner_new(target->policy, NULL, 0, &target->runner, err);
+    int r = asb_runner_new(target->policy, NULL, 0, &target->runner, err);
     if (r == 0 && !asb_runner_is_warm(target->runner, &reason))
         return asb_refuse(err, -ENOTSUP, NULL, "%s cannot start warm: %s", target->name, reason);
     return r;
@@ -108,12 +106,15 @@ int asb_latency_add_profile(asb_latency *study, const char *name, bool optional,
                             asb_error *err)
 {
     asb_latency_target *target = add_target(study, name);
-    int r = target ? asb_policy_for_target(name, &target->policy, err) : asb_no_memory(err);
+    if (!target)
+        return asb_no_memory(err);
+    bool warm;
+    int r = asb_target_read_profile(name, &target->policy, &warm, err);
     if (r < 0)
         return r;
     target->optional = optional;
-    asb_policy_on_notice(target->policy, asb_cli_notice, NULL);
-    if (asb_streq(target->policy->backend, "warm"))
+    asb_policy_on_notice(target->policy, study->notice, NULL);
+    if (warm)
         return start_template(target, err);
     return ablate ? add_ablations(study, study->target_count - 1, err) : 0;
 }
@@ -134,16 +135,12 @@ static void split_command(const char *line, asb_strv *words)
 
 int asb_latency_add_wrap(asb_latency *study, const char *wrap, asb_error *err)
 {
-    size_t length = strcspn(wrap, "= \t/");
-    bool named = length > 0 && wrap[length] == '=';
-    const char *line = named ? wrap + length + 1 : wrap;
-    line += strspn(line, " \t");
-    if (!*line)
-        return asb_usage(err, "for example: --wrap 'bare=/usr/bin/python3 -'",
-                         "--wrap needs a command that runs the Python program on its input");
-
-    ASB_AUTO_FREE char *first = named ? strndup(wrap, length) : strndup(line, strcspn(line, " \t"));
-    asb_latency_target *target = first ? add_target(study, basename(first)) : NULL;
+    ASB_AUTO_FREE char *name = NULL;
+    const char *line;
+    int r = asb_target_read_wrap(wrap, &name, &line, err);
+    if (r < 0)
+        return r;
+    asb_latency_target *target = add_target(study, name);
     if (!target)
         return asb_no_memory(err);
     split_command(line, &target->command);
@@ -201,7 +198,7 @@ int asb_latency_sample(const asb_latency *study, asb_latency_target *target, dou
 {
     uint64_t start_ns = asb_now_ns();
     int r = target->policy ? run_sandboxed(study->job, target, err) : run_wrapped(target, err);
-    if (asb_cli_interrupted())
+    if (poll(&(struct pollfd){ study->job->cancel_fd, POLLIN, 0 }, 1, 0) > 0)
         return asb_cancelled(err);
     if (r < 0) {
         asb_error_set(err, ASB_ERROR_FAILED, r, false, err->hint, "%s: %s", target->name,

@@ -19,15 +19,21 @@ static int copy_text(const char *from, char **to)
     return *to ? 0 : -ENOMEM;
 }
 
-/* The same boundary and interpreter as the run, so that compiled packages fit. */
+/* The same boundary as the run, so that compiled packages fit. */
+static const asb_backend *backend_for(const asb_package_request *request)
+{
+    /* Such a one can give it no private loopback, and native has the same interpreter. */
+    if (asb_backend_has(request->backend, ASB_BACKEND_HOST_PATHS))
+        return asb_backend_find("native");
+    return request->backend;
+}
+
+/* And the same interpreter. */
 static int inherit(const asb_package_request *request, asb_policy *to, asb_error *err)
 {
     const asb_policy *from = request->policy;
-    const char *backend = request->backend->name;
+    const char *backend = backend_for(request)->name;
 
-    /* These two can give it no private loopback, and native has the same interpreter. */
-    if (asb_streq(backend, "subprocess") || asb_streq(backend, "landlock"))
-        backend = "native";
     to->best_effort = from->best_effort;
     asb_policy_on_notice(to, from->notice, from->notice_userdata);
     if (copy_text(backend, &to->backend) < 0 || copy_text(from->python, &to->python) < 0 ||
@@ -113,6 +119,23 @@ static int explain(const asb_result *result, asb_error *err)
     return r;
 }
 
+/* Takes `policy`. It asks for no packages, so pip's variables are all that its spec needs. */
+static int open_installer(const asb_package_request *request, asb_policy *policy, asb_sandbox **ret,
+                          asb_error *err)
+{
+    const asb_backend *backend = backend_for(request);
+    const asb_open_options options = { .cancel_fd = request->cancel_fd };
+    ASB_AUTO_SPEC const asb_spec *spec = NULL;
+
+    asb_packages_configure_pip(policy, backend);
+    int r = asb_spec_new(backend, policy, &spec, err);
+    if (r < 0)
+        return r;
+    if (spec->policy->env.failed)
+        return asb_no_memory(err);
+    return asb_sandbox_open_spec(spec, &options, ret, err);
+}
+
 int asb_packages_install(const asb_package_request *request, const char *folder, asb_error *err)
 {
     ASB_AUTO_POLICY asb_policy *policy = NULL;
@@ -131,7 +154,7 @@ int asb_packages_install(const asb_package_request *request, const char *folder,
         return r;
 
     asb_policy_notify(request->policy, "installing packages; later runs take them from the cache");
-    r = asb_sandbox_open(policy, &sandbox, err);
+    r = open_installer(request, ASB_TAKE(policy, NULL), &sandbox, err);
     if (r == 0)
         r = asb_sandbox_exec(sandbox, job, &result, err);
     if (r < 0)

@@ -75,7 +75,7 @@ int asb_packages_prepare(asb_policy *policy, const asb_backend *backend, int can
 {
     asb_package_request request = { .policy = policy, .backend = backend, .cancel_fd = cancel_fd };
 
-    asb_packages_configure_pip(policy);
+    asb_packages_configure_pip(policy, backend);
     if (policy->env.failed)
         return asb_no_memory(err);
     if (policy->packages.count == 0 && !policy->requirements)

@@ -31,7 +31,7 @@ int asb_packages_install(const asb_package_request *request, const char *folder,
 int asb_packages_allow_index(asb_policy *installer, asb_job *job, asb_error *err);
 
 /* pip.c: sets the variables that make `pip install` write beneath the working directory. */
-void asb_packages_configure_pip(asb_policy *policy);
+void asb_packages_configure_pip(asb_policy *policy, const asb_backend *backend);
 
 /* pip.c: puts a folder at the end of the policy's PYTHONPATH. */
 void asb_packages_extend_path(asb_policy *policy, const char *folder);

@@ -80,7 +80,7 @@ static void configure_for_venv(asb_policy *policy)
     asb_packages_extend_path(policy, site);
 }
 
-void asb_packages_configure_pip(asb_policy *policy)
+void asb_packages_configure_pip(asb_policy *policy, const asb_backend *backend)
 {
     if (policy->level != ASB_LEVEL_HARDENED)
         return;
@@ -88,6 +88,7 @@ void asb_packages_configure_pip(asb_policy *policy)
     set_default(policy, "PIP_BREAK_SYSTEM_PACKAGES", "1");
     set_default(policy, "PIP_DISABLE_PIP_VERSION_CHECK", "1");
     set_default(policy, "PIP_NO_CACHE_DIR", "1"); /* it would count against the workspace */
-    if (policy->python && !asb_streq(policy->backend, "landlock"))
+    /* Without a root of its own, the working directory is not where the policy says. */
+    if (policy->python && !asb_backend_has(backend, ASB_BACKEND_HOST_PATHS))
         configure_for_venv(policy);
 }

@@ -58,7 +58,6 @@ static int compare_names(const void *a, const void *b)
 static int make_key(const asb_package_request *request, char ret[ASB_SHA256_HEX], asb_error *err)
 {
     const asb_policy *policy = request->policy;
-    const char *backend = request->backend->name;
     ASB_AUTO_STRV asb_strv names = { 0 };
     asb_sha256 hash;
 
@@ -70,8 +69,8 @@ static int make_key(const asb_package_request *request, char ret[ASB_SHA256_HEX]
 
     asb_sha256_init(&hash);
     add_field(&hash, "layout 1");
-    if (policy->image || asb_streq(backend, "docker") || asb_streq(backend, "podman")) {
-        add_field(&hash, backend);
+    if (policy->image || asb_backend_has(request->backend, ASB_BACKEND_ON_ENGINE)) {
+        add_field(&hash, request->backend->name);
         add_field(&hash, policy->image);
         add_field(&hash, policy->python);
     } else {

@@ -1,9 +1,8 @@
 /* Loads zlib for each use, so that the commands which never need it do not link to it. */
 #include "front/serve/http/gzip.h"
 
-#include <dlfcn.h>
-
 #include "base/io.h"
+#include "base/library.h"
 
 enum { STEP = 256 * 1024 };
 
@@ -36,13 +35,11 @@ int asb_gunzip(const void *data, size_t size, asb_gunzip_check *check, void *use
     /* zlib would pass anything else through unchanged. */
     if (size < 2 || memcmp(data, "\x1f\x8b", 2) != 0)
         return -EINVAL;
-    void *library = dlopen("libz.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return -ENOTSUP;
-    const zlib z = { dlsym(library, "gzdopen"), dlsym(library, "gzread"),
-                     dlsym(library, "gzclose") };
-    dlclose(library);
-    if (!z.open || !z.read || !z.close)
+    zlib z;
+    const asb_symbol symbols[] = { { "gzdopen", &z.open },
+                                   { "gzread", &z.read },
+                                   { "gzclose", &z.close } };
+    if (asb_library_load("libz.so.1", symbols, ASB_COUNT(symbols), NULL, NULL) < 0)
         return -ENOTSUP;
 
     ASB_AUTO_CLOSE int fd = asb_memfd("upload", data, size);

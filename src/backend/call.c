@@ -1,5 +1,5 @@
 /* Runs an engine's command line and turns its failures into errors. */
-#include "backend/docker/cli.h"
+#include "backend/call.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Lays out native's root as an OCI bundle: small files on disk, and the rest as mounts. */
-#include "backend/gvisor/spec.h"
+#include "backend/gvisor/oci.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,7 +12,7 @@
 #define GUEST_PATH "/.agent-sandbox/guest"
 #define SHIM_PATH "/.agent-sandbox/statx-shim.so"
 
-bool asb_spec_shares_network(const asb_policy *policy)
+bool asb_oci_shares_network(const asb_policy *policy)
 {
     return (policy->off & ASB_BIT(ASB_P_NETWORK)) ||
            (policy->network && asb_streq(policy->network, "full"));
@@ -161,8 +161,8 @@ static int place_own_files(const asb_bundle *bundle)
     return r < 0 ? r : place(bundle, "root/etc/ld.so.preload", SHIM_PATH, strlen(SHIM_PATH));
 }
 
-int asb_spec_write(const asb_policy *policy, const asb_root *root, const asb_bundle *bundle,
-                   asb_error *err)
+int asb_oci_write(const asb_policy *policy, const asb_root *root, const asb_bundle *bundle,
+                  asb_error *err)
 {
     bool as_root = policy->off & ASB_BIT(ASB_P_USER);
     uint32_t uid = as_root ? 0 : policy->uid, gid = as_root ? 0 : policy->gid;

@@ -1,4 +1,4 @@
-/* Calls to the user's own `docker` or `podman`, so that contexts and credentials just work. */
+/* Calls to the user's own `docker`, `podman` or `runsc`, so that their settings just work. */
 #pragma once
 
 #include "base/error.h"

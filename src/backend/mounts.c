@@ -1,5 +1,5 @@
 /* Checks on the folders that --mount names. */
-#include "backend/docker/mounts.h"
+#include "backend/mounts.h"
 
 #include <mntent.h>
 #include <stdio.h>

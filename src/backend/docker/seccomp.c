@@ -1,8 +1,8 @@
-/* `export seccomp`: the allow-list in the JSON form that Docker, Podman and Kubernetes read. */
+/* The allow-list in the JSON form that Docker, Podman and Kubernetes read. */
 #include <jansson.h>
 
+#include "backend/docker/container.h"
 #include "core/filter/rules.h"
-#include "front/export/export.h"
 
 static json_t *conditions(const asb_rule *rule)
 {
@@ -82,11 +82,8 @@ static int add_text(const char *text, size_t size, void *out)
     return 0;
 }
 
-int asb_export_seccomp(const asb_policy *policy, const char *const *command, asb_buf *out,
-                       asb_error *err)
+int asb_container_seccomp(const asb_policy *policy, asb_buf *out, asb_error *err)
 {
-    if (command)
-        return asb_usage(err, NULL, "a seccomp profile holds no command");
     if (!asb_policy_wants(policy, ASB_P_SECCOMP))
         return asb_usage(err, "choose hardened or agent",
                          "the profile '%s' keeps the engine's own filter", policy->profile);
