@@ -20,6 +20,7 @@ foreach name : not cmocka.found() ? [] : [
   'test_policy',
   'test_remote',
   'test_seats',
+  'test_session',
 ]
   test(name, executable(name, name + '.c', dependencies: [lib_internal, cmocka]))
 endforeach

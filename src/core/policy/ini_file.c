@@ -50,9 +50,15 @@ static char *next_line(char *out, int out_size, void *userdata)
         return NULL;
     char *start = p->rest;
     char *end = start + strcspn(start, "\r\n");
-    p->rest = end + (asb_skip_prefix(end, "\r\n") ? 2 : *end != '\0');
+    p->rest = end;
+    if (*p->rest == '\r')
+        p->rest++;
+    if (*p->rest == '\n')
+        p->rest++;
     *end = '\0';
-    p->line = trim(start + (asb_skip_prefix(start, BYTE_ORDER_MARK) ? 3 : 0));
+    if (asb_skip_prefix(start, BYTE_ORDER_MARK))
+        start += strlen(BYTE_ORDER_MARK);
+    p->line = trim(start);
     p->number++;
     snprintf(out, (size_t)out_size, "%.*s\n", out_size - 3, p->line);
     return out;
@@ -67,7 +73,9 @@ static bool starts_comment(const char *text)
 static char *bare_value(char *value)
 {
     value = trim(value);
-    char *closing = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+    char *closing = NULL;
+    if (*value == '"' || *value == '\'')
+        closing = strchr(value + 1, *value);
     if (closing) {
         const char *after = closing + 1 + strspn(closing + 1, BLANKS);
         if (!*after || starts_comment(after)) {
@@ -117,7 +125,9 @@ static int add_entry(parser *p, const char *section)
         .value = strdup(value ? bare_value(value) : ""),
         .line = p->number,
     };
-    return entry->key && entry->value ? 0 : asb_no_memory(p->err);
+    if (!entry->key || !entry->value)
+        return asb_no_memory(p->err);
+    return 0;
 }
 
 static int on_entry(void *userdata, const char *section, const char *key, const char *clipped_value)

@@ -11,12 +11,16 @@ json_t *asb_json_bytes(const void *data, size_t size)
         return json_stringn_nocheck(size ? data : "", size);
     ASB_AUTO_BUF asb_buf text = { 0 };
     asb_buf_add_utf8(&text, data, size);
-    return text.failed ? NULL : json_stringn_nocheck(text.data, text.size);
+    if (text.failed)
+        return NULL;
+    return json_stringn_nocheck(text.data, text.size);
 }
 
 json_t *asb_json_text(const char *text)
 {
-    return text ? asb_json_bytes(text, strlen(text)) : json_null();
+    if (!text)
+        return json_null();
+    return asb_json_bytes(text, strlen(text));
 }
 
 /* These two take `value`, and give up the container when they fail. */
@@ -49,8 +53,12 @@ char *asb_json_dump(const json_t *value)
     /* 17 digits are always enough, but turn 0.1 into 0.10000000000000001. */
     const size_t flags = JSON_ENCODE_ANY | JSON_COMPACT;
     ASB_AUTO_FREE char *text = json_dumps(value, flags | JSON_REAL_PRECISION(15));
-    json_auto_t *again = text ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
-    return json_equal(value, again) ? ASB_TAKE(text, NULL) : json_dumps(value, flags);
+    if (!text)
+        return NULL;
+    json_auto_t *again = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    if (json_equal(value, again))
+        return ASB_TAKE(text, NULL);
+    return json_dumps(value, flags);
 }
 
 static json_t *number_json(const asb_setting *setting, uint64_t value)
@@ -59,9 +67,11 @@ static json_t *number_json(const asb_setting *setting, uint64_t value)
         setting->range.unit == ASB_UNIT_MS || setting->range.unit == ASB_UNIT_MILLICPUS;
     if (value == 0 && setting->type == ASB_SETTING_LIMIT)
         return json_null();
-    if (thousandths && value % 1000 != 0)
+    if (!thousandths)
+        return json_integer((json_int_t)value);
+    if (value % 1000 != 0)
         return json_real((double)value / 1000);
-    return json_integer((json_int_t)(thousandths ? value / 1000 : value));
+    return json_integer((json_int_t)(value / 1000));
 }
 
 /* A header's value may be a secret, so only its gateway and its name are shown. */
@@ -84,7 +94,9 @@ static json_t *mounts_json(const asb_policy *policy)
         asb_strv_printf(&lines, "%s%s:%s%s", mount->volume ? "volume:" : "", mount->source,
                         mount->target, mount->writable ? ":rw" : "");
     }
-    return lines.failed ? NULL : asb_json_list(&lines);
+    if (lines.failed)
+        return NULL;
+    return asb_json_list(&lines);
 }
 
 static json_t *setting_json(const asb_setting *setting, const asb_policy *policy)
@@ -102,7 +114,9 @@ static json_t *setting_json(const asb_setting *setting, const asb_policy *policy
     case ASB_SETTING_LIST:
     case ASB_SETTING_COMMAS:
     case ASB_SETTING_ENV:
-        return field == &policy->gateway_headers ? headers_json(field) : asb_json_list(field);
+        if (field == &policy->gateway_headers)
+            return headers_json(field);
+        return asb_json_list(field);
     case ASB_SETTING_USER:
         if (policy->level == ASB_LEVEL_NONE)
             return json_null();
@@ -125,7 +139,9 @@ json_t *asb_policy_json(const asb_policy *policy)
 char *asb_policy_to_json(const asb_policy *policy)
 {
     json_auto_t *object = asb_policy_json(policy);
-    return object ? asb_json_dump(object) : NULL;
+    if (!object)
+        return NULL;
+    return asb_json_dump(object);
 }
 
 json_t *asb_enforced_json(const asb_enforced *enforced)

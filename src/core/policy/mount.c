@@ -85,7 +85,9 @@ static int resolve_source(asb_policy *policy, const char *local, const char *fol
     if (!realpath(absolute, ret))
         return asb_usage_errno(err, -errno, "cannot mount '%s'", local);
     asb_strv_add(&policy->mounts_as_named, absolute);
-    return policy->mounts_as_named.failed ? asb_no_memory(err) : 0;
+    if (policy->mounts_as_named.failed)
+        return asb_no_memory(err);
+    return 0;
 }
 
 int asb_policy_parse_mount(asb_policy *policy, const char *text, const char *folder, asb_error *err)
@@ -110,14 +112,20 @@ int asb_policy_parse_mount(asb_policy *policy, const char *text, const char *fol
 
     char source[PATH_MAX];
     const char *volume = asb_skip_prefix(local, "volume:");
-    mount.volume = volume != NULL;
-    mount.source = volume ? local + strlen("volume:") : source;
-    if (volume && (!*volume || *volume == '-' || strpbrk(volume, "/:,= \t\n\"")))
-        return asb_usage(err, NULL, "mount '%s': '%s' is not a volume's name", text, volume);
-    r = volume ? 0 : resolve_source(policy, local, folder, source, err);
-    if (r == 0)
-        r = asb_policy_add_mount(policy, &mount, err);
-    if (r == 0)
-        drop_earlier_mounts_at(policy, mount.target);
-    return r;
+    if (volume) {
+        if (!*volume || *volume == '-' || strpbrk(volume, "/:,= \t\n\""))
+            return asb_usage(err, NULL, "mount '%s': '%s' is not a volume's name", text, volume);
+        mount.volume = true;
+        mount.source = local + strlen("volume:");
+    } else {
+        r = resolve_source(policy, local, folder, source, err);
+        if (r < 0)
+            return r;
+        mount.source = source;
+    }
+    r = asb_policy_add_mount(policy, &mount, err);
+    if (r < 0)
+        return r;
+    drop_earlier_mounts_at(policy, mount.target);
+    return 0;
 }

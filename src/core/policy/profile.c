@@ -37,11 +37,15 @@ const char *asb_level_name(asb_level level)
     return level_names[level];
 }
 
+static const char *without_alias(const char *name)
+{
+    return asb_streq(name, "default") ? "docker-baseline" : name;
+}
+
 static const asb_embedded *find_builtin(const char *name)
 {
     char path[64];
-    snprintf(path, sizeof path, "profiles/%s.ini",
-             asb_streq(name, "default") ? "docker-baseline" : name);
+    snprintf(path, sizeof path, "profiles/%s.ini", without_alias(name));
     return asb_embedded_find(path);
 }
 
@@ -187,9 +191,11 @@ static int load(const char *name, const char *folder, unsigned depth, asb_policy
         return r;
     }
 
+    if (!*name)
+        return unknown_profile(name, err);
     ASB_AUTO_FREE char *path = NULL;
     ASB_AUTO_BUF asb_buf text = { 0 };
-    int r = *name ? asb_setting_path(name, folder, &path, err) : unknown_profile(name, err);
+    int r = asb_setting_path(name, folder, &path, err);
     if (r < 0)
         return r;
     r = asb_read_file(AT_FDCWD, path, ASB_MIB, &text);
@@ -198,10 +204,10 @@ static int load(const char *name, const char *folder, unsigned depth, asb_policy
     if (r < 0)
         return asb_usage_errno(err, r, "cannot read profile '%s'", name);
     ASB_AUTO_FREE char *copy = strdup(path);
+    if (!copy)
+        return asb_no_memory(err);
     ASB_AUTO_POLICY asb_policy *policy = NULL;
-    r = copy ? parse(&(origin){ name, dirname(copy), depth }, asb_buf_str(&text), text.size,
-                     &policy, err)
-             : asb_no_memory(err);
+    r = parse(&(origin){ name, dirname(copy), depth }, asb_buf_str(&text), text.size, &policy, err);
     if (r < 0)
         return r;
     asb_strv_add(&policy->profile_files, path);
@@ -215,9 +221,10 @@ static int load(const char *name, const char *folder, unsigned depth, asb_policy
 static char *result_name(const char *profile)
 {
     if (find_builtin(profile))
-        return strdup(asb_streq(profile, "default") ? "docker-baseline" : profile);
+        return strdup(without_alias(profile));
     char name[256];
-    const char *base = strrchr(profile, '/') ? strrchr(profile, '/') + 1 : profile;
+    const char *slash = strrchr(profile, '/');
+    const char *base = slash ? slash + 1 : profile;
     const char *dot = strrchr(base, '.');
     asb_escape(name, sizeof name, base, dot && dot != base ? (size_t)(dot - base) : strlen(base));
     if (find_builtin(name))
@@ -239,9 +246,12 @@ static int hand_over(asb_policy *policy, const char *profile, asb_policy **ret, 
 int asb_policy_new(const char *profile, asb_policy **ret, asb_error *err)
 {
     asb_policy *policy;
-    profile = profile ? profile : "hardened";
+    if (!profile)
+        profile = "hardened";
     int r = load(profile, NULL, 0, &policy, err);
-    return r < 0 ? r : hand_over(policy, profile, ret, err);
+    if (r < 0)
+        return r;
+    return hand_over(policy, profile, ret, err);
 }
 
 int asb_profile_parse(const char *name, const char *text, size_t size, asb_policy **ret,
@@ -249,7 +259,9 @@ int asb_profile_parse(const char *name, const char *text, size_t size, asb_polic
 {
     asb_policy *policy;
     int r = parse(&(origin){ name, NULL, 0 }, text, size, &policy, err);
-    return r < 0 ? r : hand_over(policy, name, ret, err);
+    if (r < 0)
+        return r;
+    return hand_over(policy, name, ret, err);
 }
 
 int asb_policy_for_target(const char *target, asb_policy **ret, asb_error *err)

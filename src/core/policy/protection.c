@@ -35,7 +35,9 @@ static const char *const names[ASB_P_COUNT] = {
 
 const char *asb_protection_name(asb_protection protection)
 {
-    return protection < ASB_P_COUNT ? names[protection] : "unknown";
+    if (protection >= ASB_P_COUNT)
+        return "unknown";
+    return names[protection];
 }
 
 asb_protection asb_protection_find(const char *name)
@@ -50,7 +52,9 @@ asb_protections asb_policy_protections(const asb_policy *policy)
 {
     bool contained = policy->level >= ASB_LEVEL_BASELINE;
     bool hardened = policy->level >= ASB_LEVEL_HARDENED;
-    const char *network = policy->network ? policy->network : hardened ? "none" : "";
+    bool no_network = hardened;
+    if (policy->network)
+        no_network = asb_streq(policy->network, "none") || asb_streq(policy->network, "policy");
     const bool wanted[ASB_P_COUNT] = {
         [ASB_P_USER] = hardened || (contained && policy->uid != 0),
         [ASB_P_CAPABILITIES] = hardened,
@@ -64,7 +68,7 @@ asb_protections asb_policy_protections(const asb_policy *policy)
         [ASB_P_DEV] = contained,
         [ASB_P_PROC] = contained,
         [ASB_P_PID_NS] = contained,
-        [ASB_P_NETWORK] = asb_streq(network, "none") || asb_streq(network, "policy"),
+        [ASB_P_NETWORK] = no_network,
         [ASB_P_IPC_NS] = contained,
         [ASB_P_UTS_NS] = contained,
         [ASB_P_CGROUP_NS] = hardened,
@@ -82,6 +86,7 @@ asb_protections asb_policy_protections(const asb_policy *policy)
     };
     asb_protections set = 0;
     for (unsigned i = 0; i < ASB_P_COUNT; i++)
-        set |= wanted[i] ? ASB_BIT(i) : 0;
+        if (wanted[i])
+            set |= ASB_BIT(i);
     return set & ~policy->off;
 }

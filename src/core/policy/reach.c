@@ -40,31 +40,59 @@ static int take_step(char done[PATH_MAX], char rest[PATH_MAX])
     return asb_path_format(done, "%s/%s", before, step);
 }
 
+/* `done` ends in a link that holds `text`. Takes that step back, and puts the text before `rest`.
+ */
+static int follow_link(char done[PATH_MAX], char rest[PATH_MAX], const char *text)
+{
+    if (*text == '/')
+        *done = '\0';
+    else
+        *strrchr(done, '/') = '\0';
+    char after[PATH_MAX];
+    asb_path_format(after, "%s", rest);
+    return asb_path_format(rest, "%s%s", text, after);
+}
+
+static int make_absolute(const char *path, char ret[PATH_MAX])
+{
+    char current[PATH_MAX] = "";
+    if (*path != '/' && !getcwd(current, sizeof current))
+        return asb_errno();
+    return asb_path_format(ret, "%s/%s", current, path);
+}
+
+/* Stops at the first link that lies in a writable mount, without following it. */
 static int walk(const asb_policy *policy, const char *path, finding *ret)
 {
-    char rest[PATH_MAX], text[PATH_MAX];
     *ret = (finding){ 0 };
     if (policy->mount_count == 0)
         return 0;
-    if (*path != '/' && !getcwd(text, sizeof text))
-        return asb_errno();
-    int r = asb_path_format(rest, "%s/%s", *path == '/' ? "" : text, path);
-    for (int links = 0; r == 0 && *rest && (r = take_step(ret->path, rest)) == 0;) {
+    char rest[PATH_MAX];
+    int r = make_absolute(path, rest);
+    if (r < 0)
+        return r;
+    for (int links = 0; *rest;) {
+        r = take_step(ret->path, rest);
+        if (r < 0)
+            return r;
         ret->mount = writable_holder(policy, ret->path);
         ret->passed_mount |= ret->mount != NULL;
+        char text[PATH_MAX];
         const ssize_t length = readlink(ret->path, text, sizeof text - 1);
         if (length < 0)
             continue;
-        if ((ret->is_link = ret->mount != NULL))
+        text[length] = '\0';
+        if (ret->mount) {
+            ret->is_link = true;
             return 0;
-        char after[PATH_MAX];
-        asb_path_format(after, "%s", rest);
-        *(*text == '/' ? ret->path : strrchr(ret->path, '/')) = '\0';
-        r = ++links > LINKS_MAX ? -ELOOP
-                                : asb_path_format(rest, "%.*s%s", (int)length, text, after);
+        }
+        if (++links > LINKS_MAX)
+            return -ELOOP;
+        r = follow_link(ret->path, rest, text);
+        if (r < 0)
+            return r;
     }
-    ret->mount = writable_holder(policy, ret->path);
-    return r;
+    return 0;
 }
 
 bool asb_policy_reaches(const asb_policy *policy, const char *path)
@@ -85,10 +113,12 @@ static int open_without_links(const char *real_path, int flags, bool create)
 {
     char path[PATH_MAX], name[NAME_MAX + 1];
     ASB_AUTO_CLOSE int root_fd = asb_checked(open("/", O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (root_fd < 0)
+        return root_fd;
     /* A folder is opened as the parent of a name in it. */
     int r = asb_path_format(path, ".%s%s", real_path, flags & O_DIRECTORY ? "/-" : "");
-    if (root_fd < 0 || r < 0)
-        return ASB_MIN(root_fd, r);
+    if (r < 0)
+        return r;
     ASB_AUTO_CLOSE int parent_fd = asb_open_parent(root_fd, path, create, name);
     if (parent_fd < 0)
         return parent_fd;
@@ -99,16 +129,26 @@ static int open_without_links(const char *real_path, int flags, bool create)
 
 int asb_policy_open(const asb_policy *policy, const char *path, int flags)
 {
+    if (!*path)
+        return -ENOENT;
     const bool create = flags & O_CREAT;
-    finding found = { 0 };
-    int r = !*path ? -ENOENT : policy ? walk(policy, path, &found) : 0;
-    if (r < 0 || found.is_link)
-        return r < 0 ? r : -ELOOP;
     flags &= ~O_CREAT;
-    if (found.passed_mount)
-        return open_without_links(found.path, flags, create);
-    r = create ? asb_mkdir_all(path, 0777) : 0;
-    return r < 0 ? r : asb_checked(open(path, flags | O_CLOEXEC));
+    if (policy) {
+        finding found;
+        int r = walk(policy, path, &found);
+        if (r < 0)
+            return r;
+        if (found.is_link)
+            return -ELOOP;
+        if (found.passed_mount)
+            return open_without_links(found.path, flags, create);
+    }
+    if (create) {
+        int r = asb_mkdir_all(path, 0777);
+        if (r < 0)
+            return r;
+    }
+    return asb_checked(open(path, flags | O_CLOEXEC));
 }
 
 static int refuse(const asb_policy *policy, const char *what, const char *path, bool only_links,
@@ -150,7 +190,8 @@ int asb_policy_check_reach(const asb_policy *policy, asb_error *err)
                   { "--requirements", policy->requirements } };
     int r = 0;
     for (size_t i = 0; i < ASB_COUNT(named) && r == 0; i++)
-        r = named[i].path ? refuse(policy, named[i].what, named[i].path, true, err) : 0;
+        if (named[i].path)
+            r = refuse(policy, named[i].what, named[i].path, true, err);
     for (size_t i = 0; i < policy->mounts_as_named.count && r == 0; i++)
         r = refuse(policy, "--mount", policy->mounts_as_named.items[i], true, err);
     for (size_t i = 0; i < policy->mount_count && r == 0; i++)

@@ -172,8 +172,11 @@ int asb_setting_path(const char *path, const char *folder, char **ret, asb_error
     } else if (asb_skip_prefix(path, "~/") && getenv("HOME")) {
         folder = getenv("HOME");
         path += 2;
-    } else if (!folder && !(folder = getcwd(current, sizeof current))) {
-        return asb_fail_errno(err, -errno, "cannot find the folder that '%s' is relative to", path);
+    } else if (!folder) {
+        folder = getcwd(current, sizeof current);
+        if (!folder)
+            return asb_fail_errno(err, -errno, "cannot find the folder that '%s' is relative to",
+                                  path);
     }
     while (asb_skip_prefix(path, "./"))
         path += 2;
@@ -198,16 +201,30 @@ static bool names_a_file(const asb_setting *setting, const char *value)
 static int set_text(const asb_setting *setting, char **field, const char *value, const char *folder,
                     asb_error *err)
 {
+    if (setting->check) {
+        int r = setting->check(setting->name, value, err);
+        if (r < 0)
+            return r;
+    }
     char *copy = NULL;
-    int r = setting->check ? setting->check(setting->name, value, err) : 0;
-    if (r == 0 && names_a_file(setting, value))
-        r = asb_setting_path(value, folder, &copy, err);
-    else if (r == 0 && !(copy = strdup(value)))
-        r = asb_no_memory(err);
-    if (r < 0)
-        return r;
+    if (names_a_file(setting, value)) {
+        int r = asb_setting_path(value, folder, &copy, err);
+        if (r < 0)
+            return r;
+    } else {
+        copy = strdup(value);
+        if (!copy)
+            return asb_no_memory(err);
+    }
     free(*field);
     *field = copy;
+    return 0;
+}
+
+static int check_list(const asb_strv *list, asb_error *err)
+{
+    if (list->failed)
+        return asb_no_memory(err);
     return 0;
 }
 
@@ -240,7 +257,9 @@ static int add_entries(const char *name, asb_strv *list, const char *text, asb_e
     }
     if (list->failed)
         return asb_no_memory(err);
-    return list->count > before ? 0 : asb_usage(err, NULL, "%s needs a value", name);
+    if (list->count == before)
+        return asb_usage(err, NULL, "%s needs a value", name);
+    return 0;
 }
 
 static int set_user(asb_policy *policy, const char *text, asb_error *err)
@@ -252,8 +271,10 @@ static int set_user(asb_policy *policy, const char *text, asb_error *err)
     uint64_t gid;
     if (!user)
         return asb_no_memory(err);
-    if (asb_parse_quantity("", user, ids, &uid, NULL) < 0 ||
-        asb_parse_quantity("", colon ? colon + 1 : user, ids, &gid, NULL) < 0)
+    int r = asb_parse_quantity("", user, ids, &uid, NULL);
+    if (r == 0)
+        r = asb_parse_quantity("", colon ? colon + 1 : user, ids, &gid, NULL);
+    if (r < 0)
         return asb_usage(err, NULL, "user must be UID or UID:GID, in numbers, not '%s'", text);
     policy->uid = (uint32_t)uid;
     policy->gid = (uint32_t)gid;
@@ -265,7 +286,7 @@ static int set_env(asb_strv *env, const char *entry, asb_error *err)
     if (*entry == '=' || !strchr(entry, '='))
         return asb_usage(err, NULL, "env must be NAME=VALUE, not '%s'", entry);
     asb_strv_put_env(env, entry);
-    return env->failed ? asb_no_memory(err) : 0;
+    return check_list(env, err);
 }
 
 static int add_to_list(const asb_setting *setting, asb_strv *list, const char *value,

@@ -24,7 +24,9 @@ static uint64_t bytes_per(const char *suffix)
     const char *rest = suffix + 1;
     rest += (*rest | 0x20) == 'i';
     rest += (*rest | 0x20) == 'b';
-    return prefix && !*rest ? ASB_KIB << 10 * (prefix - prefixes) : 0;
+    if (!prefix || *rest)
+        return 0;
+    return ASB_KIB << 10 * (prefix - prefixes);
 }
 
 /* What one of the written units is worth, or 0 for an unknown suffix. */
@@ -43,7 +45,9 @@ static uint64_t scale_of(asb_unit unit, const char *suffix)
     for (size_t i = 0; i < ASB_COUNT(scales); i++)
         if (scales[i].unit == unit && strcasecmp(scales[i].suffix, suffix) == 0)
             return scales[i].scale;
-    return unit == ASB_UNIT_BYTES ? bytes_per(suffix) : 0;
+    if (unit == ASB_UNIT_BYTES)
+        return bytes_per(suffix);
+    return 0;
 }
 
 /* Digits, an optional fraction and a suffix. Too large a number gives UINT64_MAX. */
@@ -64,7 +68,7 @@ static bool read_quantity(const char *text, asb_unit unit, uint64_t *ret)
     if (fraction > 0 && scale == 1 && unit != ASB_UNIT_MS)
         return false;
 
-    uint64_t whole = whole_length > 0 ? strtoull(text, NULL, 10) : 0;
+    uint64_t whole = strtoull(text, NULL, 10);
     if (whole >= UINT64_MAX / scale) {
         *ret = UINT64_MAX;
         return true;
