@@ -1,6 +1,8 @@
 /* Running a batch's jobs on `serve` workers, whose operator sets the policy. */
 #include "front/batch/fleet.h"
 
+#include "core/policy/limit_keys.h"
+
 struct asb_fleet {
     asb_remote *remote;
     json_t *defaults; /* the members of a job that the flags stand for */
@@ -19,21 +21,12 @@ static int set_member(json_t *job, const char *group, const char *key, size_t ke
 
 static int add_default(json_t *job, const char *setting, asb_error *err)
 {
-    static const char *const limits[][2] = {
-        { "timeout=", "wall_seconds" },
-        { "cpu-time=", "cpu_seconds" },
-        { "memory=", "memory_bytes" },
-        { "cpus=", "cpus" },
-        { "pids=", "pids" },
-        { "nofile=", "nofile" },
-        { "fsize=", "fsize_bytes" },
-        { "workspace=", "workspace_bytes" },
-        { "output-limit=", "output_bytes" },
-    };
     const char *value;
-    for (size_t i = 0; i < ASB_COUNT(limits); i++)
-        if ((value = asb_skip_prefix(setting, limits[i][0])))
-            return set_member(job, "limits", limits[i][1], strlen(limits[i][1]), value, err);
+    for (const asb_limit_key *limit = asb_limit_keys; limit->key; limit++) {
+        value = asb_skip_prefix(setting, limit->setting);
+        if (value && *value == '=')
+            return set_member(job, "limits", limit->key, strlen(limit->key), value + 1, err);
+    }
     const char *equals = (value = asb_skip_prefix(setting, "env=")) ? strchr(value, '=') : NULL;
     if (equals)
         return set_member(job, "env", value, (size_t)(equals - value), equals + 1, err);

@@ -9,6 +9,7 @@
 
 #include "base/path.h"
 #include "core/policy/json.h"
+#include "core/policy/limit_keys.h"
 #include "core/policy/reach.h"
 #include "sandbox/audit/entry.h"
 #include "sandbox/audit/sink.h"
@@ -108,16 +109,6 @@ static void describe_walls(asb_audit *audit, const asb_spec *spec, const asb_enf
     pthread_mutex_unlock(&audit->lock);
 }
 
-static json_t *limits_of(const asb_policy *p)
-{
-    return json_pack("{sf sI sf sI sI sI sI sI}", "wall_seconds", (double)p->timeout_ms / 1000,
-                     "memory_bytes", (json_int_t)p->memory_bytes, "cpus",
-                     (double)p->millicpus / 1000, "pids", (json_int_t)p->pids, "nofile",
-                     (json_int_t)p->nofile, "fsize_bytes", (json_int_t)p->fsize_bytes,
-                     "workspace_bytes", (json_int_t)p->workspace_bytes, "output_bytes",
-                     (json_int_t)p->output_bytes);
-}
-
 int asb_audit_opened(asb_audit *audit, const asb_spec *spec, const asb_enforced *enforced,
                      asb_error *err)
 {
@@ -133,7 +124,7 @@ int asb_audit_opened(asb_audit *audit, const asb_spec *spec, const asb_enforced 
     entry.failed |= mounts.failed;
     asb_audit_entry_set(&entry, "caller",
                         json_pack("{sIsi}", "uid", (json_int_t)getuid(), "pid", getpid()));
-    asb_audit_entry_set(&entry, "limits", limits_of(policy));
+    asb_audit_entry_set(&entry, "limits", asb_limits_json(policy, true));
     asb_audit_entry_text(&entry, "network", policy->network);
     asb_audit_entry_list(&entry, "allow_hosts", &policy->allow_hosts, '\0');
     asb_audit_entry_list(&entry, "gateways", &policy->gateways, '=');
