@@ -13,7 +13,7 @@ _agent_sandbox() {
         case $previous in
         --profile | --profiles) words="hardened agent docker-baseline subprocess" ;;
         --backend) words="auto native landlock docker podman gvisor microvm kubernetes" ;;
-        --language) words="python sh bash node c cpp ruby perl" ;;
+        --language) words="bash c cpp csharp go go_test java lua node perl php pytest python r ruby rust sh typescript" ;;
         --network) words="none full" ;;
         export) words="docker compose kubernetes seccomp" ;;
         *) return 0 ;;

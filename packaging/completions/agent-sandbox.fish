@@ -14,7 +14,7 @@ function __agent_sandbox_choices
             case --backend
                 printf '%s\n' auto native landlock docker podman gvisor microvm kubernetes
             case --language
-                printf '%s\n' python sh bash node c cpp ruby perl
+                printf '%s\n' bash c cpp csharp go go_test java lua node perl php pytest python r ruby rust sh typescript
             case --network
                 printf '%s\n' none full
             case export

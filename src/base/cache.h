@@ -10,3 +10,13 @@
  * Refuses a folder that another user owns or may write to, because what is in it gets executed.
  */
 int asb_cache_dir(const char *name, char ret_path[PATH_MAX], asb_error *err);
+
+/*
+ * Locks ENTRY.lock, and returns a descriptor that holds the lock; the kernel lets go of it if we
+ * die. `waiting`, which may be NULL, is called once if another has the lock.
+ */
+int asb_cache_lock(const char *entry, int cancel_fd, void (*waiting)(const void *),
+                   const void *userdata, asb_error *err);
+
+/* Renames the folder STAGING/NAME to `entry`, readable by a sandbox. Refuses a link in it. */
+int asb_cache_publish(const char *staging, const char *name, const char *entry);

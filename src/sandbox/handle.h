@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/session/session.h"
+#include "sandbox/language/language.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/tunnel.h"
 
@@ -74,19 +75,20 @@ int asb_sandbox_collect(asb_sandbox *sandbox, const asb_strv *patterns, const ch
 
 /* A job made ready to start: its files are inside, and this is what to execute. */
 typedef struct {
-    asb_strv argv;
+    asb_language language; /* empty for a command */
+    asb_strv argv, env;
     char *file;     /* what we wrote for its code, or NULL */
     bool temporary; /* remove that afterwards */
 } asb_program;
 
 void asb_program_free(asb_program *program);
 
-/* `compiled` is the executable of a c or cpp job. */
+/* `compiled` is what asb_compile() made of its code, or NULL. */
 int asb_program_prepare(asb_sandbox *sandbox, const asb_job *job, const asb_buf *compiled,
                         asb_program *ret, asb_error *err);
 
 /* The name that a job's code gets inside a sandbox of its own. Release it with free(). */
-char *asb_program_file_name(const asb_job *job, const char *extension);
+char *asb_program_file_name(const asb_job *job, const char *usual);
 
 /* process.c */
 int asb_process_start(asb_sandbox *sandbox, const asb_job *job, const asb_buf *compiled,

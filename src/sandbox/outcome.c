@@ -90,6 +90,13 @@ static int take_end(asb_process *process, asb_error *err)
         return asb_cancelled(err);
     if (process->error < 0 && process->exit.failed_step != ASB_STEP_EXEC)
         return explain_failed_start(process, err);
+    /* From the guest's report, and not from an exit code: a program must not excuse itself. */
+    if (process->error == -ENOENT && program->language.name &&
+        asb_language_runtime(&program->language)) {
+        asb_language_missing(&program->language, asb_language_runtime(&program->language), &error);
+        asb_result_set_error(process->result, &error);
+        return 0;
+    }
     if (process->error < 0)
         take_failed_exec(process);
     take_exit(process->result, &process->exit);

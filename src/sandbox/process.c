@@ -186,6 +186,7 @@ static int send_exec(asb_process *process, const asb_job *job, asb_error *err)
     ASB_AUTO_STRV asb_strv env = { 0 };
     if (job->tty)
         asb_strv_add(&env, "TERM=xterm-256color");
+    asb_strv_extend(&env, asb_strv_items(&process->program.env));
     asb_strv_extend(&env, asb_strv_items(&policy->env));
     asb_strv_extend(&env, asb_strv_items(&job->env));
     const asb_exec exec = {

@@ -2,12 +2,13 @@
 #include <stdio.h>
 
 #include "base/path.h"
-#include "provision/languages/language.h"
 #include "sandbox/handle.h"
 
 void asb_program_free(asb_program *program)
 {
     asb_strv_free(&program->argv);
+    asb_strv_free(&program->env);
+    asb_language_free(&program->language);
     free(ASB_TAKE(program->file, NULL));
 }
 
@@ -26,75 +27,79 @@ static bool is_taken(const asb_job *job, const char *name)
     return false;
 }
 
-char *asb_program_file_name(const asb_job *job, const char *extension)
+/* A number goes after the first word, since a tool may go by the rest: main_1_test.go. */
+char *asb_program_file_name(const asb_job *job, const char *usual)
 {
-    if (job->code_name && *extension)
+    if (job->code_name && strchr(usual, '.'))
         return strdup(job->code_name);
-    char name[32];
-    snprintf(name, sizeof name, "main%s", extension);
+    const int stem = (int)strcspn(usual, "._");
+    char name[96];
+    snprintf(name, sizeof name, "%s", usual);
     for (size_t number = 1; is_taken(job, name); number++)
-        snprintf(name, sizeof name, "main_%zu%s", number, extension);
+        snprintf(name, sizeof name, "%.*s_%zu%s", stem, usual, number, usual + stem);
     return strdup(name);
 }
 
 /* In a sandbox that stays open or a mounted folder, main.py may be the user's own, and jobs may
  * overlap. */
-static char *choose_name(asb_sandbox *sandbox, const asb_job *job, const char *extension,
+static char *choose_name(asb_sandbox *sandbox, const asb_job *job, const char *usual,
                          bool temporary)
 {
     if (!temporary)
-        return asb_program_file_name(job, extension);
+        return asb_program_file_name(job, usual);
     pthread_mutex_lock(&sandbox->lock);
     unsigned number = ++sandbox->jobs_started;
     pthread_mutex_unlock(&sandbox->lock);
-    char name[48];
-    snprintf(name, sizeof name, ".job-%.8s-%u%s", sandbox->order.id, number, extension);
+    char name[96];
+    snprintf(name, sizeof name, ".job-%.8s-%u%s", sandbox->order.id, number, strchrnul(usual, '.'));
     return strdup(name);
 }
 
-/* A script whose first line ends in CRLF was saved that way. A later CR alone may be meant. */
-static void add_plain_lines(asb_buf *out, const asb_buf *code)
-{
-    const char *text = asb_buf_str(code), *end = text + code->size;
-    if (asb_skip_prefix(text, "\xef\xbb\xbf"))
-        text += 3;
-    const char *first = memchr(text, '\n', (size_t)(end - text));
-    bool crlf = first && first > text && first[-1] == '\r';
-    for (const char *cr; crlf && (cr = memmem(text, (size_t)(end - text), "\r\n", 2));
-         text = cr + 1)
-        asb_buf_add(out, text, (size_t)(cr - text));
-    asb_buf_add(out, text, (size_t)(end - text));
-}
-
-static void add_interpreter(const asb_sandbox *sandbox, const asb_language *language,
-                            asb_strv *argv)
+static int make_command(const asb_sandbox *sandbox, asb_program *program, asb_error *err)
 {
     char path[PATH_MAX];
+    int r = asb_path_format(path, "%s/%s", asb_sandbox_workdir(sandbox), program->file);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot name the program");
+    const asb_language_values values = { sandbox->policy, .source = path, .program = path };
+    asb_language_expand(&program->language.run, &values, &program->argv);
+    asb_language_expand(&program->language.env, &values, &program->env);
+    if (program->argv.failed || program->env.failed)
+        return asb_no_memory(err);
+
+    const char *runtime = asb_language_runtime(&program->language);
     const char *folders = sandbox->link.interpreter_path;
-    bool found = folders && asb_find_program(language->interpreter[0], folders, path) == 0;
-    asb_strv_add(argv, found ? path : language->interpreter[0]);
-    asb_strv_extend(argv, language->interpreter + 1);
+    if (!runtime || !folders || asb_find_program(runtime, folders, path) < 0)
+        return 0;
+    char *found = strdup(path);
+    if (!found)
+        return asb_no_memory(err);
+    free(ASB_TAKE(program->argv.items[0], found));
+    return 0;
 }
 
 static int put_code(asb_sandbox *sandbox, const asb_job *job, const asb_buf *compiled,
                     asb_program *program, asb_error *err)
 {
-    const asb_language *language = asb_language_find(job->language, err);
-    if (!language)
-        return -EINVAL;
+    const asb_language *language = &program->language;
+    int r = asb_language_load(sandbox->policy, job->language, &program->language, err);
+    if (r < 0)
+        return r;
+    if (language->compile.count > 0 && !compiled)
+        return asb_fail(err, -EINVAL, NULL, "the %s code was not compiled", language->name);
     program->temporary = asb_mount_covers(sandbox->policy, asb_sandbox_workdir(sandbox)) ||
                          (!sandbox->order.one_shot && (compiled || !job->code_name));
     program->file =
-        choose_name(sandbox, job, compiled ? "" : language->extensions[0], program->temporary);
-    ASB_AUTO_BUF asb_buf plain = { 0 };
-    if (language->plain_lines)
-        add_plain_lines(&plain, &job->code);
-    if (!program->file || plain.failed)
-        return asb_no_memory(err);
+        choose_name(sandbox, job, compiled ? "main" : language->source, program->temporary);
+    ASB_AUTO_BUF asb_buf source = { 0 };
     if (!compiled)
-        add_interpreter(sandbox, language, &program->argv);
-    asb_strv_printf(&program->argv, "%s/%s", asb_sandbox_workdir(sandbox), program->file);
-    const asb_buf *content = compiled ? compiled : language->plain_lines ? &plain : &job->code;
+        asb_language_add_source(language, &job->code, &source);
+    if (!program->file || source.failed)
+        return asb_no_memory(err);
+    r = make_command(sandbox, program, err);
+    if (r < 0)
+        return r;
+    const asb_buf *content = compiled ? compiled : &source;
     return asb_sandbox_put_program(sandbox, program->file, content, compiled ? 0755 : 0644, err);
 }
 

@@ -11,7 +11,7 @@
 #include "core/policy/value.h"
 #include "front/cli/cli.h"
 #include "front/cli/terminal.h"
-#include "provision/languages/language.h"
+#include "sandbox/language/language.h"
 #include "sandbox/result.h"
 
 #define EXIT_NOT_THE_PROGRAM 125
@@ -41,7 +41,7 @@ static bool is_dash(const char *value)
     return value && asb_streq(value, "-");
 }
 
-static int set_script(asb_job *job, const options *o, asb_error *err)
+static int set_script(asb_job *job, const asb_policy *policy, const options *o, asb_error *err)
 {
     ASB_AUTO_BUF asb_buf code = { 0 };
     int r = is_dash(o->file) ? asb_read_all(STDIN_FILENO, CODE_MAX, &code)
@@ -49,8 +49,12 @@ static int set_script(asb_job *job, const options *o, asb_error *err)
     if (r < 0)
         return asb_usage_errno(err, r, "cannot read --file '%s'", o->file);
 
-    const asb_language *implied = asb_language_of_file(o->file);
-    const asb_language *declared = asb_language_of_shebang(asb_buf_str(&code));
+    ASB_AUTO_LANGUAGES asb_languages table = { 0 };
+    r = asb_languages_load(policy, &table, err);
+    if (r < 0)
+        return r;
+    const asb_language *implied = asb_language_of_file(&table, o->file);
+    const asb_language *declared = asb_language_of_shebang(&table, asb_buf_str(&code));
     /* Most bash scripts are named .sh. */
     const asb_language *guess =
         declared && (!implied || asb_streq(implied->name, "sh")) ? declared : implied;
@@ -65,7 +69,8 @@ static int set_script(asb_job *job, const options *o, asb_error *err)
     return r;
 }
 
-static int set_program(asb_job *job, const options *o, char **command, asb_error *err)
+static int set_program(asb_job *job, const asb_policy *policy, const options *o, char **command,
+                       asb_error *err)
 {
     bool has_command = command && *command;
     int sources = (o->code != NULL) + (o->file != NULL) + has_command;
@@ -81,7 +86,7 @@ static int set_program(asb_job *job, const options *o, char **command, asb_error
         return asb_job_set_argv(job, (const char *const *)command, err);
     if (o->code)
         return asb_job_set_code(job, o->language, o->code, strlen(o->code), err);
-    return set_script(job, o, err);
+    return set_script(job, policy, o, err);
 }
 
 static bool feeds_stdin(const options *o)
@@ -151,12 +156,13 @@ static int check_links(const asb_policy *policy, const options *o, asb_error *er
     return r;
 }
 
-static int fill_job(asb_job *job, const options *o, char **command, asb_error *err)
+static int fill_job(asb_job *job, const asb_policy *policy, const options *o, char **command,
+                    asb_error *err)
 {
     if (is_dash(o->file) && (o->interactive || is_dash(o->input)))
         return asb_usage(err, "put the code in a file, or pass it with --code",
                          "standard input cannot be both the code and the program's input");
-    int r = set_program(job, o, command, err);
+    int r = set_program(job, policy, o, command, err);
     if (r == 0 && o->cwd)
         r = asb_job_set_cwd(job, o->cwd, err);
     for (size_t i = 0; i < o->files_in.count && r == 0; i++)
@@ -220,7 +226,7 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
     ASB_AUTO_JOB asb_job *job = NULL;
     int r = check_links(cli->policy, o, err);
     if (r == 0 && (r = asb_job_new(&job, err)) == 0)
-        r = fill_job(job, o, cli->command, err);
+        r = fill_job(job, cli->policy, o, cli->command, err);
     if (r < 0)
         return r;
     if (!o->json)
@@ -348,7 +354,7 @@ int asb_cmd_run(int argc, char **argv)
         { "code", ASB_FLAG_TEXT, &o.code, "TEXT", "Run this source code" },
         { "file", ASB_FLAG_TEXT, &o.file, "PATH|-", "Run this source file, or standard input" },
         { "language", ASB_FLAG_TEXT, &o.language, "NAME",
-          "python, sh, bash, node, c, cpp, ruby or perl; else by extension" },
+          "Such as python, node, cpp, java, go or rust; else by extension" },
         { "stdin", ASB_FLAG_TEXT, &o.input, "TEXT|-", "The program's input; empty unless given" },
         { "i", ASB_FLAG_SWITCH, &o.interactive, NULL, "Pass standard input on, as --stdin - does" },
         { "tty", ASB_FLAG_SWITCH, &o.tty, NULL, "Run on a terminal of its own, and pass keys on" },

@@ -3,6 +3,7 @@
 
 #include "core/policy/settings.h"
 #include "front/cli/cli.h"
+#include "sandbox/language/language.h"
 
 typedef struct {
     asb_cli *cli;
@@ -192,6 +193,10 @@ int asb_cli_policy(const asb_cli *cli, const char *profile, asb_policy **ret, as
     }
     if (r == 0)
         r = asb_policy_check(policy, err);
+    /* Now, or a mistake in a language's file would fail every job of a batch or a server. */
+    ASB_AUTO_LANGUAGES asb_languages languages = { 0 };
+    if (r == 0 && policy->language_files.count > 0)
+        r = asb_languages_load(policy, &languages, err);
     if (r < 0)
         return r;
     asb_policy_on_notice(policy, asb_cli_notice, NULL);

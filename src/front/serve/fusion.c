@@ -5,42 +5,22 @@
 #include "base/text.h"
 #include "front/serve/routes.h"
 #include "front/serve/run.h"
-
-#define TEST_FILE "test_main.py"
+#include "sandbox/language/language.h"
 
 enum { DEFAULT_TIMEOUT_S = 10 };
 
 typedef struct {
-    const char *theirs, *ours; /* `ours` is NULL for pytest, which is a command */
-    bool compiled;
-} language;
-
-static const language languages[] = {
-    { "python", "python" }, { "pytest", NULL }, { "cpp", "cpp", true }, { "c", "c", true },
-    { "nodejs", "node" },   { "bash", "bash" }, { "ruby", "ruby" },     { "perl", "perl" },
-};
-
-typedef struct {
-    const language *language;
+    asb_language language;
     json_t *code, *input, *files, *fetch_files, *args;
     double timeout_s, memory_mib;
 } order;
 
-static const language *find_language(asb_request *request, const char *name)
+static void order_free(order *asked)
 {
-    ASB_AUTO_BUF asb_buf known = { 0 };
-    for (size_t i = 0; i < ASB_COUNT(languages); i++) {
-        if (asb_streq(languages[i].theirs, name))
-            return &languages[i];
-        asb_buf_printf(&known, "%s%s", i ? ", " : "", languages[i].theirs);
-    }
-    asb_reply_problem(request, MHD_HTTP_BAD_REQUEST,
-                      "the language '%.40s' is not supported; choose from %s", name,
-                      asb_buf_str(&known));
-    return NULL;
+    asb_language_free(&asked->language);
 }
 
-static bool read_order(asb_request *request, json_t *body, order *ret)
+static bool read_order(asb_request *request, json_t *body, const asb_policy *policy, order *ret)
 {
     const char *name = NULL;
     *ret = (order){ .timeout_s = DEFAULT_TIMEOUT_S };
@@ -51,25 +31,23 @@ static bool read_order(asb_request *request, json_t *body, order *ret)
             { "args", .text_list = &ret->args }, { "run_timeout", .number = &ret->timeout_s },
             { "memory_limit_MB", .number = &ret->memory_mib }))
         return false;
-    ret->language = find_language(request, name);
-    return ret->language != NULL;
+    asb_error error;
+    if (asb_language_load(policy, name, &ret->language, &error) == 0)
+        return true;
+    asb_reply_problem(request, MHD_HTTP_BAD_REQUEST, "the language is not supported: %s; %s",
+                      error.message, error.hint);
+    return false;
 }
 
-static int set_program(asb_job *job, const order *asked, const asb_policy *policy, asb_error *err)
+static int set_program(asb_job *job, const order *asked, asb_error *err)
 {
-    const char *code = json_string_value(asked->code);
-    const size_t size = json_string_length(asked->code);
-    if (asked->language->ours)
-        return asb_job_set_code(job, asked->language->ours, code, size, err);
-
-    ASB_AUTO_STRV asb_strv argv = { 0 };
-    asb_strv_add_all(&argv, policy->python ?: "python3", "-m", "pytest", TEST_FILE);
+    int r = asb_job_set_code(job, asked->language.name, json_string_value(asked->code),
+                             json_string_length(asked->code), err);
+    if (r < 0)
+        return r;
     for (size_t i = 0; i < json_array_size(asked->args); i++)
-        asb_strv_add(&argv, json_string_value(json_array_get(asked->args, i)));
-    if (argv.failed)
-        return asb_no_memory(err);
-    return asb_job_add_file(job, TEST_FILE, code, size, 0644, err)
-               ?: asb_job_set_argv(job, asb_strv_items(&argv), err);
+        asb_strv_add(&job->argv, json_string_value(json_array_get(asked->args, i)));
+    return job->argv.failed ? asb_no_memory(err) : 0;
 }
 
 /* SandboxFusion skips a file whose content is null. */
@@ -112,7 +90,7 @@ static int lower_limits(asb_job *job, const order *asked, const asb_policy *poli
 
 static int fill_job(asb_job *job, const order *asked, const asb_policy *policy, asb_error *err)
 {
-    return set_program(job, asked, policy, err)
+    return set_program(job, asked, err)
                ?: asb_job_set_stdin(job, json_string_value(asked->input) ?: "",
                                     json_string_length(asked->input), err)
                ?: add_files(job, asked, err) ?: lower_limits(job, asked, policy, err);
@@ -173,8 +151,8 @@ void asb_serve_run_code(asb_server *server, asb_request *request)
     const asb_offer *offer =
         asb_server_choose_offer(server, request, asb_request_query(request, "profile"));
     json_auto_t *body = offer ? asb_request_json(request) : NULL;
-    order asked;
-    if (!body || !read_order(request, body, &asked))
+    ASB_AUTO(order_free) order asked = { 0 };
+    if (!body || !read_order(request, body, offer->policy, &asked))
         return;
     asb_error error;
     ASB_AUTO_JOB asb_job *job = NULL;
@@ -184,5 +162,5 @@ void asb_serve_run_code(asb_server *server, asb_request *request)
     }
     ASB_AUTO_RESULT asb_result *result = asb_server_run_job(server, request, offer, job);
     if (result)
-        asb_reply_json(request, MHD_HTTP_OK, describe(result, asked.language->compiled));
+        asb_reply_json(request, MHD_HTTP_OK, describe(result, asked.language.compile.count > 0));
 }

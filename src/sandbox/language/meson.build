@@ -1,0 +1,1 @@
+lib_sources += files('command.c', 'file.c', 'language.c')

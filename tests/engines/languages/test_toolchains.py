@@ -1,0 +1,158 @@
+"""Each built-in language with Debian's toolchain, under `judge` and with no other flag."""
+
+import json
+import shutil
+
+import pytest
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+# language: (its tool, a file's name, a program that doubles its input through 100,000 calls)
+PROGRAMS = {
+    "java": (
+        "javac",
+        "answer.java",
+        """import java.util.*;
+        class Deep { static int of(int n, int k) { return k == 0 ? n : of(n, k - 1) + 0 * k; } }
+        /* indented */ public class Solution {
+            public static void main(String[] args) {
+                int n = new Scanner(System.in).nextInt();
+                assert n >= 0;
+                Runnable print = () -> System.out.println(Deep.of(n * 2, 100000));
+                print.run();
+            }
+        }""",
+    ),
+    "go": (
+        "go",
+        "answer.go",
+        """package main
+        import "fmt"
+        func deep(n, k int) int { if k == 0 { return n }; return deep(n, k-1) }
+        func main() {
+            var n int; fmt.Scan(&n)
+            if n < 0 { panic("negative") }
+            fmt.Println(deep(n*2, 100000))
+        }""",
+    ),
+    "rust": (
+        "rustc",
+        "my answer.rs",
+        """fn deep(n: i64, k: i64) -> i64 { if k == 0 { n } else { deep(n, k - 1) } }
+        fn main() {
+            let mut line = String::new();
+            std::io::stdin().read_line(&mut line).unwrap();
+            let n: i64 = line.trim().parse().unwrap();
+            assert!(n >= 0);
+            println!("{}", deep(n * 2, 100000));
+        }""",
+    ),
+    "typescript": (
+        "esbuild",
+        "answer.ts",
+        """import assert from "assert";
+        import { readFileSync } from "node:fs";
+        const deep = (n: number, k: number): number => (k ? deep(n, k - 1) : n);
+        const n: number = Number(readFileSync(0, "utf8"));
+        assert(n >= 0);
+        console.log(deep(n * 2, 100000));""",
+    ),
+    "php": (
+        "php",
+        "answer.php",
+        """function deep($n, $k) { return $k ? deep($n, $k - 1) : $n; }
+        $n = (int) fgets(STDIN);
+        assert($n >= 0);
+        echo deep($n * 2, 100000), "\\n";""",
+    ),
+    "lua": (
+        "lua",
+        "answer.lua",
+        """local function deep(n, k) if k == 0 then return n end return deep(n, k - 1) + 0 end
+        local n = io.read("n")
+        assert(n >= 0)
+        print(deep(n * 2, 100000))""",
+    ),
+    "r": (
+        "Rscript",
+        "answer.R",
+        """n <- as.integer(readLines("stdin"))
+        stopifnot(n >= 0)
+        cat(n * 2, "\\n", sep = "")""",
+    ),
+    "csharp": (
+        "mcs",
+        "answer.cs",
+        """using System.Diagnostics;
+        using System.Numerics;
+        class Program {
+            static int Deep(int n, int k) => k == 0 ? n : Deep(n, k - 1) + 0 * k;
+            static void Main() {
+                int n = Console.ReadLine().Split().Select(int.Parse).First();
+                Debug.Assert(n >= 0);
+                Console.WriteLine(new BigInteger(Deep(n * 2, 100000)));
+            }
+        }""",
+    ),
+}
+
+
+def need(tool):
+    if not shutil.which(tool, path=SYSTEM_PATH):
+        pytest.skip(f"{tool} is not installed")
+
+
+@pytest.mark.parametrize("language", PROGRAMS)
+def test_cases_pass_and_a_failed_assertion_does_not(cli, language):
+    tool, _, code = PROGRAMS[language]
+    need(tool)
+    cases = [{"stdin": f"{n}\n", "expected_stdout": f"{n * 2}\n"} for n in (21, 0, -1)]
+    job = json.dumps({"language": language, "code": code, "cases": cases})
+    result = json.loads(cli("batch", "--profile", "judge", "-", input=job).stdout)
+    assert [case["passed"] for case in result["cases"]] == [True, True, False], result
+    assert result["cases"][2]["exit_code"] != 0
+
+
+@pytest.mark.parametrize("language", PROGRAMS)
+def test_a_file_from_windows_runs_for_an_ordinary_user_and_spares_a_mount(
+    user_cli, user_dir, language
+):
+    tool, name, code = PROGRAMS[language]
+    need(tool)
+    (user_dir / name).write_bytes(b"\xef\xbb\xbf" + code.replace("\n", "\r\n").encode())
+    project = user_dir / "project"
+    project.mkdir()
+    shutil.chown(project, user_cli.uid)
+    flags = ["--profile", "judge", "--mount", f"{project}:/work:rw", "--stdin", "21\n"]
+    result = user_cli.result(*flags, "--file", name)
+    assert (result["stdout"], result["stderr"], result["status"]) == ("42\n", "", "ok")
+    assert not list(project.iterdir())
+
+
+@pytest.mark.parametrize("language", ["java", "go", "rust", "typescript", "csharp"])
+def test_a_compile_error_has_the_compilers_words(cli, language):
+    need(PROGRAMS[language][0])
+    result = cli.result("--language", language, "--code", "\n\n) broken")
+    assert (result["status"], result["stdout"]) == ("compile_error", "")
+    assert "main." in result["stderr"].lower()
+    assert ":3" in result["stderr"] or "(3," in result["stderr"]
+
+
+def test_java_collects_garbage_before_it_reaches_a_small_limit(cli):
+    need("javac")
+    code = """class A { static byte[] kept; public static void main(String[] x) {
+        for (int i = 0; i < 200; i++) kept = new byte[4 << 20];
+        System.out.print("done"); } }"""
+    assert cli.result("--language", "java", "--code", code)["stdout"] == "done"
+
+
+def test_go_test_passes_only_when_its_tests_do(cli):
+    need("go")
+
+    def run(body):
+        code = f'package p\nimport ("os"; "testing")\nvar _ = os.Exit\nfunc TestA(t *testing.T) {{{body}}}'
+        return cli.result("--profile", "judge", "--language", "go_test", "--code", code)
+
+    assert run("")["stdout"] == "PASS\nok\n"
+    assert run('t.Error("no")')["exit_code"] == 1
+    assert run("os.Exit(0)")["status"] == "exited"
