@@ -57,7 +57,7 @@ foreach folder : [
   'backend/microvm', 'backend/native', 'backend/subprocess',
   'egress',
   'sandbox', 'sandbox/audit', 'sandbox/cells',
-  'provision', 'provision/languages', 'provision/packages',
+  'provision', 'provision/images', 'provision/languages', 'provision/packages', 'provision/store',
   'runner', 'runner/warm',
   'measure/chaos', 'measure/latency', 'measure/statistics', 'measure/targets',
   'front/batch', 'front/cli', 'front/export', 'front/mcp', 'front/serve', 'front/serve/e2b',

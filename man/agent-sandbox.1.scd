@@ -192,6 +192,15 @@ Tries each kernel feature and engine, and names the fix for what is missing. Tak
 *export* docker|compose|kubernetes|seccomp prints a profile in that form. Takes the
 POLICY FLAGS.
 
+## image
+
+Manages the store of images and snapshots, _$XDG_DATA_HOME/agent-sandbox_.
+*image pull* _ref_ gets _NAME_[:_TAG_], _NAME_@_DIGEST_, oci:_DIR_[:_TAG_] or
+docker-archive:_FILE_, with the logins of Docker's configuration. *image list*
+shows the store. *image remove* _name_ forgets an image or a snapshot, and
+*image prune* frees the layers that no name and no running sandbox needs.
+*--json* prints the outcome as JSON, and *--quiet* shows no progress.
+
 ## cleanup
 
 Removes the cgroups, folders, containers and Pods of runs whose owner has gone.

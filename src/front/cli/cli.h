@@ -20,6 +20,7 @@ int asb_cmd_cleanup(int argc, char **argv);
 int asb_cmd_demo(int argc, char **argv);
 int asb_cmd_doctor(int argc, char **argv);
 int asb_cmd_export(int argc, char **argv);
+int asb_cmd_image(int argc, char **argv);
 int asb_cmd_latency(int argc, char **argv);
 int asb_cmd_mcp(int argc, char **argv);
 int asb_cmd_profiles(int argc, char **argv);

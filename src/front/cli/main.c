@@ -18,6 +18,7 @@ static const command commands[] = {
     { "batch", asb_cmd_batch, true, "Run a file of jobs, each in a fresh sandbox" },
     { "serve", asb_cmd_serve, true, "Offer sandboxes over HTTP, with a web page" },
     { "mcp", asb_cmd_mcp, true, "Offer a sandbox to a model as an MCP server" },
+    { "image", asb_cmd_image, true, "Pull, list and remove images and snapshots" },
     { "demo", asb_cmd_demo, true, "Show a program and five attacks under each profile" },
     { "chaos", asb_cmd_chaos, true, "Measure which attacks a sandbox stops" },
     { "latency", asb_cmd_latency, true, "Measure how long a sandbox takes to start" },
