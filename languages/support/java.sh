@@ -34,7 +34,7 @@ main=$(
     done | sed -n '1 { s|^\./||; s|\.class$||; s|/|.|g; p; }'
 )
 if [ -z "$main" ]; then
-    echo 'error: no class has a method `public static void main(String[] args)`' >&2
+    echo 'error: no class has a method "public static void main(String[] args)"' >&2
     exit 1
 fi
 

@@ -8,7 +8,7 @@
 #include "front/cli/cli.h"
 #include "front/cli/doctor/doctor.h"
 #include "front/cli/trial.h"
-#include "provision/languages/language.h"
+#include "sandbox/language/language.h"
 
 static const char *const status_names[] = {
     [ASB_CHECK_OK] = "ok",
@@ -72,21 +72,28 @@ static void check_backend(asb_checkup *checkup, const asb_backend *backend, cons
                         trial->ran ? "ran a program under the hardened profile" : "is ready");
 }
 
+static bool is_installed(const char *tool)
+{
+    char path[PATH_MAX];
+    return !tool || asb_find_program(tool, ASB_SYSTEM_PATH, path) == 0;
+}
+
 static void check_languages(asb_checkup *checkup)
 {
-    static const char *const names[] = {
-        "python", "sh", "bash", "node", "c", "cpp", "ruby", "perl"
-    };
+    asb_error error;
+    ASB_AUTO_LANGUAGES asb_languages table = { 0 };
+    if (asb_languages_load(NULL, &table, &error) < 0) {
+        asb_checkup_add(checkup, "languages", ASB_CHECK_FAILING, error.hint, "%s", error.message);
+        return;
+    }
     ASB_AUTO_BUF asb_buf found = { 0 };
     ASB_AUTO_BUF asb_buf fix = { 0 };
-    for (size_t i = 0; i < ASB_COUNT(names); i++) {
-        const asb_language *language = asb_language_find(names[i], NULL);
-        const char *tool = language->compiler ? language->compiler : language->interpreter[0];
-        char path[PATH_MAX];
-        if (asb_find_program(tool, ASB_SYSTEM_PATH, path) == 0)
-            asb_buf_printf(&found, "%s%s", found.size ? ", " : "", names[i]);
+    for (const asb_language *l = table.items; l < table.items + table.count; l++) {
+        if (is_installed(l->compiler) && is_installed(asb_language_runtime(l)))
+            asb_buf_printf(&found, "%s%s", found.size ? ", " : "", l->name);
         else
-            asb_buf_printf(&fix, "%s%s", fix.size ? ", " : "for the others, install ", tool);
+            asb_buf_printf(&fix, "%s%s (%s)", fix.size ? ", " : "for the others, install ",
+                           l->package, l->name);
     }
     asb_checkup_add(checkup, "languages", fix.size ? ASB_CHECK_ABSENT : ASB_CHECK_OK,
                     asb_buf_str(&fix), "the system folders have %s", asb_buf_str(&found));

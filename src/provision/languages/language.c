@@ -8,8 +8,6 @@ static asb_languages table;
 static void load(void)
 {
     asb_languages_load(NULL, &table, NULL);
-    for (size_t i = 0; i < table.count; i++)
-        table.items[i].interpreter[0] = table.items[i].run.items[0];
 }
 
 const asb_language *asb_language_find(const char *name, asb_error *err)

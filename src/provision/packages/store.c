@@ -2,11 +2,7 @@
  * The package cache. An entry is filled under another name, by the holder of its lock, and then
  * renamed. So an entry that exists is whole, and using one takes no lock.
  */
-#include <dirent.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/cache.h"
@@ -14,7 +10,7 @@
 #include "base/sha256.h"
 #include "provision/packages/packages.h"
 
-enum { KEY_DIGITS = 32, LOCK_POLL_MS = 50, DEPTH_MAX = 64 };
+enum { KEY_DIGITS = 32 };
 
 /* With its NUL, so that two fields cannot run together. */
 static void add_field(asb_sha256 *hash, const char *text)
@@ -85,56 +81,9 @@ static int make_key(const asb_package_request *request, char ret[ASB_SHA256_HEX]
     return 0;
 }
 
-/* Returns a descriptor that holds the lock. The kernel lets go of it if we die. */
-static int lock_entry(const asb_package_request *request, const char *entry, asb_error *err)
+static void say_waiting(const void *policy)
 {
-    char path[PATH_MAX];
-    int r = asb_path_format(path, "%s.lock", entry);
-    ASB_AUTO_CLOSE int fd = r < 0 ? r : asb_checked(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-
-    if (fd < 0)
-        return asb_fail_errno(err, fd, "cannot create '%s.lock'", entry);
-    for (bool told = false; flock(fd, LOCK_EX | LOCK_NB) < 0; told = true) {
-        if (errno != EWOULDBLOCK)
-            return asb_fail_errno(err, -errno, "cannot lock '%s'", path);
-        if (!told)
-            asb_policy_notify(request->policy, "waiting for another run to install the packages");
-        if (poll(&(struct pollfd){ .fd = request->cancel_fd, .events = POLLIN }, 1, LOCK_POLL_MS) >
-            0)
-            return asb_cancelled(err);
-    }
-    return ASB_TAKE(fd, -1);
-}
-
-/* Sandboxes run as other users, whatever the caller's umask. The cache's own folder is private. */
-static int make_readable(void *userdata, int dir_fd, const char *name, unsigned char type)
-{
-    int depth = *(int *)userdata + 1;
-    struct stat status;
-
-    (void)type;
-    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return asb_errno();
-    if (S_ISREG(status.st_mode))
-        return asb_checked(fchmodat(dir_fd, name, status.st_mode & S_IXUSR ? 0755 : 0644, 0));
-    if (!S_ISDIR(status.st_mode) || depth > DEPTH_MAX)
-        return -ELOOP;
-
-    ASB_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || fchmod(fd, 0755) < 0)
-        return asb_errno();
-    return asb_each_entry(fd, make_readable, &depth);
-}
-
-/* The data reaches the disk before the name does, or a power cut could leave empty files. */
-static int publish(const char *staging, const char *entry)
-{
-    ASB_AUTO_CLOSE int fd = open(staging, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    int r = fd < 0 ? asb_errno() : make_readable(&(int){ 0 }, fd, "site", DT_DIR);
-    if (r == 0 && (syncfs(fd) < 0 || renameat(fd, "site", AT_FDCWD, entry) < 0))
-        r = asb_errno();
-    return r;
+    asb_policy_notify(policy, "waiting for another run to install the packages");
 }
 
 static int fill_entry(const asb_package_request *request, const char *entry, asb_error *err)
@@ -150,7 +99,7 @@ static int fill_entry(const asb_package_request *request, const char *entry, asb
         return asb_fail_errno(err, r, "cannot create '%s.partial'", entry);
 
     r = asb_packages_install(request, staging, err);
-    if (r == 0 && (r = publish(staging, entry)) < 0)
+    if (r == 0 && (r = asb_cache_publish(staging, "site", entry)) < 0)
         r = asb_fail_errno(err, r, "cannot store the packages as '%s'", entry);
     asb_remove_tree(AT_FDCWD, staging);
     return r;
@@ -172,7 +121,8 @@ int asb_packages_fetch(const asb_package_request *request, char ret_path[PATH_MA
     if (access(ret_path, F_OK) == 0)
         return 0;
 
-    ASB_AUTO_CLOSE int lock_fd = lock_entry(request, ret_path, err);
+    ASB_AUTO_CLOSE int lock_fd =
+        asb_cache_lock(ret_path, request->cancel_fd, say_waiting, request->policy, err);
     if (lock_fd < 0)
         return lock_fd;
     return access(ret_path, F_OK) == 0 ? 0 : fill_entry(request, ret_path, err);

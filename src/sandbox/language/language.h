@@ -23,7 +23,6 @@ typedef struct {
     asb_strv cache;
     char *cache_when;
     char *package;
-    const char *interpreter[1]; /* only from asb_language_find() */
 } asb_language;
 
 void asb_language_free(asb_language *language);

@@ -150,7 +150,8 @@ def test_go_test_passes_only_when_its_tests_do(cli):
     need("go")
 
     def run(body):
-        code = f'package p\nimport ("os"; "testing")\nvar _ = os.Exit\nfunc TestA(t *testing.T) {{{body}}}'
+        code = 'package p\nimport ("os"; "testing")\nvar _ = os.Exit\n'
+        code += f"func TestA(t *testing.T) {{{body}}}"
         return cli.result("--profile", "judge", "--language", "go_test", "--code", code)
 
     assert run("")["stdout"] == "PASS\nok\n"
