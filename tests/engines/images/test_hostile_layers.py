@@ -55,6 +55,7 @@ def test_a_layer_changes_nothing_outside_the_store(owner, layout, decoy, name):
     assert state(decoy) == before
 
     # The control: an unpacker that trusts the archive does change the decoy.
+    (layout.path / "naive").mkdir()
     for layer in layers:
         with tarfile.open(fileobj=io.BytesIO(tar(layer))) as archive:
             for member in archive:
