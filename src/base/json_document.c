@@ -296,7 +296,7 @@ static int check_bounds(const measures *m, size_t size, size_t most_values, asb_
                             "split it, or send bulk as a string", "more than %zu JSON values",
                             most_values);
     if (m->deepest > ASB_JSON_DEPTH_MAX)
-        return asb_error_of(err, ASB_ERROR_USAGE, -E2BIG, false, NULL,
+        return asb_error_of(err, ASB_ERROR_USAGE, -ELOOP, false, NULL,
                             "JSON nested more than %d deep", ASB_JSON_DEPTH_MAX);
     return 0;
 }

@@ -45,13 +45,15 @@ typedef struct {
 
 /*
  * Parses a copy of `text`, which may start with a byte-order mark. A failure is a usage error whose
- * code is -E2BIG for too many values or too deep a nesting, and -EINVAL for what is not JSON.
+ * code is -E2BIG for too many values, -ELOOP for too deep a nesting, and -EINVAL for what is not
+ * JSON.
  */
 int asb_document_parse(const char *text, size_t size, size_t most_values, asb_document *ret,
                        asb_error *err);
 void asb_document_free(asb_document *document);
 
-/* After -E2BIG: parses only the outermost object's member `key`, so that a refusal can name it. */
+/* After -E2BIG or -ELOOP: parses only the outermost object's member `key`, so that a refusal can
+ * name it. */
 int asb_document_parse_member(const char *text, size_t size, const char *key, asb_document *ret);
 
 /* Whether the text ends with a bracket still open, as a write that was cut short leaves it. */

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+import math
 import re
 import signal
 import subprocess
@@ -214,6 +215,62 @@ def test_a_malformed_message_gets_an_error_and_the_server_goes_on(client, line, 
     client.send_line(line)
     assert client.receive()["error"]["code"] == code
     assert client.ask("ping") == {}
+
+
+def message_of(number, method, **params):
+    return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+
+
+def run_code(number, code, **more):
+    return message_of(number, "tools/call", name="run_code", arguments={"code": code}, **more)
+
+
+@pytest.mark.parametrize("who", ["cli", "user_cli"])
+def test_whatever_json_dumps_writes_is_answered_with_its_id(request, who):
+    ids = [2**64, "\ud83d", 1.5]
+    calls = [run_code(each, "print(ascii('\ud83d'))", _meta={"score": math.nan}) for each in ids]
+    done = request.getfixturevalue(who)("mcp", input="\n".join(map(json.dumps, calls)))
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [answer["id"] for answer in answers] == ids
+    assert all("'\\ufffd'" in answer["result"]["content"][0]["text"] for answer in answers)
+
+
+def test_too_large_a_request_is_refused_with_its_id(client):
+    assert "JSON values" in client.ask("ping", bulk=[{}] * 10**6)["message"]
+    assert "32 MiB" in client.ask("ping", bulk="x" * (33 << 20))["message"]
+
+
+def test_a_batch_is_answered_in_one_array_under_its_revision(client):
+    note = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    batch = [run_code("a", "x = 6"), note, message_of("b", "ping"), 5, run_code("c", "x * 7")]
+    client.ask("initialize", protocolVersion="2025-03-26")
+    client.send_line(json.dumps([note]).encode())  # which has no answer
+    client.send_line(json.dumps(batch).encode())
+    answers = {answer["id"]: answer for answer in client.receive()}
+    assert answers.keys() == {"a", "b", None, "c"}
+    assert "42" in answers["c"]["result"]["content"][0]["text"]
+    assert answers[None]["error"]["code"] == -32600
+
+    client.ask("initialize", protocolVersion="2025-06-18")
+    client.send_line(json.dumps(batch).encode())
+    assert "2025-03-26" in client.receive()["error"]["message"]
+
+
+def test_a_cancelled_call_does_not_hold_back_its_batch(client):
+    client.ask("initialize", protocolVersion="2025-03-26")
+    client.send_line(json.dumps([run_code(2**64, "while 1: pass"), run_code("b", "1")]).encode())
+    client.cancel(2**64)
+    assert [answer["id"] for answer in client.receive()] == ["b"]
+
+
+@pytest.mark.parametrize("line", [b"{", b"[]", b'{"id": null, "method": "ping"}'])
+def test_an_unknown_id_is_null_only_after_a_handshake(client, line):
+    client.ask("server/discover", _meta={REVISION: "2026-07-28"})
+    client.send_line(line)
+    assert client.receive().keys() == {"jsonrpc", "error"}
+    client.ask("initialize", protocolVersion="2025-06-18")
+    client.send_line(line)
+    assert client.receive()["id"] is None
 
 
 def test_revisions_are_negotiated(client):

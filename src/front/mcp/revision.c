@@ -69,6 +69,34 @@ json_t *asb_mcp_check_revision(const json_t *request)
     return error;
 }
 
+static const char *agreed_revision(const json_t *initialize)
+{
+    const char *wanted = handshake_revision(
+        json_object_get(json_object_get(initialize, "params"), "protocolVersion"));
+    return wanted ? wanted : handshake_revisions[0];
+}
+
+const char *asb_mcp_revision_after(const json_t *request, const char *current)
+{
+    if (asks(request, "initialize"))
+        return agreed_revision(request);
+    if (is_text(named_revision(request), STATELESS_REVISION))
+        return STATELESS_REVISION;
+    const char *named = handshake_revision(named_revision(request));
+    return named ? named : current;
+}
+
+bool asb_mcp_takes_batches(const char *revision)
+{
+    return revision && asb_streq(revision, "2025-03-26");
+}
+
+bool asb_mcp_sends_null_id(const char *revision)
+{
+    /* A client of any earlier revision would have opened with `initialize`. */
+    return revision && !asb_streq(revision, STATELESS_REVISION);
+}
+
 json_t *asb_mcp_introduce(const json_t *request, json_t *instructions)
 {
     json_t *result =
@@ -77,10 +105,7 @@ json_t *asb_mcp_introduce(const json_t *request, json_t *instructions)
         json_object_set_new(result, "supportedVersions", every_revision());
         return result;
     }
-    const char *agreed =
-        handshake_revision(json_object_get(json_object_get(request, "params"), "protocolVersion"));
-    json_object_set_new(result, "protocolVersion",
-                        json_string(agreed ? agreed : handshake_revisions[0]));
+    json_object_set_new(result, "protocolVersion", json_string(agreed_revision(request)));
     json_object_set_new(result, "serverInfo", identity());
     return result;
 }

@@ -11,17 +11,24 @@
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
-#include "base/io.h"
+#include "base/json_document.h"
+#include "front/mcp/answers.h"
 #include "front/mcp/revision.h"
 #include "front/mcp/tools.h"
 #include "provision/packages/packages.h"
 
 #define MESSAGE_MAX (32 * ASB_MIB)
-enum { WAITING_MAX = 256, READ_SIZE = 65536 };
+enum { WAITING_MAX = 256, VALUES_MAX = 20000, READ_SIZE = 65536 };
+
+typedef struct {
+    json_t *message;
+    char *id_json; /* NULL when the answer is to carry none */
+    asb_mcp_answers *answers;
+} rpc_request;
 
 typedef struct tool_call {
     TAILQ_ENTRY(tool_call) link;
-    json_t *request;
+    rpc_request request;
     const asb_mcp_tool *tool;
     bool cancelled;
 } tool_call;
@@ -29,9 +36,9 @@ typedef struct tool_call {
 typedef struct {
     asb_mcp_session session; /* the worker's alone */
     const asb_policy *policy;
-    int out_fd;
-    int idle_fd; /* readable once the worker has returned */
-    pthread_mutex_t output;
+    const char *revision; /* the reading thread's alone */
+    int idle_fd;          /* readable once the worker has returned */
+    asb_mcp_output output;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
@@ -40,39 +47,32 @@ typedef struct {
     bool input_ended;
 } mcp_server;
 
-/* Takes `value`. A failed write needs no report: the reading thread sees the closed pipe too. */
-static void respond(mcp_server *server, json_t *request, const char *member, json_t *value)
+static void refuse(const rpc_request *request, int code, const char *message)
 {
-    json_t *id = json_object_get(request, "id");
-    json_auto_t *response =
-        json_pack("{ss sO? so}", "jsonrpc", "2.0", "id",
-                  json_is_string(id) || json_is_number(id) ? id : NULL, member, value);
-    ASB_AUTO_FREE char *text = json_dumps(response, JSON_COMPACT);
-    if (!text)
-        return;
-    size_t size = strlen(text);
-    text[size] = '\n';
-    pthread_mutex_lock(&server->output);
-    asb_write_all(server->out_fd, text, size + 1);
-    pthread_mutex_unlock(&server->output);
+    asb_mcp_answers_add(request->answers, request->id_json, "error", asb_mcp_error(code, message));
 }
 
-static void respond_with(mcp_server *server, json_t *request, json_t *result)
+/* Takes `result`. */
+static void respond(const rpc_request *request, json_t *result)
 {
     if (result)
-        respond(server, request, "result", asb_mcp_dress_result(request, result));
+        asb_mcp_answers_add(request->answers, request->id_json, "result",
+                            asb_mcp_dress_result(request->message, result));
     else
-        respond(server, request, "error", asb_mcp_error(ASB_RPC_INTERNAL, "out of memory"));
+        refuse(request, ASB_RPC_INTERNAL, "out of memory");
 }
 
-static void refuse(mcp_server *server, json_t *request, int code, const char *message)
+static void release_request(rpc_request *request)
 {
-    respond(server, request, "error", asb_mcp_error(code, message));
+    json_decref(request->message);
+    free(request->id_json);
+    if (request->answers)
+        asb_mcp_answers_release(request->answers);
 }
 
-static json_t *parameter(json_t *request, const char *name)
+static json_t *parameter(const rpc_request *request, const char *name)
 {
-    return json_object_get(json_object_get(request, "params"), name);
+    return json_object_get(json_object_get(request->message, "params"), name);
 }
 
 static void *run_calls(void *userdata)
@@ -90,15 +90,17 @@ static void *run_calls(void *userdata)
         if (!call->cancelled) {
             pthread_mutex_unlock(&server->lock);
             json_auto_t *result = asb_mcp_call_tool(&server->session, call->tool,
-                                                    parameter(call->request, "arguments"));
+                                                    parameter(&call->request, "arguments"));
             if (!__atomic_load_n(&call->cancelled, __ATOMIC_RELAXED))
-                respond_with(server, call->request, ASB_TAKE(result, NULL));
+                respond(&call->request, ASB_TAKE(result, NULL));
             pthread_mutex_lock(&server->lock);
         }
         TAILQ_REMOVE(&server->calls, call, link);
         server->call_count--;
-        json_decref(call->request);
+        pthread_mutex_unlock(&server->lock);
+        release_request(&call->request); /* which writes, and so may block */
         free(call);
+        pthread_mutex_lock(&server->lock);
     }
     pthread_mutex_unlock(&server->lock);
     eventfd_write(server->idle_fd, 1);
@@ -106,13 +108,13 @@ static void *run_calls(void *userdata)
 }
 
 /* Cancels the call with this id or, for NULL, every call. */
-static void cancel_calls(mcp_server *server, const json_t *id)
+static void cancel_calls(mcp_server *server, const char *id_json)
 {
     tool_call *call;
     pthread_mutex_lock(&server->lock);
     TAILQ_FOREACH(call, &server->calls, link)
     {
-        if (id && !json_equal(id, json_object_get(call->request, "id")))
+        if (id_json && !asb_streq(id_json, call->request.id_json))
             continue;
         __atomic_store_n(&call->cancelled, true, __ATOMIC_RELAXED);
         if (call == TAILQ_FIRST(&server->calls))
@@ -129,63 +131,130 @@ static void end_input(mcp_server *server)
     pthread_mutex_unlock(&server->lock);
 }
 
-static void queue_call(mcp_server *server, json_t *request)
+/* Takes the request, unless it refuses it. */
+static void queue_call(mcp_server *server, rpc_request *request)
 {
     const asb_mcp_tool *tool = asb_mcp_find_tool(json_string_value(parameter(request, "name")));
     if (!tool) {
-        refuse(server, request, ASB_RPC_INVALID_PARAMS, "unknown tool; see tools/list");
+        refuse(request, ASB_RPC_INVALID_PARAMS, "unknown tool; see tools/list");
         return;
     }
     pthread_mutex_lock(&server->lock);
     tool_call *call = server->call_count < WAITING_MAX ? malloc(sizeof *call) : NULL;
     if (call) {
-        *call = (tool_call){ .request = json_incref(request), .tool = tool };
+        *call = (tool_call){ .request = ASB_TAKE(*request, (rpc_request){ 0 }), .tool = tool };
         TAILQ_INSERT_TAIL(&server->calls, call, link);
         server->call_count++;
         pthread_cond_signal(&server->changed);
     }
     pthread_mutex_unlock(&server->lock);
     if (!call)
-        refuse(server, request, ASB_RPC_INTERNAL, "too many calls are waiting; try again later");
+        refuse(request, ASB_RPC_INTERNAL, "too many calls are waiting; try again later");
 }
 
-static void answer(mcp_server *server, json_t *request, const char *method)
+static void answer(mcp_server *server, rpc_request *request, const char *method)
 {
-    json_t *error = asb_mcp_check_revision(request);
+    json_t *error = asb_mcp_check_revision(request->message);
     if (error)
-        respond(server, request, "error", error);
+        asb_mcp_answers_add(request->answers, request->id_json, "error", error);
     else if (asb_streq(method, "tools/call"))
         queue_call(server, request);
     else if (asb_streq(method, "tools/list"))
-        respond_with(server, request,
-                     json_pack("{so}", "tools", asb_mcp_list_tools(server->policy)));
+        respond(request, json_pack("{so}", "tools", asb_mcp_list_tools(server->policy)));
     else if (asb_streq(method, "initialize") || asb_streq(method, "server/discover"))
-        respond_with(server, request,
-                     asb_mcp_introduce(request, asb_mcp_instructions(server->policy)));
+        respond(request, asb_mcp_introduce(request->message, asb_mcp_instructions(server->policy)));
     else if (asb_streq(method, "ping"))
-        respond_with(server, request, json_object());
+        respond(request, json_object());
     else
-        refuse(server, request, ASB_RPC_NO_METHOD, "method not found");
+        refuse(request, ASB_RPC_NO_METHOD, "method not found");
 }
 
-static void take_message(mcp_server *server, const char *text, size_t size)
+/* One spelling for each id, so that a cancellation finds its call. NULL for what is no id. */
+static char *spell_id(const asb_value *id)
 {
-    json_error_t fault;
-    json_auto_t *message = json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
-    const char *method = json_string_value(json_object_get(message, "method"));
-    json_t *id = json_object_get(message, "id");
-    if (!message) {
-        refuse(server, NULL, ASB_RPC_PARSE, fault.text);
-    } else if (method && !id) {
-        json_t *target = parameter(message, "requestId");
-        if (target && asb_streq(method, "notifications/cancelled"))
-            cancel_calls(server, target);
-    } else if (method && (json_is_string(id) || json_is_number(id))) {
-        answer(server, message, method);
-    } else if (!json_object_get(message, "result") && !json_object_get(message, "error")) {
-        refuse(server, message, ASB_RPC_INVALID_REQUEST,
-               "a request is one object with a method, and an id that is a string or a number");
+    if (!asb_value_is(id, ASB_VALUE_STRING) && !asb_value_is(id, ASB_VALUE_NUMBER))
+        return NULL;
+    if (id->type == ASB_VALUE_NUMBER || id->inexact)
+        return asb_value_dump(id);
+    json_auto_t *string = asb_value_to_json(id);
+    return json_dumps(string, JSON_ENCODE_ANY);
+}
+
+/* For what is not a request that can be read. `id` may be NULL, or any value. */
+static void refuse_message(mcp_server *server, asb_mcp_answers *answers, const asb_value *id,
+                           int code, const char *message)
+{
+    ASB_AUTO_FREE char *id_json = spell_id(id);
+    const char *unknown = asb_mcp_sends_null_id(server->revision) ? "null" : NULL;
+    asb_mcp_answers_add(answers, id_json ? id_json : unknown, "error",
+                        asb_mcp_error(code, message));
+}
+
+static void take_notification(mcp_server *server, const asb_value *message, const char *method)
+{
+    const asb_value *params = asb_value_member(message, "params");
+    ASB_AUTO_FREE char *target = spell_id(asb_value_member(params, "requestId"));
+    if (target && asb_streq(method, "notifications/cancelled"))
+        cancel_calls(server, target);
+}
+
+static void take_message(mcp_server *server, const asb_value *message, asb_mcp_answers *answers)
+{
+    const char *method = asb_value_text(asb_value_member(message, "method"));
+    const asb_value *id = asb_value_find(message, "id");
+    asb_mcp_answers_hold(answers);
+    ASB_AUTO(release_request)
+    rpc_request request = { asb_value_to_json(message), spell_id(id), answers };
+    server->revision = asb_mcp_revision_after(request.message, server->revision);
+
+    if (method && !id)
+        take_notification(server, message, method);
+    else if (method && request.id_json)
+        answer(server, &request, method);
+    else if (!asb_value_find(message, "result") && !asb_value_find(message, "error"))
+        refuse_message(
+            server, answers, id, ASB_RPC_INVALID_REQUEST,
+            "a request is one object with a method, and an id that is a string or a number");
+}
+
+/* The client waits for an answer with its id, so that much is read even of too large a message. */
+static void refuse_large(mcp_server *server, asb_mcp_answers *answers, const asb_buf *text,
+                         const char *message)
+{
+    ASB_AUTO_DOCUMENT asb_document id = { 0 };
+    asb_document_parse_member(asb_buf_str(text), text->size, "id", &id);
+    refuse_message(server, answers, id.root, ASB_RPC_INVALID_REQUEST, message);
+}
+
+static void take_line(mcp_server *server, const asb_buf *text, bool too_long)
+{
+    ASB_AUTO_DOCUMENT asb_document document = { 0 };
+    asb_error error = { .message = "a message may be at most 32 MiB" };
+    int r = -E2BIG;
+    if (!too_long)
+        r = asb_document_parse(text->data, text->size, VALUES_MAX, &document, &error);
+    const asb_value *root = document.root;
+    const bool is_list = asb_value_is(root, ASB_VALUE_ARRAY) && root->count > 0;
+    const bool is_batch =
+        is_list && root->count <= WAITING_MAX && asb_mcp_takes_batches(server->revision);
+    asb_mcp_answers *answers = asb_mcp_answers_new(&server->output, is_batch);
+    if (!answers)
+        return;
+
+    if (r == -E2BIG || r == -ELOOP) {
+        refuse_large(server, answers, text, error.message);
+    } else if (r < 0) {
+        refuse_message(server, answers, NULL, ASB_RPC_PARSE, error.message);
+    } else if (is_batch) {
+        ASB_VALUE_FOREACH(message, root)
+            take_message(server, message, answers);
+    } else if (is_list) {
+        refuse_message(server, answers, NULL, ASB_RPC_INVALID_REQUEST,
+                       "a batch needs revision 2025-03-26, and holds at most 256 messages");
+    } else {
+        take_message(server, root, answers);
     }
+    asb_mcp_answers_release(answers);
 }
 
 typedef struct {
@@ -198,10 +267,9 @@ static void end_line(mcp_server *server, input_line *line)
     const char *text = asb_buf_str(&line->text);
     size_t start = asb_skip_prefix(text, "\xef\xbb\xbf") ? 3 : 0;
     start += strspn(text + start, " \t\r");
-    if (line->too_long || line->text.failed)
-        refuse(server, NULL, ASB_RPC_INVALID_REQUEST, "a message may be at most 32 MiB");
-    else if (start < line->text.size)
-        take_message(server, text + start, line->text.size - start);
+    const bool too_long = line->too_long || line->text.failed;
+    if (too_long || start < line->text.size)
+        take_line(server, &line->text, too_long);
     asb_buf_free(&line->text);
     line->too_long = false;
 }
@@ -234,9 +302,10 @@ static void listen_to_client(mcp_server *server, int in_fd, int stop_fd)
 {
     input_line line = { 0 };
     /* With no events asked for, the output reports only that nobody reads it any more. */
-    struct pollfd fds[] = {
-        { in_fd, POLLIN }, { stop_fd, POLLIN }, { server->out_fd, 0 }, { server->idle_fd, POLLIN }
-    };
+    struct pollfd fds[] = { { in_fd, POLLIN },
+                            { stop_fd, POLLIN },
+                            { server->output.fd, 0 },
+                            { server->idle_fd, POLLIN } };
     for (;;) {
         if (poll(fds, ASB_COUNT(fds), -1) < 0) {
             if (errno == EINTR)
@@ -266,9 +335,8 @@ int asb_mcp_serve(const asb_policy *policy, int in_fd, int out_fd, int stop_fd, 
     mcp_server server = {
         .session = { .policy = policy, .cancel_fd = cancel_fd },
         .policy = policy,
-        .out_fd = out_fd,
         .idle_fd = idle_fd,
-        .output = PTHREAD_MUTEX_INITIALIZER,
+        .output = { out_fd, PTHREAD_MUTEX_INITIALIZER },
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .calls = TAILQ_HEAD_INITIALIZER(server.calls),
