@@ -187,9 +187,24 @@ def test_no_timeout_passes_the_operators_lifetime(serve, bound):
 
 
 def test_a_sandbox_that_is_kept_alive_still_ends_at_the_operators_lifetime(serve):
-    server = serve("--lifetime", "1")
+    server = serve("--lifetime", "2")
     path = f"/sandboxes/{server.call('POST', '/sandboxes', {}).json['sandboxID']}/timeout"
+    assert server.call("POST", path, {"timeout": 600}).status == 204
     wait_until(lambda: server.call("POST", path, {"timeout": 600}).status == 404, "its end")
+
+
+def test_the_traffic_token_opens_no_file_or_command_and_the_domain_is_nobodys(server, create):
+    box = create()
+    assert box["domain"].endswith(".invalid")
+
+    def status(method, path, header, token):
+        return server.call(method, path, None, {"Authorization": None, header: box[token]}).status
+
+    assert status("GET", "/contexts", "E2B-Traffic-Access-Token", "trafficAccessToken") == 200
+    for call in ("GET", "/files?path=a"), ("POST", "/execute"), ("POST", "/process.Process/List"):
+        assert status(*call, "X-Access-Token", "envdAccessToken") != 401
+        assert status(*call, "X-Access-Token", "trafficAccessToken") == 401
+        assert status(*call, "E2B-Traffic-Access-Token", "trafficAccessToken") == 401
 
 
 def test_a_link_to_read_cannot_be_recut_into_one_to_write(server, create):

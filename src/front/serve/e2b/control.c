@@ -13,20 +13,25 @@
 /* The clients choose what to send by this. It has octet-stream uploads and file metadata. */
 #define ENVD_VERSION "0.6.4"
 
+/* getHost() puts this after PORT-ID, or else E2B's own. Nobody can own a name under .invalid. */
+#define SANDBOX_DOMAIN "agent-sandbox.invalid"
+
 enum { DEFAULT_LIFETIME_S = 300, DEFAULT_PAGE = 100, LARGEST_ORDER = 256 * 1024 };
 
 static json_t *describe(const asb_server *server, const asb_box *box)
 {
     const asb_policy *policy = asb_sandbox_policy(box->sandbox);
     const asb_box_key key = asb_e2b_key(&server->boxes, box->id);
+    const asb_box_key traffic_token = asb_e2b_traffic_token(&server->boxes, box->id);
     /* clang-format off */
-    return json_pack("{ss,ss,ss,ss,ss,ss,ss,sO,so,so,sI,sI,sI}",
+    return json_pack("{ss,ss,ss,ss,ss,ss,ss,ss,sO,so,so,sI,sI,sI}",
         "sandboxID", box->id,
         "templateID", box->profile,
         "clientID", "agent-sandbox",
         "envdVersion", ENVD_VERSION,
         "envdAccessToken", key.text,
-        "trafficAccessToken", key.text,
+        "trafficAccessToken", traffic_token.text,
+        "domain", SANDBOX_DOMAIN,
         "state", "running",
         "metadata", box->metadata,
         "startedAt", asb_json_time(box->started_ms),

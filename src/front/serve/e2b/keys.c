@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "front/serve/access.h"
 
-asb_box_key asb_e2b_key(const asb_boxes *boxes, const char *id)
+enum { KEY = 'k', TRAFFIC_TOKEN = 't' };
+
+static asb_box_key derive(const asb_boxes *boxes, const char *id, char purpose)
 {
     /* The input has a fixed length, so a digest cannot be extended into that of another id. */
     asb_box_key key = { "" };
@@ -15,17 +17,29 @@ asb_box_key asb_e2b_key(const asb_boxes *boxes, const char *id)
     asb_sha256_init(&hash);
     asb_sha256_add(&hash, boxes->secret, strlen(boxes->secret));
     asb_sha256_add(&hash, key.text, ASB_BOX_ID_LENGTH);
+    asb_sha256_add(&hash, &purpose, 1);
     asb_sha256_finish(&hash, key.text + ASB_BOX_ID_LENGTH);
     return key;
 }
 
-static bool identify_by_key(const asb_boxes *boxes, asb_request *request, const char *shown)
+asb_box_key asb_e2b_key(const asb_boxes *boxes, const char *id)
+{
+    return derive(boxes, id, KEY);
+}
+
+asb_box_key asb_e2b_traffic_token(const asb_boxes *boxes, const char *id)
+{
+    return derive(boxes, id, TRAFFIC_TOKEN);
+}
+
+static bool identify_by_key(const asb_boxes *boxes, asb_request *request, const char *shown,
+                            char purpose)
 {
     const char *named = asb_request_header(request, "E2b-Sandbox-Id");
     char id[ASB_BOX_ID_LENGTH + 1];
     snprintf(id, sizeof id, "%s", shown);
     if (strlen(id) < ASB_BOX_ID_LENGTH || (named && !asb_streq(named, id)) ||
-        !asb_secret_matches(shown, asb_e2b_key(boxes, id).text))
+        !asb_secret_matches(shown, derive(boxes, id, purpose).text))
         return false;
     memcpy(request->box_id, id, sizeof id);
     return true;
@@ -83,10 +97,17 @@ static bool identify_by_signature(asb_boxes *boxes, asb_request *request)
 
 bool asb_e2b_identify(asb_boxes *boxes, asb_request *request)
 {
-    /* The code interpreter's client sends only the second header with its calls on contexts. */
-    const char *shown = asb_request_header(request, "X-Access-Token")
-                            ?: asb_request_header(request, "E2B-Traffic-Access-Token");
-    return shown ? identify_by_key(boxes, request, shown) : identify_by_signature(boxes, request);
+    const char *key = asb_request_header(request, "X-Access-Token");
+    if (key)
+        return identify_by_key(boxes, request, key, KEY);
+    /*
+     * The code interpreter's client sends only the traffic token with its calls on contexts. Users
+     * hand that token to others, so it opens no call that runs their code or reaches a file.
+     */
+    const char *token = asb_request_header(request, "E2B-Traffic-Access-Token");
+    if (token && asb_skip_prefix(request->path, "/contexts"))
+        return identify_by_key(boxes, request, token, TRAFFIC_TOKEN);
+    return identify_by_signature(boxes, request);
 }
 
 bool asb_e2b_check_user(asb_request *request)

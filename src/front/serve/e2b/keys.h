@@ -12,6 +12,9 @@ typedef struct {
  */
 asb_box_key asb_e2b_key(const asb_boxes *boxes, const char *id);
 
+/* What clients send to the address from getHost(). The key cannot be worked out from it. */
+asb_box_key asb_e2b_traffic_token(const asb_boxes *boxes, const char *id);
+
 /* Sets request->box_id to the sandbox whose key or signed link the request shows, if it shows one.
  */
 bool asb_e2b_identify(asb_boxes *boxes, asb_request *request);
