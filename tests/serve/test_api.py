@@ -2,11 +2,14 @@
 
 import base64
 import json
+import math
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
+
+from serve.server import Server
 
 
 @pytest.fixture(scope="module")
@@ -171,3 +174,14 @@ def test_metrics_count_runs_in_the_prometheus_form(server):
     assert server.metric('run_seconds_bucket{le="+Inf"}') == server.metric("run_seconds_count")
     for line in server.call("GET", "/metrics").body.decode().splitlines():
         assert re.fullmatch(r"# (HELP|TYPE) \w+ .+|\w+(\{[^}]+\})? [\d.e+-]+", line)
+
+
+@pytest.mark.parametrize("who", ["cli", "user_cli"])
+def test_whatever_json_dumps_writes_is_a_request(request, who):
+    command, code = request.getfixturevalue(who), "print(ascii('\ud83d'))"
+    with Server(*command.line("serve"), **command.options) as server:
+        result = server.run(id=2**64, meta=[math.inf, "\ud83d"], code=code)
+        order = {"code": code, "language": "python", "extra": [math.nan, 2**64]}
+        answer = server.call("POST", "/run_code", order).json
+    assert (result["id"], result["meta"]) == (2**64, [math.inf, "\ud83d"])
+    assert result["stdout"] == answer["run_result"]["stdout"] == "'\\ufffd'\n"

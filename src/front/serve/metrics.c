@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/json_document.h"
 #include "front/serve/lock.h"
 #include "front/serve/routes.h"
 
@@ -21,7 +22,7 @@ static double seconds(uint64_t nanoseconds)
 /* A job's id is any JSON of any length; this is the start of it as text. */
 static json_t *short_id(const char *id_json)
 {
-    json_auto_t *id = id_json ? json_loads(id_json, JSON_DECODE_ANY, NULL) : NULL;
+    json_auto_t *id = id_json && *id_json == '"' ? asb_json_load(id_json, strlen(id_json)) : NULL;
     const char *text = json_string_value(id) ?: id_json ?: "";
     return asb_json_bytes(text, strnlen(text, LONGEST_ID));
 }

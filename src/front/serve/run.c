@@ -65,10 +65,10 @@ asb_result *asb_server_run_job(asb_server *server, asb_request *request, const a
     return result;
 }
 
-static int read_job(const asb_buf *body, asb_job **ret, asb_error *err)
+static int read_job(const asb_value *body, asb_job **ret, asb_error *err)
 {
     ASB_AUTO_JOB asb_job *job = NULL;
-    int status = asb_job_from_json(asb_buf_str(body), body->size, &job, err);
+    int status = asb_job_from_value(body, &job, err);
     if (status < 0)
         return status;
     /* Ignoring "mounts" or "network" would let a client believe that it had been obeyed. */
@@ -85,12 +85,14 @@ void asb_serve_run(asb_server *server, asb_request *request)
 {
     asb_error error;
     ASB_AUTO_JOB asb_job *job = NULL;
-    if (!asb_request_check_value_count(request))
+    ASB_AUTO_DOCUMENT asb_document document = { 0 };
+    if (!asb_request_document(request, &document))
         return;
-    if (read_job(&request->body, &job, &error) < 0) {
+    if (read_job(document.root, &job, &error) < 0) {
         asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
         return;
     }
+    asb_document_free(&document); /* the job may wait long */
     const asb_offer *offer = asb_server_choose_offer(server, request, job->profile);
     ASB_AUTO_RESULT asb_result *result =
         offer ? asb_server_run_job(server, request, offer, job) : NULL;

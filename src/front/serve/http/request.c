@@ -56,50 +56,31 @@ bool asb_request_announces_body(const asb_request *request)
            asb_request_header(request, "Transfer-Encoding");
 }
 
-/* Each value but the outermost follows a comma or is the first in its brackets. */
-static size_t count_values(const char *text, size_t size)
+bool asb_request_document(asb_request *request, asb_document *ret)
 {
-    size_t count = 1;
-    bool in_string = false;
-    for (size_t i = 0; i < size; i++) {
-        if (text[i] == '"')
-            in_string = !in_string;
-        else if (in_string)
-            i += text[i] == '\\';
-        else
-            count += text[i] == ',' || text[i] == '[' || text[i] == '{';
-    }
-    return count;
-}
-
-bool asb_request_check_value_count(asb_request *request)
-{
-    if (count_values(request->body.data, request->body.size) <= MOST_VALUES)
-        return true;
-    asb_reply_problem(request, 413,
-                      "the body holds more than %d JSON values; split it, or send bulk as a string",
-                      MOST_VALUES);
-    return false;
+    asb_error error;
+    const asb_buf *body = &request->body;
+    int r = asb_document_parse(asb_buf_str(body), body->size, MOST_VALUES, ret, &error);
+    if (r == -ENOMEM)
+        asb_reply_no_memory(request);
+    else if (r < 0)
+        asb_reply_error(request, r == -E2BIG ? 413 : MHD_HTTP_BAD_REQUEST, &error);
+    return r == 0;
 }
 
 json_t *asb_request_json(asb_request *request)
 {
-    if (!asb_request_check_value_count(request))
+    ASB_AUTO_DOCUMENT asb_document document = { 0 };
+    if (request->body.size > 0 && !asb_request_document(request, &document))
         return NULL;
-    const char *text = asb_buf_str(&request->body);
-    size_t size = request->body.size;
-    if (asb_skip_prefix(text, "\xef\xbb\xbf")) {
-        text += 3;
-        size -= 3;
+    if (document.root && document.root->type != ASB_VALUE_OBJECT) {
+        asb_reply_problem(request, MHD_HTTP_BAD_REQUEST, "the body is not a JSON object");
+        return NULL;
     }
-    json_error_t problem = { .text = "out of memory" };
-    json_t *value = size ? json_loadb(text, size, JSON_ALLOW_NUL, &problem) : json_object();
-    if (json_is_object(value))
-        return value;
-    asb_reply_problem(request, MHD_HTTP_BAD_REQUEST, "the body is not a JSON object: %s",
-                      value ? "it is an array" : problem.text);
-    json_decref(value);
-    return NULL;
+    json_t *object = document.root ? asb_value_to_json(document.root) : json_object();
+    if (!object)
+        asb_reply_no_memory(request);
+    return object;
 }
 
 static bool is_c_string(const json_t *value)

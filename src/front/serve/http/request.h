@@ -1,6 +1,7 @@
 /* One HTTP request, and the ways to answer it. A handler has its connection's thread to itself. */
 #pragma once
 
+#include "base/json_document.h"
 #include "front/serve/http/json.h"
 #include "front/serve/http/libmhd.h"
 
@@ -42,8 +43,8 @@ bool asb_request_has_header_prefix(const asb_request *request, const char *prefi
 uint64_t asb_request_announced_size(const asb_request *request);
 bool asb_request_announces_body(const asb_request *request);
 
-/* Call it before parsing the body as JSON. False after answering with 413. */
-bool asb_request_check_value_count(asb_request *request);
+/* The body, with each value as it was written. False after answering. */
+bool asb_request_document(asb_request *request, asb_document *ret);
 
 /* The body as a JSON object; an empty body is an empty one. NULL after answering. */
 json_t *asb_request_json(asb_request *request);
