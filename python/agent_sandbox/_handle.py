@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -54,6 +55,8 @@ class Handle:
     def close(self) -> None:
         if os.getpid() != self._pid:
             return  # a forked child that exits must not end its parent's sandbox
+        if sys.is_finalizing():
+            return  # the threads that use it will never run again, and it ends with this process
         with self._changed:
             self._closing = True
             if self._pointer and self._users:

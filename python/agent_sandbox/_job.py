@@ -127,7 +127,9 @@ class Job:
                 if isinstance(content, os.PathLike):
                     check(lib.asb_job_add_path, job, c_string(content), c_string(name))
                 else:
-                    check(lib.asb_job_add_file, job, c_string(name), *c_bytes(content), 0o644)
+                    data, size = c_bytes(content)
+                    mode = 0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644  # as in JSON
+                    check(lib.asb_job_add_file, job, c_string(name), data, size, mode)
         else:
             for local in _several(self.files_in):
                 check(lib.asb_job_add_path, job, c_string(local), None)

@@ -172,7 +172,10 @@ def c_string(text: Text) -> bytes:
 def c_bytes(data: Data) -> tuple[bytes, int]:
     """A buffer and its size. Text becomes UTF-8."""
     if isinstance(data, str):
-        data = data.encode("utf-8", "surrogateescape")
+        try:
+            data = data.encode("utf-8", "surrogateescape")
+        except UnicodeEncodeError:  # half a surrogate pair is U+FFFD, as in a line of `batch`
+            data = str(data).encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
     elif not isinstance(data, bytes):
         data = memoryview(data).tobytes()  # bytes(5) would quietly be five zeros
     return data, len(data)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import queue
+import sys
 import threading
 import warnings
 import weakref
@@ -11,11 +13,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Union
 
 from ._call import Call, blocking
-from ._errors import RefusedError, SandboxError, SandboxWarning, UsageError
+from ._errors import RefusedError, SandboxClosedError, SandboxError, SandboxWarning, UsageError
 from ._handle import Handle
 from ._job import Job
 from ._library import RUNNER_COLD, c_string, create, lib
-from ._policy import Policy, limits_as_dict
+from ._policy import Limits, Policy, limits_as_dict
 from ._results import Result, take_result
 
 JobSpec = Union[str, Mapping[str, Any]]
@@ -25,6 +27,17 @@ _JSON_KEYS = {"timeout", "limits", "files_in_base64", "cases", "compare", "stop_
 _KEYS = _DIRECT_KEYS | _JSON_KEYS | {"id", "meta", "profile"}
 # How many results may wait behind a slow job before the others pause.
 _HELD_MAX = 4096
+# A line of data must not be able to turn the sandbox off, or have a file read.
+_PROFILES_FOR_JOBS = ("hardened", "agent", "judge", "coding")
+
+_open_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_pools() -> None:
+    """An abandoned generator is closed after the threads have stopped, too late to wait for any."""
+    for pool in list(_open_pools):
+        pool.close()
 
 
 class Pool:
@@ -36,26 +49,62 @@ class Pool:
         self.size = len(os.sched_getaffinity(0)) if concurrency is None else concurrency
         if self.size < 1:
             raise UsageError(f"concurrency must be at least 1, not {concurrency}")
-        modules = c_string(preload if isinstance(preload, str) else ",".join(preload)) or None
+        modules = preload if isinstance(preload, str) else ",".join(preload)
+        self._runner_options = c_string(modules) or None, RUNNER_COLD if cold else 0
+        self._policy = policy
         self._profile = policy.profile
+        self._pid = os.getpid()
         self._call = Call()
         self._waiting: queue.SimpleQueue[tuple[int, JobSpec] | None] = queue.SimpleQueue()
         self._finished: queue.SimpleQueue[tuple[int, Result | Exception]] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unknown_keys: set[str] = set()
+        self._runners = {self._profile: self._new_runner(policy)}
+        self._runners_lock = threading.Lock()
+        _open_pools.add(self)
+
+    def _new_runner(self, policy: Policy) -> Handle:
         with policy.built() as built:
-            runner = create(lib.asb_runner_new, built, modules, RUNNER_COLD if cold else 0)
-        self._runner = Handle(runner, lib.asb_runner_free, lambda _: None)
-        weakref.finalize(self, self._runner.close).atexit = False  # for a start that was cancelled
+            pointer = create(lib.asb_runner_new, built, *self._runner_options)
+        runner = Handle(pointer, lib.asb_runner_free, lambda _: None)
+        weakref.finalize(self, runner.close).atexit = False  # for a start that was cancelled
+        return runner
+
+    def _runner_for(self, profile: object) -> Handle:
+        """As in `batch`, a job may choose a hardened profile unless the caller has named one."""
+        if profile in (None, self._profile):
+            return self._runners[self._profile]
+        if "profile" in self._policy.flags:
+            raise UsageError(
+                f"the job names profile {profile!r}, but these run as {self._profile!r}"
+            )
+        if not isinstance(profile, str) or profile not in _PROFILES_FOR_JOBS:
+            raise UsageError(
+                f"a job may not choose the profile {profile!r}",
+                "if you mean it, give that profile to run_many",
+            )
+        with self._runners_lock:
+            if self._call.cancelled:
+                raise SandboxClosedError("the jobs were cancelled")
+            if profile not in self._runners:
+                policy = self._policy.updated(None, {"profile": profile})
+                self._runners[profile] = self._new_runner(policy)
+            return self._runners[profile]
 
     def cancel(self) -> None:
         self._call.cancel()
 
     def close(self) -> None:
+        # A forked child shares the cancel descriptor with its parent, whose jobs must go on.
+        if os.getpid() != self._pid or sys.is_finalizing():
+            return
         self.cancel()
         for _ in self._threads:
             self._waiting.put(None)
-        self._runner.close()
+        with self._runners_lock:
+            runners = list(self._runners.values())
+        for runner in runners:
+            runner.close()
         self._call.close()
 
     def submit(self, index: int, spec: JobSpec) -> None:
@@ -86,9 +135,11 @@ class Pool:
     def _result_of(self, index: int, spec: JobSpec) -> Result:
         """One wrong job is an `error` result, so that the rest go on. A refusal stops them all."""
         members = spec if isinstance(spec, Mapping) else {"code": spec}
-        labels = {"id": members.get("id", index), "meta": members.get("meta")}
+        given_id = members.get("id")
+        labels = {"id": index if given_id is None else given_id, "meta": members.get("meta")}
         try:
-            with self._runner.use() as runner, self._job(members).built() as job:
+            handle = self._runner_for(members.get("profile"))
+            with handle.use() as runner, self._job(members).built() as job:
                 lib.asb_job_set_cancel_fd(job, self._call.cancel_fd())
                 return take_result(create(lib.asb_runner_run, runner, None, job), **labels)
         except RefusedError:
@@ -97,13 +148,8 @@ class Pool:
             return Result("error", 125, error=str(error), profile=self._profile, **labels)
 
     def _job(self, members: Mapping[str, Any]) -> Job:
-        if members.get("profile") not in (None, self._profile):
-            raise UsageError(
-                f"the job names profile {members['profile']!r}, but these run as {self._profile!r}",
-                "give profile to run_many",
-            )
         rest = {key: members[key] for key in members.keys() & _JSON_KEYS}
-        if rest.get("limits"):
+        if isinstance(rest.get("limits"), Limits):
             rest["limits"] = limits_as_dict(rest["limits"])
         return Job(
             **{key: members[key] for key in members.keys() & _DIRECT_KEYS}, json_members=rest

@@ -1,10 +1,16 @@
 """Sandbox.run_many: batch's speed from an iterable."""
 
 import itertools
+import os
+import shutil
+import subprocess
+import sys
 
 import pytest
 
 from agent_sandbox import Limits, Sandbox, SandboxWarning, UsageError
+from batch.feeding import run_jobs
+from helpers import LIBRARY, ROOT, UNPRIVILEGED_ID
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
 
@@ -71,3 +77,63 @@ def test_preload_imports_before_the_job():
 def test_one_job_in_place_of_many_is_refused():
     with pytest.raises(UsageError, match="iterable"):
         Sandbox().run_many("print(1)")
+
+
+def test_a_job_means_what_it_does_in_batch(cli):
+    jobs = [
+        {"code": "print(1)", "profile": "agent"},
+        {"code": "print(2)", "profile": "subprocess"},
+        {"code": "print(3)", "limits": {"cpu_seconds": 5}},
+        {"argv": ["./run"], "files_in": {"run": "#!/bin/sh\necho 4"}},
+        {"code": "print(ascii('\ud83d'))"},
+    ]
+    ours = [(r.status, r.profile, r.stdout) for r in Sandbox().run_many(jobs)]
+    assert ours == [(r["status"], r["profile"], r["stdout"]) for r in run_jobs(cli, jobs)]
+    assert [status for status, _, _ in ours] == ["ok", "error", "ok", "ok", "ok"]
+
+
+def test_a_profile_that_the_caller_named_binds_every_job():
+    (result,) = Sandbox("hardened").run_many([{"code": "", "profile": "agent"}])
+    assert "these run as 'hardened'" in result.error
+
+
+LOOPS = {
+    "plain": "results = Sandbox(timeout=3600).run_many(jobs, concurrency=2)\nfor _ in results: {}",
+    "asyncio": """
+results = AsyncSandbox(timeout=3600).run_many(jobs, concurrency=2)
+async def main():
+    async for _ in results: {}
+asyncio.new_event_loop().run_until_complete(main())""",
+}
+
+
+@pytest.mark.parametrize(
+    ("loop", "leave", "code", "as_user"),
+    [
+        ("plain", "break", 0, False),
+        ("plain", "raise ValueError", 1, True),
+        ("plain", "signal.raise_signal(signal.SIGINT)", -2, False),
+        ("asyncio", "raise ValueError", 1, False),
+    ],
+)
+def test_a_script_that_leaves_its_loop_exits(sleeper, user_dir, loop, leave, code, as_user):
+    shutil.copytree(ROOT / "python/agent_sandbox", user_dir / "agent_sandbox")
+    script = f"""
+import asyncio, signal
+from agent_sandbox import AsyncSandbox, Sandbox
+signal.signal(signal.SIGINT, signal.default_int_handler)
+jobs = ["import time; time.sleep(0.1)"] + [dict(argv={sleeper.argv!r})] * 5
+{LOOPS[loop].format(leave)}"""
+    ids = {"user": UNPRIVILEGED_ID, "group": UNPRIVILEGED_ID, "extra_groups": []}
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=user_dir,
+        env={"PATH": os.defpath, "AGENT_SANDBOX_LIBRARY": shutil.copy(LIBRARY, user_dir)},
+        capture_output=True,
+        text=True,
+        timeout=60,
+        **(ids if as_user and os.geteuid() == 0 else {}),
+    )
+    assert done.returncode == code, done.stderr
+    assert "Exception ignored" not in done.stderr
+    assert not sleeper.running()
