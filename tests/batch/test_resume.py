@@ -94,8 +94,52 @@ def test_an_edited_job_runs_again_only_after_an_error(cli, tmp_path, out):
         jobs.write_text(lines([{"id": "a", "code": first}, {"id": "b", "code": second}]))
         done = cli("batch", jobs, "--out", out, "--resume")
         assert done.returncode == code
-    assert outputs(out) == ["", "mended\n", "old\n"]
-    assert "1 earlier result in the file belongs to no job" in done.stderr
+    assert outputs(out) == ["mended\n", "old\n"]
+
+
+@pytest.mark.parametrize("who", ["cli", "user_cli"])
+def test_what_the_host_failed_to_run_runs_again_and_has_one_result(request, who, user_dir):
+    command, out = request.getfixturevalue(who), user_dir / "out"
+    jobs = lines({"id": n, "argv": ["sleep", "0.2"]} for n in range(12))
+    starved = type(command)("prlimit", "--nofile=24", *command.argv, **command.options)
+    starved("batch", "-", "--out", out, "--jobs", 12, input=jobs)
+    before = out.read_text().splitlines()
+    assert any(json.loads(line)["status"] == "error" for line in before)
+
+    out.chmod(0o640)
+    (user_dir / "link").symlink_to(out)
+    done = command("batch", "-", "--out", user_dir / "link", "--jobs", 12, "--resume", input=jobs)
+    assert done.returncode == 0
+    results = parse(out.read_text())
+    assert sorted((r["id"], r["status"]) for r in results) == [(n, "ok") for n in range(12)]
+    assert {line for line in before if '"status":"ok"' in line} <= {*out.read_text().splitlines()}
+    assert out.stat().st_mode & 0o777 == 0o640
+    assert not list(user_dir.glob(".results*"))
+
+
+def test_an_error_in_a_later_case_runs_its_job_again(resume, out):
+    cases = [{"status": "exited"}, {"status": "error"}]
+    out.write_text(lines([{"id": "job-0", "status": "exited", "cases": cases}]))
+    resume(numbered(1))
+    assert outputs(out) == ["0\n"]
+
+
+def test_a_full_disk_leaves_the_results_as_they_were(cli, out):
+    text = lines({"id": n, "status": "ok" if n else "error"} for n in range(2**17))
+    out.write_text(text)
+    cramped = type(cli)("env", "--ignore-signal=XFSZ", "prlimit", f"--fsize={3 << 20}", *cli.argv)
+    done = cramped("batch", "-", "--cold", "--out", out, "--resume", input=lines(numbered(1)))
+    assert "cannot resume" in done.stderr
+    assert out.read_text() == text
+    assert list(out.parent.iterdir()) == [out]
+
+
+def test_a_long_first_result_that_was_torn_is_cut(resume, out):
+    jobs = [{"code": "print('x' * 50000)"}]
+    resume(jobs)
+    out.write_text(out.read_text()[:30000])
+    resume(jobs)
+    assert outputs(out) == ["x" * 50000 + "\n"]
 
 
 def test_an_earlier_error_still_fails_the_batch(resume, out):
@@ -103,7 +147,20 @@ def test_an_earlier_error_still_fails_the_batch(resume, out):
     assert len(parse(out.read_text())) == 1
 
 
-@pytest.mark.parametrize("text", ["my notes", '{"some": "settings"}', '{"id": 1, "code": ""}\n'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "my notes",
+        '{"some": "settings"}',
+        '{"id": 1, "code": ""}\n',
+        '{"id": 1, "score": NaN}',
+        "{'a': 'dict'",
+        '{"id": 1, "rows": [' + "0," * 10**5,
+        "\0" * 10**5,
+        "\0asm",
+    ],
+    ids=lambda text: ascii(text[:20]),
+)
 def test_a_file_of_something_else_is_left_alone(resume, out, text):
     out.write_text(text)
     done = resume(numbered(1))

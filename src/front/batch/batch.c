@@ -69,7 +69,7 @@ static int identify(const asb_line *raw, job_line *line)
 {
     ASB_AUTO_DOCUMENT asb_document stand_in = { 0 };
     const asb_value *id = asb_value_member(line->document.root, "id");
-    if (line->problem.code == -E2BIG) {
+    if (line->problem.code == -E2BIG || line->problem.code == -ELOOP) {
         asb_document_parse_member(raw->text, raw->size, "id", &stand_in);
     } else if (!id && asb_value_is(line->document.root, ASB_VALUE_OBJECT)) {
         char number[24];

@@ -2,7 +2,8 @@
  * The results file, which is also the record of what `--resume` need not run again.
  *
  * Results are appended one at a time. So whatever stops a batch, the file is a row of whole
- * results and at most one torn one, which is cut off.
+ * results and at most one torn one, which is cut off. An `error` says nothing about its program, so
+ * resuming takes it out of the file and runs its job again.
  */
 #include "front/batch/journal.h"
 
@@ -10,6 +11,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -17,6 +19,8 @@
 #include "front/batch/lines.h"
 
 #define DIGEST_KEY "job_digest"
+
+enum { SHORT_LINE = 4096 };
 
 typedef struct {
     asb_job_key key; /* `content` is 0 for a result that another tool rewrote without it */
@@ -26,6 +30,7 @@ typedef struct {
 
 struct asb_journal {
     int fd;
+    int replaced_fd; /* or -1. Kept locked, for a batch that opened the file just before. */
     const char *name;
     earlier_result *earlier; /* sorted by key */
     size_t count, unclaimed;
@@ -89,6 +94,23 @@ static int by_key(const void *left, const void *right)
     return (a->content > b->content) - (a->content < b->content);
 }
 
+static bool is_error(const asb_value *result)
+{
+    const char *status = asb_value_text(asb_value_member(result, "status"));
+    const char *verdict = asb_value_text(asb_value_member(result, "verdict"));
+    return status_named(status) == ASB_STATUS_ERROR || (verdict && asb_streq(verdict, "error"));
+}
+
+/* A job's status is that of its first case that failed, which may hide a later one's `error`. */
+static bool holds_error(const asb_value *result)
+{
+    const asb_value *cases = asb_value_member(result, "cases");
+    ASB_VALUE_FOREACH(one, cases)
+        if (is_error(one))
+            return true;
+    return is_error(result);
+}
+
 static bool parse_result(const asb_line *line, earlier_result *ret)
 {
     ASB_AUTO_DOCUMENT asb_document result = { 0 };
@@ -96,49 +118,166 @@ static bool parse_result(const asb_line *line, earlier_result *ret)
     const asb_value *id = asb_value_find(result.root, "id");
     const char *digest = asb_value_text(asb_value_member(result.root, DIGEST_KEY));
     int status = status_named(asb_value_text(asb_value_member(result.root, "status")));
+    if (status >= 0 && holds_error(result.root))
+        status = ASB_STATUS_ERROR;
     *ret = (earlier_result){ .key.content = digest ? strtoull(digest, NULL, 16) : 0,
                              .status = (uint8_t)status };
     return id && status >= 0 && hash_json(id, &ret->key.id) == 0;
 }
 
-/* The start of a result, or the zeros that a power cut leaves at the end of a file. */
-static bool looks_torn(const asb_line *line)
+/*
+ * Whether a last line is the start of a result, or the zeros that a power cut leaves, or both. With
+ * no result before it, it may be anybody's file, so a long one must show that it is ours.
+ */
+static bool looks_torn(const asb_line *line, bool follows_results)
 {
-    if (line->terminated || line->size == 0 || (line->text[0] != '{' && line->text[0] != '\0'))
+    static const char opening[] = "{\"id\":", own_key[] = ",\"backend\":";
+    if (line->terminated || line->too_long)
         return false;
-    json_auto_t *whole = asb_json_load(line->text, line->size);
-    return !whole;
+    const size_t size = strnlen(line->text, line->size);
+    for (size_t i = size; i < line->size; i++)
+        if (line->text[i] != '\0')
+            return false;
+    if (memcmp(line->text, opening, ASB_MIN(size, strlen(opening))) != 0)
+        return false;
+    if (size > 0 && size == line->size && !asb_json_is_unfinished(line->text, size))
+        return false;
+    return follows_results || line->size <= SHORT_LINE ||
+           memmem(line->text, size, own_key, strlen(own_key));
 }
 
-static int read_earlier(asb_journal *journal, asb_error *err)
+typedef struct {
+    uint64_t start, end;
+} byte_range;
+
+/* What resuming finds in the file. */
+typedef struct {
+    asb_buf results; /* of earlier_result, without the errors */
+    asb_buf errors;  /* of byte_range */
+    uint64_t whole_bytes;
+} survey;
+
+static void survey_free(survey *found)
+{
+    asb_buf_free(&found->results);
+    asb_buf_free(&found->errors);
+}
+
+static int survey_file(const asb_journal *journal, survey *found, asb_error *err)
 {
     ASB_AUTO(asb_lines_free)
     asb_lines lines = { .fd = journal->fd, .cancel_fd = -1, .name = journal->name };
-    ASB_AUTO_BUF asb_buf found = { 0 };
-    uint64_t whole_bytes = 0;
-    bool terminated = true;
     asb_line line;
     int r;
-    while ((r = asb_lines_next(&lines, &line, err)) > 0 && !looks_torn(&line)) {
+    while ((r = asb_lines_next(&lines, &line, err)) > 0) {
+        if (looks_torn(&line, found->whole_bytes > 0))
+            break;
         earlier_result result;
         if (!parse_result(&line, &result))
             return asb_usage(err, "name the file that the batch wrote, or remove that line",
                              "cannot resume '%s': line %" PRIu64 " is not a result", journal->name,
                              lines.number);
-        asb_buf_add(&found, &result, sizeof result);
-        whole_bytes = lines.consumed;
-        terminated = line.terminated;
+        const byte_range place = { found->whole_bytes, lines.consumed };
+        if (result.status == ASB_STATUS_ERROR)
+            asb_buf_add(&found->errors, &place, sizeof place);
+        else
+            asb_buf_add(&found->results, &result, sizeof result);
+        found->whole_bytes = lines.consumed;
     }
     if (r < 0)
         return r;
-    if (found.failed)
-        return asb_no_memory(err);
-    if (ftruncate(journal->fd, (off_t)whole_bytes) < 0 ||
-        (!terminated && write(journal->fd, "\n", 1) < 0))
-        return asb_fail_errno(err, -errno, "cannot resume '%s'", journal->name);
+    return found->results.failed || found->errors.failed ? asb_no_memory(err) : 0;
+}
 
-    journal->count = journal->unclaimed = found.size / sizeof(earlier_result);
-    journal->earlier = (earlier_result *)ASB_TAKE(found.data, NULL);
+static int copy_range(int from_fd, int to_fd, byte_range range)
+{
+    for (off_t at = (off_t)range.start; (uint64_t)at < range.end;) {
+        ssize_t sent = sendfile(to_fd, from_fd, &at, range.end - (uint64_t)at);
+        if (sent <= 0)
+            return sent < 0 ? asb_errno() : -EIO;
+    }
+    return 0;
+}
+
+static int copy_without_errors(int from_fd, int to_fd, const survey *found)
+{
+    const byte_range *errors = (const byte_range *)found->errors.data;
+    uint64_t start = 0;
+    for (size_t i = 0; i < found->errors.size / sizeof *errors; i++) {
+        int r = copy_range(from_fd, to_fd, (byte_range){ start, errors[i].start });
+        if (r < 0)
+            return r;
+        start = errors[i].end;
+    }
+    int r = copy_range(from_fd, to_fd, (byte_range){ start, found->whole_bytes });
+    if (r < 0)
+        return r;
+
+    struct stat old;
+    if (fstat(from_fd, &old) < 0)
+        return asb_errno();
+    if (fchown(to_fd, old.st_uid, old.st_gid) < 0 && errno != EPERM)
+        return asb_errno();
+    if (fchmod(to_fd, old.st_mode & 0777) < 0 || fcntl(to_fd, F_SETFL, O_APPEND) < 0)
+        return asb_errno();
+    return asb_checked(fdatasync(to_fd));
+}
+
+/* Through a copy, so that a crash or a full disk leaves the old file whole. */
+static int drop_errors(asb_journal *journal, const survey *found)
+{
+    ASB_AUTO_FREE char *path = realpath(journal->name, NULL);
+    if (!path)
+        return asb_errno();
+    ASB_AUTO_BUF asb_buf copy = { 0 };
+    asb_buf_printf(&copy, "%.*s/.results-XXXXXX", (int)(strrchr(path, '/') - path), path);
+    if (copy.failed)
+        return -ENOMEM;
+    ASB_AUTO_CLOSE int fd = mkostemp(copy.data, O_CLOEXEC);
+    if (fd < 0)
+        return asb_errno();
+    flock(fd, LOCK_EX | LOCK_NB); /* before another batch can find it by the file's name */
+
+    int r = copy_without_errors(journal->fd, fd, found);
+    if (r == 0)
+        r = asb_checked(rename(copy.data, path));
+    if (r < 0) {
+        unlink(copy.data);
+        return r;
+    }
+    journal->replaced_fd = ASB_TAKE(journal->fd, fd);
+    fd = -1;
+    return 0;
+}
+
+static int end_last_line(int fd)
+{
+    char last = '\n';
+    const off_t size = lseek(fd, 0, SEEK_END);
+    if (size < 0 || (size > 0 && pread(fd, &last, 1, size - 1) < 0))
+        return asb_errno();
+    return last == '\n' ? 0 : asb_write_all(fd, "\n", 1);
+}
+
+static int read_earlier(asb_journal *journal, asb_error *err)
+{
+    ASB_AUTO(survey_free) survey found = { 0 };
+    int r = survey_file(journal, &found, err);
+    if (r < 0)
+        return r;
+    if (found.errors.size > 0)
+        r = drop_errors(journal, &found);
+    else
+        r = asb_checked(ftruncate(journal->fd, (off_t)found.whole_bytes));
+    if (r == 0)
+        r = end_last_line(journal->fd);
+    if (r < 0)
+        return asb_error_of(err, ASB_ERROR_FAILED, r, true,
+                            "resuming needs room, and permission, for a copy in its folder",
+                            "cannot resume '%s'", journal->name);
+
+    journal->count = journal->unclaimed = found.results.size / sizeof(earlier_result);
+    journal->earlier = (earlier_result *)ASB_TAKE(found.results.data, NULL);
     if (journal->earlier)
         qsort(journal->earlier, journal->count, sizeof(earlier_result), by_key);
     return 0;
@@ -181,7 +320,8 @@ int asb_journal_open(const char *path, asb_journal_mode mode, int jobs_fd, asb_j
     asb_journal *journal = malloc(sizeof *journal);
     if (!journal)
         return asb_no_memory(err);
-    *journal = (asb_journal){ .fd = -1, .name = path ? path : "standard output" };
+    *journal =
+        (asb_journal){ .fd = -1, .replaced_fd = -1, .name = path ? path : "standard output" };
 
     int r = 0;
     if (path)
@@ -205,6 +345,7 @@ int asb_journal_close(asb_journal *journal, asb_error *err)
     if (journal->fd >= 0 && fdatasync(journal->fd) < 0 && errno != EINVAL && errno != EROFS)
         r = asb_fail_errno(err, -errno, "cannot write '%s'", journal->name);
     asb_closep(&journal->fd);
+    asb_closep(&journal->replaced_fd);
     free(journal->earlier);
     free(journal);
     return r;
@@ -272,14 +413,12 @@ static earlier_result *find_exact(asb_journal *journal, asb_job_key key, bool pr
     return found ? &journal->earlier[at] : NULL;
 }
 
-/* An `error` does not answer for an edited job, since the edit may be what mends it. */
 static earlier_result *find_orphan(asb_journal *journal, uint64_t id)
 {
     size_t at = search(journal, (asb_job_key){ id, 0 }, false);
     for (; at < journal->count && journal->earlier[at].key.id == id; at++) {
         earlier_result *result = &journal->earlier[at];
-        bool orphaned =
-            journal->previewed && !result->previewed && result->status != ASB_STATUS_ERROR;
+        bool orphaned = journal->previewed && !result->previewed;
         if (!result->claimed && (result->key.content == 0 || orphaned))
             return result;
     }

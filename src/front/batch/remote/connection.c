@@ -5,9 +5,13 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 
+#include "base/clock.h"
+
 enum {
     CONNECT_TIMEOUT_S = 5,
     SILENCE_S = 20,     /* after which a worker whose node has vanished counts as lost */
+    CHECK_MS = 3000,    /* how long a job waits before, and between, checks on its worker */
+    ANSWER_S = 10,      /* for what a working server answers at once */
     REBALANCE_S = 5,    /* a connection's life, so that new workers get their share */
     REPLY_MAX = 1 << 30 /* above any result that the built-in profiles allow */
 };
@@ -84,10 +88,11 @@ void asb_connection_free(asb_connection *connection)
     free(connection);
 }
 
-static int transfer(asb_connection *connection, int cancel_fd, CURLcode *ret_code)
+static int transfer(asb_connection *connection, bool is_job, int cancel_fd, CURLcode *ret_code)
 {
     const asb_libcurl *curl = connection->curl;
-    for (;;) {
+    uint64_t check_ns = is_job && connection->is_frozen ? asb_deadline_ns(CHECK_MS) : ASB_NEVER;
+    for (bool frozen = false;;) {
         int count;
         if (curl->multi_perform(connection->multi, &count) != CURLM_OK)
             return -ENOMEM;
@@ -95,6 +100,15 @@ static int transfer(asb_connection *connection, int cancel_fd, CURLcode *ret_cod
         if (done) {
             *ret_code = done->data.result;
             return 0;
+        }
+        /* Only after one more look, since the answer may have come during the check. */
+        if (frozen) {
+            *ret_code = CURLE_OPERATION_TIMEDOUT;
+            return 0;
+        }
+        if (asb_now_ns() >= check_ns) {
+            frozen = connection->is_frozen(connection->userdata);
+            check_ns = asb_deadline_ns(CHECK_MS);
         }
         struct curl_waitfd cancel = { .fd = cancel_fd, .events = CURL_WAIT_POLLIN };
         if (curl->multi_poll(connection->multi, &cancel, cancel_fd >= 0, 1000, NULL) != CURLM_OK)
@@ -108,6 +122,7 @@ static void describe(const asb_connection *connection, CURLcode code, asb_reply 
 {
     const asb_libcurl *curl = connection->curl;
     reply->sent = has_sent(connection);
+    reply->timed_out = code == CURLE_OPERATION_TIMEDOUT;
     if (code != CURLE_OK) {
         if (code == CURLE_ABORTED_BY_CALLBACK)
             snprintf(reply->failure, sizeof reply->failure, "the connection was lost");
@@ -135,7 +150,7 @@ int asb_connection_ask(asb_connection *connection, const char *url, const char *
     else
         curl->easy_setopt(easy, CURLOPT_HTTPGET, 1L);
     /* A job may rightly take hours. Anything else is answered at once. */
-    curl->easy_setopt(easy, CURLOPT_TIMEOUT, body ? 0L : (long)SILENCE_S);
+    curl->easy_setopt(easy, CURLOPT_TIMEOUT, body ? 0L : (long)ANSWER_S);
     curl->easy_setopt(easy, CURLOPT_WRITEDATA, &reply->body);
 
     if (!connection->multi)
@@ -144,7 +159,7 @@ int asb_connection_ask(asb_connection *connection, const char *url, const char *
         return -ENOMEM;
     curl->easy_setopt(easy, CURLOPT_ERRORBUFFER, reply->failure);
     CURLcode code = CURLE_OK;
-    int r = transfer(connection, cancel_fd, &code);
+    int r = transfer(connection, body != NULL, cancel_fd, &code);
     if (r == 0)
         describe(connection, code, reply);
     curl->multi_remove_handle(connection->multi, easy);

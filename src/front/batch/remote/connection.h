@@ -8,6 +8,9 @@ typedef struct asb_connection {
     const asb_libcurl *curl;
     CURLM *multi;
     CURL *easy;
+    /* May be NULL. Asked every few seconds while a POST waits; true gives the request up. */
+    bool (*is_frozen)(void *userdata);
+    void *userdata;
     size_t worker;               /* which of the URLs it goes to */
     struct asb_connection *next; /* among the idle ones */
 } asb_connection;
@@ -15,6 +18,7 @@ typedef struct asb_connection {
 typedef struct {
     long status; /* 0 when no whole answer came */
     bool sent;   /* a worker may have got the request */
+    bool timed_out;
     uint64_t retry_after_ms;
     asb_buf body;
     char failure[CURL_ERROR_SIZE]; /* why no answer came */

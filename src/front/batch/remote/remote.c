@@ -176,8 +176,28 @@ static int await_fleet(errand *self, asb_error *err)
     }
 }
 
+/*
+ * A stopped process's kernel still takes connections and data, so only a request shows it. Any
+ * answer will do, and so will a refused connection: a worker that drains still finishes its jobs.
+ */
+static bool is_frozen(void *userdata)
+{
+    const errand *waiting = userdata;
+    asb_remote *remote = waiting->remote;
+    errand check = { remote, asb_connection_new(&remote->curl, remote->headers) };
+    if (!check.connection)
+        return false;
+    check.connection->worker = waiting->connection->worker;
+    const bool silent = ask(&check, "/healthz", NULL, NULL) == 0 && check.reply.timed_out;
+    asb_buf_free(&check.reply.body);
+    asb_connection_free(check.connection);
+    return silent;
+}
+
 static int run(errand *self, const char *job, json_t **ret_result, asb_error *err)
 {
+    self->connection->is_frozen = is_frozen;
+    self->connection->userdata = self;
     for (unsigned runs = 0;;) {
         int r = ask(self, "/v1/run", job, err);
         if (r < 0)
