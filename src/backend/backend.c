@@ -58,13 +58,16 @@ int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_er
     return 0;
 }
 
-const asb_backend *asb_backend_fallback(const asb_policy *policy, const asb_backend *refused)
+bool asb_backend_may_fall_back(const asb_policy *policy, const asb_backend *first)
 {
-    if (!asb_backend_has(refused, ASB_BACKEND_BUILT_IN))
-        return NULL;
     /* These two name the host's own programs, which an image would silently replace. */
-    if (!asb_streq(policy->backend, "auto") || policy->python || policy->rootfs)
-        return NULL;
+    if (policy->python || policy->rootfs)
+        return false;
+    return asb_streq(policy->backend, "auto") && asb_backend_has(first, ASB_BACKEND_BUILT_IN);
+}
+
+const asb_backend *asb_backend_fallback(const asb_policy *policy)
+{
     const asb_backend *const engines[] = { &asb_backend_docker, &asb_backend_podman };
     for (size_t i = 0; i < ASB_COUNT(engines); i++)
         if (engines[i]->probe(policy, NULL) == 0)

@@ -94,8 +94,9 @@ const asb_backend *asb_backend_find(const char *name);
 /* The back end that the policy names, or the first that `auto` would try. */
 int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_error *err);
 
-/* The engine that `auto` may turn to after `refused` could not be had, or NULL. */
-const asb_backend *asb_backend_fallback(const asb_policy *policy, const asb_backend *refused);
+/* Whether `auto` may turn to an engine if `first` is refused; and one that answers, or NULL. */
+bool asb_backend_may_fall_back(const asb_policy *policy, const asb_backend *first);
+const asb_backend *asb_backend_fallback(const asb_policy *policy);
 
 /* order.c */
 

@@ -47,9 +47,29 @@ static int connect_on(asb_sandbox *sandbox, const asb_policy *policy, const asb_
     return asb_sandbox_connect(sandbox, spec, options, err);
 }
 
+/* Builds the policy's walls with nothing provisioned and nothing logged, and takes them down. */
+static int try_walls(const asb_policy *policy, const asb_backend *backend, int cancel_fd,
+                     asb_error *err)
+{
+    asb_policy *bare = NULL;
+    int r = asb_policy_copy(policy, &bare, err);
+    if (r < 0)
+        return r;
+    free(ASB_TAKE(bare->audit_log, NULL));
+    bare->notice = NULL;
+
+    ASB_AUTO_SPEC const asb_spec *spec = NULL;
+    r = asb_spec_new(backend, bare, &spec, err);
+    if (r < 0)
+        return r;
+    ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
+    const asb_open_options options = { .one_shot = true, .cancel_fd = cancel_fd };
+    return asb_sandbox_open_spec(spec, &options, &sandbox, err);
+}
+
 /*
- * Whether the built-in engine can be had shows only in the making. Where it cannot, the installer's
- * own sandbox is refused before it builds anything, and the engine gets a spec of its own.
+ * Whether the built-in engine can be had shows only in the making. So it is tried before anything
+ * is installed for it, and otherwise the open itself is the test.
  */
 static int connect_or_fall_back(asb_sandbox *sandbox, const asb_policy *policy,
                                 const asb_open_options *options, asb_error *err)
@@ -58,11 +78,17 @@ static int connect_or_fall_back(asb_sandbox *sandbox, const asb_policy *policy,
     int r = asb_backend_choose(policy, &first, err);
     if (r < 0)
         return r;
-    r = connect_on(sandbox, policy, first, options, err);
+    if (!asb_backend_may_fall_back(policy, first))
+        return connect_on(sandbox, policy, first, options, err);
+
+    if (asb_packages_need_install(policy, first))
+        r = try_walls(policy, first, options->cancel_fd, err);
+    if (r == 0)
+        r = connect_on(sandbox, policy, first, options, err);
     if (r == 0 || err->kind != ASB_ERROR_REFUSED)
         return r;
 
-    const asb_backend *engine = asb_backend_fallback(policy, first);
+    const asb_backend *engine = asb_backend_fallback(policy);
     if (!engine)
         return r;
     asb_policy_notify(policy, "%s was refused (%s), so this runs on %s", first->name, err->message,

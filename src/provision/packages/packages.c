@@ -2,6 +2,7 @@
 #include "provision/packages/packages.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/path.h"
@@ -54,33 +55,57 @@ static int attach(asb_policy *policy, const asb_backend *backend, char *folder, 
     return asb_policy_add_mount(policy, &mount, err);
 }
 
-static int provide(asb_policy *policy, asb_package_request *request, asb_error *err)
+static bool wants_packages(const asb_policy *policy)
 {
-    char folder[PATH_MAX];
+    return policy->packages.count > 0 || policy->requirements;
+}
+
+static void request_free(asb_package_request *request)
+{
+    asb_buf_free(&request->requirements);
+}
+
+static int read_request(asb_package_request *request, asb_error *err)
+{
+    const char *file = request->policy->requirements;
 
     int r = check_request(request, err);
-    if (r < 0)
+    if (r < 0 || !file)
         return r;
-    if (policy->requirements) {
-        r = asb_read_file(AT_FDCWD, policy->requirements, 16 * ASB_MIB, &request->requirements);
-        if (r < 0)
-            return asb_usage_errno(err, r, "cannot read --requirements '%s'", policy->requirements);
-    }
-    r = asb_packages_fetch(request, folder, err);
-    return r < 0 ? r : attach(policy, request->backend, folder, err);
+    r = asb_read_file(AT_FDCWD, file, 16 * ASB_MIB, &request->requirements);
+    return r < 0 ? asb_usage_errno(err, r, "cannot read --requirements '%s'", file) : 0;
+}
+
+bool asb_packages_need_install(const asb_policy *policy, const asb_backend *backend)
+{
+    ASB_AUTO(request_free) asb_package_request request = { .policy = policy, .backend = backend };
+    char folder[PATH_MAX];
+    struct stat info;
+
+    /* A pipe can be read only once. */
+    if (policy->requirements && (stat(policy->requirements, &info) < 0 || !S_ISREG(info.st_mode)))
+        return true;
+    if (!wants_packages(policy) || read_request(&request, NULL) < 0)
+        return false;
+    return asb_packages_locate(&request, folder, NULL) == 0 && access(folder, F_OK) < 0;
 }
 
 int asb_packages_prepare(asb_policy *policy, const asb_backend *backend, int cancel_fd,
                          asb_error *err)
 {
+    ASB_AUTO(request_free)
     asb_package_request request = { .policy = policy, .backend = backend, .cancel_fd = cancel_fd };
+    char folder[PATH_MAX];
 
     asb_packages_configure_pip(policy, backend);
     if (policy->env.failed)
         return asb_no_memory(err);
-    if (policy->packages.count == 0 && !policy->requirements)
+    if (!wants_packages(policy))
         return 0;
-    int r = provide(policy, &request, err);
-    asb_buf_free(&request.requirements);
-    return r;
+    int r = read_request(&request, err);
+    if (r == 0)
+        r = asb_packages_fetch(&request, folder, err);
+    if (r < 0)
+        return r;
+    return attach(policy, backend, folder, err);
 }

@@ -7,6 +7,9 @@
 int asb_packages_prepare(asb_policy *policy, const asb_backend *backend, int cancel_fd,
                          asb_error *err);
 
+/* Whether asb_packages_prepare() may have to install, which takes far longer than a start. */
+bool asb_packages_need_install(const asb_policy *policy, const asb_backend *backend);
+
 /* What to install, and for which interpreter. */
 typedef struct {
     const asb_policy *policy;
@@ -21,7 +24,11 @@ int asb_packages_check_names(const asb_policy *policy, asb_error *err);
 /* index.c: whether a URL in the text has a user or a password. */
 bool asb_packages_has_credentials(const char *text, size_t size);
 
-/* store.c: gives the cache's folder for the request, installing into it first if need be. */
+/* store.c: gives the cache's folder for the request, which may not exist yet. */
+int asb_packages_locate(const asb_package_request *request, char ret_path[PATH_MAX],
+                        asb_error *err);
+
+/* store.c: the same, installing into it first if need be. */
 int asb_packages_fetch(const asb_package_request *request, char ret_path[PATH_MAX], asb_error *err);
 
 /* installer.c: installs in a sandbox of its own, and writes the files to `folder`/site. */

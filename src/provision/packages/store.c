@@ -105,7 +105,7 @@ static int fill_entry(const asb_package_request *request, const char *entry, asb
     return r;
 }
 
-int asb_packages_fetch(const asb_package_request *request, char ret_path[PATH_MAX], asb_error *err)
+int asb_packages_locate(const asb_package_request *request, char ret_path[PATH_MAX], asb_error *err)
 {
     char cache[PATH_MAX];
     char key[ASB_SHA256_HEX];
@@ -118,6 +118,14 @@ int asb_packages_fetch(const asb_package_request *request, char ret_path[PATH_MA
     r = asb_path_format(ret_path, "%s/%s", cache, key);
     if (r < 0)
         return asb_fail_errno(err, r, "cannot use the cache '%s'", cache);
+    return 0;
+}
+
+int asb_packages_fetch(const asb_package_request *request, char ret_path[PATH_MAX], asb_error *err)
+{
+    int r = asb_packages_locate(request, ret_path, err);
+    if (r < 0)
+        return r;
     if (access(ret_path, F_OK) == 0)
         return 0;
 
