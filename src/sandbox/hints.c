@@ -1,6 +1,8 @@
 /* One sentence for each limit that was hit, for a person or a model to act on. */
+#include "sandbox/hints.h"
+
+#include "base/clock.h"
 #include "core/policy/value.h"
-#include "sandbox/result.h"
 
 /* The top-level module that Python's last line of stderr could not find. */
 static bool missing_module(const asb_buf *errors, const char **ret_name, size_t *ret_length)
@@ -26,8 +28,52 @@ bool asb_result_stalled_at_memory_limit(const asb_result *result, const asb_poli
            peak >= limit - limit / 128 && peak <= limit + limit / 128;
 }
 
+/* A program's own threads and its CPU quota make it queue too, but then it has had its share. */
+static bool was_starved(const asb_policy *policy, uint64_t timeout_ms, const asb_exit *exit)
+{
+    const uint64_t wall_ns = timeout_ms * ASB_MS;
+    const uint64_t millicpus = policy->millicpus > 0 ? ASB_MIN(policy->millicpus, 1000) : 1000;
+    const uint64_t share_ns = wall_ns / 1000 * millicpus;
+    return exit->queued_ns > wall_ns / 3 && exit->cpu_ns < share_ns / 3 * 2;
+}
+
+/* Words a timeout that was not the program's doing alone. False for any other. */
+static bool add_waiting_hint(asb_result *result, const asb_policy *policy, uint64_t timeout_ms,
+                             const asb_exit *exit)
+{
+    if (was_starved(policy, timeout_ms, exit)) {
+        asb_strv_printf(&result->hints,
+                        "The program was stopped at its time limit of %s, but got only %.2f s of "
+                        "CPU in that time because the host was busy; run less at once, or raise "
+                        "--timeout.",
+                        asb_format_quantity(ASB_UNIT_MS, timeout_ms).text,
+                        (double)exit->cpu_ns / ASB_SECOND);
+        return true;
+    }
+    if (exit->held_ns > timeout_ms * ASB_MS) {
+        asb_strv_printf(&result->hints,
+                        "The program was stopped at its time limit of %s, after a further %.1f s "
+                        "spent waiting for its output to be read; print less, read faster, or "
+                        "raise --timeout.",
+                        asb_format_quantity(ASB_UNIT_MS, timeout_ms).text,
+                        (double)exit->held_ns / ASB_SECOND);
+        return true;
+    }
+    return false;
+}
+
 void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t timeout_ms)
 {
+    asb_result_add_exit_hints(result, policy, timeout_ms, &(asb_exit){ 0 });
+}
+
+void asb_result_add_exit_hints(asb_result *result, const asb_policy *policy, uint64_t timeout_ms,
+                               const asb_exit *exit)
+{
+    uint32_t hits = result->hits;
+    if (hits & ASB_HIT_WALL && add_waiting_hint(result, policy, timeout_ms, exit))
+        hits &= ~(uint32_t)ASB_HIT_WALL;
+
     const struct {
         uint32_t bit;
         asb_unit unit;
@@ -54,7 +100,7 @@ void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t
           "; print less, write it to a file, or raise --output-limit." },
     };
     for (size_t i = 0; i < ASB_COUNT(hints); i++)
-        if (result->hits & hints[i].bit)
+        if (hits & hints[i].bit)
             asb_strv_printf(&result->hints, "%s%s%s", hints[i].before,
                             asb_format_quantity(hints[i].unit, hints[i].limit).text,
                             hints[i].after);

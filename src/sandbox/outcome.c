@@ -1,8 +1,9 @@
-/* Turning the end of a command into its result. Nothing here reads the exit code or the output. */
+/* Turning the end of a command into its result. No status is read from the exit code or output. */
 #include <signal.h>
 #include <stdio.h>
 
 #include "base/text.h"
+#include "sandbox/hints.h"
 #include "sandbox/process.h"
 
 /* The limits that only the guest can know of. Output and network are the host's to report. */
@@ -30,6 +31,21 @@ static void take_exit(asb_result *result, const asb_exit *exit)
         result->status = ASB_STATUS_SIGNALED;
     else
         result->status = exit->code ? ASB_STATUS_EXITED : ASB_STATUS_OK;
+}
+
+static bool mentions_no_space(const asb_buf *output)
+{
+    static const char words[] = "o space left on device"; /* Go and Node start in lower case */
+    return memmem(asb_buf_str(output), output->size, words, strlen(words)) != NULL;
+}
+
+/* The kernel keeps no record of ENOSPC. A folder that was full before counts if the command says
+ * so. */
+static void take_full_disks(asb_result *result, const asb_exit *exit)
+{
+    const uint32_t full = exit->full_disks & (ASB_HIT_WORKSPACE | ASB_HIT_TMP);
+    if (full && (mentions_no_space(&result->errors) || mentions_no_space(&result->out)))
+        result->hits |= full;
 }
 
 /* As a shell does: 127 when there is no such command, 126 when it cannot be run. */
@@ -100,6 +116,7 @@ static int take_end(asb_process *process, asb_error *err)
     if (process->error < 0)
         take_failed_exec(process);
     take_exit(process->result, &process->exit);
+    take_full_disks(process->result, &process->exit);
     if (asb_sandbox_collect(sandbox, &process->files_out, program->file, process->result, &error) ==
         0)
         return 0;
@@ -135,7 +152,7 @@ int asb_process_conclude(asb_process *process, asb_error *err)
     }
     if (failure.code < 0)
         asb_result_set_error(result, &failure); /* for the audit trail */
-    asb_result_add_hints(result, sandbox->policy, process->wall_ms);
+    asb_result_add_exit_hints(result, sandbox->policy, process->wall_ms, &process->exit);
     result->duration_ns = asb_now_ns() - process->started_ns;
     asb_sandbox_conclude(sandbox, result);
     return failure.code < 0 ? asb_error_copy(err, &failure) : 0;

@@ -5,13 +5,27 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
+#include "core/wire/patience.h"
+
 enum { WATCH_STDIN, WATCH_RESIZE, WATCH_CANCEL };
+
+/* No stream backs up on less, so the guest's deadline cannot have moved. */
+static const uint64_t least_flood_bytes = 128 * ASB_KIB;
+
+static void postpone(asb_process *process, uint64_t by_ns)
+{
+    if (process->deadline_ns != ASB_NEVER)
+        process->deadline_ns += by_ns;
+}
 
 static bool take_output(asb_process *process, asb_frame *frame)
 {
     asb_capture *capture = &process->captures[frame->type == ASB_F_STDERR];
     uint64_t before = capture->total;
     asb_capture_add(capture, frame->body.at, frame->body.left);
+    /* The stream itself may be the slow reader, and only the guest sees those waits. */
+    if (capture->total > least_flood_bytes && !ASB_TAKE(process->flooded, true))
+        postpone(process, asb_slow_reader_allowance_ns(process->wall_ms));
     if (capture->limit > 0 && !process->stream_all)
         frame->body.left =
             (size_t)ASB_MIN(frame->body.left, capture->limit - ASB_MIN(before, capture->limit));
@@ -81,6 +95,36 @@ static void pass_on_size(asb_process *process)
     tell(process, ASB_F_RESIZE, body, sizeof body);
 }
 
+/* The host's own deadline, for a guest that fails to keep the real one. Returns when to check. */
+static uint64_t keep_deadline(asb_process *process)
+{
+    asb_session *session = process->channel->session;
+    const uint64_t now = asb_now_ns();
+    if (process->deadline_ns == ASB_NEVER)
+        return ASB_NEVER;
+
+    /* END comes after the output, so the guest is not late while we are the ones who are slow. */
+    if (process->stalled_ns > 0) {
+        process->due_ns = 0;
+        return now + ASB_SECOND;
+    }
+    /* Nor while this process was stopped, by Ctrl-Z or a debugger. */
+    if (process->due_ns > 0 && now > process->due_ns + ASB_SECOND)
+        postpone(process, now - process->due_ns + ASB_SECOND);
+
+    if (now >= process->deadline_ns) {
+        /* Its answer may be waiting. It gets one chance. */
+        struct pollfd unread = { session->stream_fd, POLLIN, 0 };
+        if (poll(&unread, 1, 0) > 0 && !ASB_TAKE(process->reprieved, true))
+            process->deadline_ns = now + session->slack_ns;
+        else
+            asb_session_lose(session, -ETIMEDOUT,
+                             "the sandbox did not end the program at its deadline");
+    }
+    process->due_ns = ASB_MIN(process->deadline_ns, now + ASB_SECOND);
+    return process->due_ns;
+}
+
 static uint64_t service(void *owner)
 {
     asb_process *process = owner;
@@ -92,7 +136,7 @@ static uint64_t service(void *owner)
         pass_on_size(process);
     if (watches[WATCH_CANCEL].revents) {
         process->cancel_fd = -1;
-        process->cancelled = true;
+        process->cancelled = process->flooded = true;
         process->deadline_ns = asb_now_ns() + session->slack_ns;
         tell(process, ASB_F_CANCEL, NULL, 0);
     }
@@ -100,20 +144,7 @@ static uint64_t service(void *owner)
         (struct pollfd){ asb_channel_room(channel) ? process->stdin_fd : -1, POLLIN, 0 };
     watches[WATCH_RESIZE] = (struct pollfd){ process->resize_fd, POLLIN, 0 };
     watches[WATCH_CANCEL] = (struct pollfd){ process->cancel_fd, POLLIN | POLLRDHUP, 0 };
-
-    /* END comes after the output, so the guest is not late while we are the ones who are slow. */
-    if (process->stalled_ns > 0)
-        return asb_now_ns() + ASB_SECOND;
-    struct pollfd unread = { session->stream_fd, POLLIN, 0 };
-    if (asb_now_ns() >= process->deadline_ns) {
-        /* If we were the ones who were stopped, its answer is waiting. It gets one chance. */
-        if (poll(&unread, 1, 0) > 0 && !ASB_TAKE(process->reprieved, true))
-            process->deadline_ns = asb_now_ns() + session->slack_ns;
-        else
-            asb_session_lose(session, -ETIMEDOUT,
-                             "the sandbox did not end the program at its deadline");
-    }
-    return process->deadline_ns;
+    return keep_deadline(process);
 }
 
 static const asb_channel_ops process_ops = { filter, service };
@@ -310,12 +341,20 @@ static bool note_delivery(asb_process *process)
     pthread_mutex_lock(&session->lock);
     bool more = process->channel->unread > 0;
     if (!more && process->stalled_ns > 0) {
-        uint64_t waited_ns = asb_now_ns() - ASB_TAKE(process->stalled_ns, 0);
-        if (process->deadline_ns != ASB_NEVER)
-            process->deadline_ns += waited_ns;
+        postpone(process, asb_now_ns() - ASB_TAKE(process->stalled_ns, 0));
+        process->due_ns = 0;
     }
     pthread_mutex_unlock(&session->lock);
     return more;
+}
+
+bool asb_process_has_backlog(const asb_process *process)
+{
+    asb_session *session = &process->sandbox->session;
+    pthread_mutex_lock(&session->lock);
+    const bool waiting = process->channel && process->channel->unread > 0;
+    pthread_mutex_unlock(&session->lock);
+    return waiting;
 }
 
 int asb_process_poll(asb_process *process, int timeout_ms)
@@ -331,7 +370,7 @@ int asb_process_poll(asb_process *process, int timeout_ms)
         process->on_output(process->output_userdata,
                            frame.type == ASB_F_STDERR ? ASB_STDERR : ASB_STDOUT, frame.body.at,
                            frame.body.left);
-        if (!note_delivery(process))
+        if (!note_delivery(process) || (timeout_ms > 0 && asb_now_ns() >= deadline_ns))
             break;
     }
     return !process->channel || process->delivered;

@@ -21,13 +21,17 @@ struct asb_process {
     asb_buf input;
     size_t input_at;
     int stdin_fd, resize_fd, cancel_fd;
-    bool input_ended, cancelled, reprieved, over;
+    bool input_ended, cancelled, reprieved, flooded, over;
     uint64_t deadline_ns;
     uint64_t stalled_ns; /* since when output has been waiting for the caller, or 0 */
+    uint64_t due_ns;     /* when the session should next look at it, or 0 */
     int pid;
     int error; /* from END */
     asb_exit exit;
 };
+
+/* Whether output is waiting for the callback. */
+bool asb_process_has_backlog(const asb_process *process);
 
 /* Fills in process->result once the command has ended or the sandbox is gone. */
 int asb_process_conclude(asb_process *process, asb_error *err);

@@ -88,10 +88,26 @@ static int set_limits(const guest_child *child)
     return 0;
 }
 
+/* After `chmod -R 644 .` no command could start, not even the one that would put it right. */
+static int enter_workdir(const char *workdir)
+{
+    if (chdir(workdir) == 0)
+        return 0;
+    if (errno != EACCES)
+        return asb_errno();
+    struct stat info;
+    if (lstat(workdir, &info) < 0 || !S_ISDIR(info.st_mode) || info.st_uid != geteuid())
+        return -EACCES;
+    if (chmod(workdir, (info.st_mode & ~(mode_t)S_IFMT) | S_IXUSR) < 0)
+        return -EACCES;
+    return asb_checked(chdir(workdir));
+}
+
 static int enter_folder(const guest_child *child)
 {
-    if (chdir(child->setup->workdir) < 0)
-        return asb_errno();
+    const int r = enter_workdir(child->setup->workdir);
+    if (r < 0)
+        return r;
     if (*child->exec->cwd && chdir(child->exec->cwd) < 0)
         return asb_errno();
     return 0;

@@ -11,14 +11,17 @@
 
 #include "base/io.h"
 #include "core/guest/child.h"
+#include "core/guest/suspect.h"
+#include "core/wire/patience.h"
 
 /* More than two pipes can hold, so only what is written after the command's end is cut off. */
 static const size_t drain_max = 2 * ASB_MIB + ASB_CHUNK;
 
 static void signal_tree(guest *g, guest_command *command, int signal)
 {
-    /* Just after fork it has neither its session nor its tag. */
-    if (!guest_processes_signal(g, &command->tree, signal) || signal == SIGKILL)
+    const bool found = guest_processes_signal(g, &command->tree, signal);
+    /* Just after fork() the first process has neither its session nor its tag. */
+    if (!found || signal == SIGKILL)
         kill(command->tree.leader, signal);
 }
 
@@ -36,6 +39,12 @@ static void resize(int terminal_fd, uint32_t rows, uint32_t columns)
     ioctl(terminal_fd, TIOCSWINSZ, &size);
 }
 
+static void signal_group(const guest_command *command, int signal)
+{
+    if (kill(-command->tree.leader, signal) < 0) /* it has not called setsid() yet */
+        kill(command->tree.leader, signal);
+}
+
 static void control(guest *g, guest_channel *channel, asb_frame *frame)
 {
     guest_command *command = guest_running_command(channel);
@@ -46,8 +55,8 @@ static void control(guest *g, guest_channel *channel, asb_frame *frame)
         resize(channel->source_fds[0], number, asb_get_u32(&frame->body));
     else if (frame->type == ASB_F_SIGNAL && number == SIGKILL)
         guest_command_kill(g, command, 0);
-    else if (frame->type == ASB_F_SIGNAL && kill(-command->tree.leader, (int)number) < 0)
-        kill(command->tree.leader, (int)number);
+    else if (frame->type == ASB_F_SIGNAL)
+        signal_group(command, (int)number);
 }
 
 static void end_input(guest_command *command)
@@ -64,17 +73,18 @@ static void end_input(guest_command *command)
 static uint64_t step_running(guest *g, guest_command *command)
 {
     end_input(command);
-    uint64_t now = asb_now_ns();
+    const uint64_t now = asb_now_ns();
+    const uint64_t stall_due_ns = guest_account_stall(g, command, now);
     if (now >= command->kill_ns || (command->channel.cancelled && !command->doomed)) {
         guest_command_kill(g, command, 0);
     } else if (now >= command->term_ns) {
-        command->exit.hits |= ASB_HIT_WALL;
+        guest_account_timeout(g, command);
         command->doomed = true;
         command->term_ns = ASB_NEVER;
         command->kill_ns = now + command->grace_ns;
         signal_tree(g, command, SIGTERM);
     }
-    return ASB_MIN(command->term_ns, command->kill_ns);
+    return ASB_MIN(stall_due_ns, ASB_MIN(command->term_ns, command->kill_ns));
 }
 
 static bool swept(guest *g, guest_command *command)
@@ -117,7 +127,8 @@ static void send_end(guest *g, guest_command *command)
 {
     guest_channel *channel = &command->channel;
     guest_child_report report = { ASB_STEP_NONE, 0 };
-    if (read(command->report_fd, &report, sizeof report) != sizeof report && channel->inbox.failed)
+    const bool reported = read(command->report_fd, &report, sizeof report) == sizeof report;
+    if (!reported && channel->inbox.failed)
         report = (guest_child_report){ ASB_STEP_CONFINE, -ENOMEM };
     command->exit.failed_step = report.step;
     guest_send_end(g, channel->id, report.error, &command->exit);
@@ -172,14 +183,17 @@ static void note_exit(guest *g, guest_command *command, int status, const struct
 {
     command->exit.code = WIFEXITED(status) ? (uint32_t)WEXITSTATUS(status) : 0;
     command->exit.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
-    command->exit.wall_ns = asb_now_ns() - command->started_ns;
+    command->exit.wall_ns = asb_now_ns() - command->started_ns - command->exit.held_ns;
     command->exit.cpu_ns =
         ASB_MAX(command->exit.cpu_ns, to_ns(usage->ru_utime) + to_ns(usage->ru_stime));
-    command->exit.peak_memory_bytes =
-        ASB_MAX(command->exit.peak_memory_bytes, (uint64_t)usage->ru_maxrss * ASB_KIB);
+    if (guest_does(g, ASB_SETUP_WATCH_MEMORY))
+        command->exit.peak_memory_bytes = guest_peak_finish(g, &command->peak, usage);
+    else
+        command->exit.peak_memory_bytes = (uint64_t)usage->ru_maxrss * ASB_KIB;
     command->phase = GUEST_SWEEPING;
-    if (guest_ran_out_of_memory(g, command) ||
-        (guest_does(g, ASB_SETUP_ONE_SHOT) && !guest_does(g, ASB_SETUP_LEAVE_ORPHANS)))
+    if (guest_ran_out_of_memory(g, command))
+        command->doomed = true;
+    if (guest_does(g, ASB_SETUP_ONE_SHOT) && !guest_does(g, ASB_SETUP_LEAVE_ORPHANS))
         command->doomed = true;
 }
 
@@ -207,16 +221,26 @@ void guest_reap(guest *g)
 
 static int open_terminal(guest_channel *channel, const asb_exec *exec, int child_fds[3])
 {
-    int master_fd = channel->source_fds[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    char name[64];
-    if (master_fd < 0 || unlockpt(master_fd) < 0 || ptsname_r(master_fd, name, sizeof name) != 0)
+    const int master_fd = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (master_fd < 0)
         return asb_errno();
+    channel->source_fds[0] = master_fd;
+    if (unlockpt(master_fd) < 0)
+        return asb_errno();
+    char name[64];
+    const int error = ptsname_r(master_fd, name, sizeof name);
+    if (error != 0)
+        return -error;
     resize(master_fd, exec->rows, exec->columns);
-    for (int i = 0; i < 3; i++)
-        if ((child_fds[i] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+    for (int i = 0; i < 3; i++) {
+        child_fds[i] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
+        if (child_fds[i] < 0)
             return asb_errno();
+    }
     channel->sink_fd = fcntl(master_fd, F_DUPFD_CLOEXEC, 3);
-    return channel->sink_fd < 0 ? asb_errno() : asb_set_nonblocking(master_fd);
+    if (channel->sink_fd < 0)
+        return asb_errno();
+    return asb_set_nonblocking(master_fd);
 }
 
 /* Pipes, because a program may open /dev/stdout again, which it cannot do with a socket. */
@@ -235,16 +259,33 @@ static int open_pipes(guest_channel *channel, int child_fds[3])
     return 0;
 }
 
-/* Where the guest shares the program's cgroup, the kernel should kill the program first. */
+/* The child inherits oom_score_adj, so the kernel kills it before the guest or an older command. */
 static int spawn_as_first_victim(guest *g, const guest_child *child)
 {
+    if (g->oom_score_fd < 0)
+        return guest_child_spawn(child);
     char ours[16];
-    ssize_t size = g->oom_score_fd < 0 ? -1 : pread(g->oom_score_fd, ours, sizeof ours, 0);
-    bool raised = size > 0 && pwrite(g->oom_score_fd, "1000", 4, 0) > 0;
-    int pid = guest_child_spawn(child);
-    if (raised && pwrite(g->oom_score_fd, ours, (size_t)size, 0) < 0)
+    const ssize_t size = pread(g->oom_score_fd, ours, sizeof ours, 0);
+    if (size <= 0 || pwrite(g->oom_score_fd, "1000", 4, 0) < 0)
+        return guest_child_spawn(child);
+    const int pid = guest_child_spawn(child);
+    if (pwrite(g->oom_score_fd, ours, (size_t)size, 0) < 0)
         asb_closep(&g->oom_score_fd);
     return pid;
+}
+
+static int spawn(guest *g, const guest_child *child, pid_t *ret)
+{
+    if (child->exec->flags & ASB_EXEC_WARM) {
+        if (!g->host.spawn_warm)
+            return -ENOTSUP;
+        return g->host.spawn_warm(g->host.context, child, ret);
+    }
+    const int pid = spawn_as_first_victim(g, child);
+    if (pid < 0)
+        return pid;
+    *ret = pid;
+    return 0;
 }
 
 static int start_process(guest *g, guest_command *command, guest_child *child)
@@ -254,18 +295,17 @@ static int start_process(guest *g, guest_command *command, guest_child *child)
         return asb_errno();
     command->report_fd = report[0];
     child->report_fd = report[1];
-    int r = command->tty ? open_terminal(&command->channel, child->exec, child->stdio_fds)
-                         : open_pipes(&command->channel, child->stdio_fds);
+    int r;
+    if (command->tty)
+        r = open_terminal(&command->channel, child->exec, child->stdio_fds);
+    else
+        r = open_pipes(&command->channel, child->stdio_fds);
     if (r < 0)
         return r;
+    guest_suspect_name(g, &command->tree);
     guest_account_start(g, command);
     command->started_ns = asb_now_ns();
-    if (child->exec->flags & ASB_EXEC_WARM)
-        return g->host.spawn_warm
-                   ? g->host.spawn_warm(g->host.context, child, &command->tree.leader)
-                   : -ENOTSUP;
-    r = command->tree.leader = spawn_as_first_victim(g, child);
-    return r < 0 ? r : 0;
+    return spawn(g, child, &command->tree.leader);
 }
 
 static int launch(guest *g, guest_command *command, const asb_exec *exec)
@@ -280,6 +320,8 @@ static int launch(guest *g, guest_command *command, const asb_exec *exec)
     asb_strv_extend(&env, asb_strv_items(&g->setup.env));
     for (size_t i = 0; i < exec->env.count; i++)
         asb_strv_put_env(&env, exec->env.items[i]);
+    if (env.failed)
+        return -ENOMEM;
     guest_child child = {
         .setup = &g->setup,
         .exec = exec,
@@ -293,7 +335,7 @@ static int launch(guest *g, guest_command *command, const asb_exec *exec)
         .scratch = g->scratch,
         .keep_caps = g->host.keep_caps,
     };
-    int r = env.failed ? -ENOMEM : start_process(g, command, &child);
+    int r = start_process(g, command, &child);
     asb_closep(&child.report_fd);
     for (int i = 0; i < 3; i++)
         asb_closep(&child.stdio_fds[i]);
@@ -311,13 +353,16 @@ void guest_command_start(guest *g, asb_frame *frame)
     ASB_AUTO(asb_exec_free) asb_exec exec = { 0 };
     int r = asb_exec_read(&frame->body, &exec);
     command->tty = exec.flags & ASB_EXEC_TTY;
-    if (r < 0 || (r = launch(g, command, &exec)) < 0) {
+    if (r == 0)
+        r = launch(g, command, &exec);
+    if (r < 0) {
         guest_channel_finish(g, &command->channel, r);
         return;
     }
     g->has_children = true;
     command->term_ns = exec.timeout_ms ? command->started_ns + exec.timeout_ms * ASB_MS : ASB_NEVER;
     command->kill_ns = ASB_NEVER;
+    command->stall.allowance_ns = asb_slow_reader_allowance_ns(exec.timeout_ms);
     command->grace_ns = exec.grace_ms * ASB_MS;
     command->cpu_limit_ns = exec.cpu_time_ms * ASB_MS;
     size_t start = asb_frame_begin(&g->out, frame->channel, ASB_F_STARTED);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "core/guest/channel.h"
+#include "core/guest/peak.h"
 #include "core/guest/processes.h"
+#include "core/guest/stall.h"
 
 typedef enum {
     GUEST_RUNNING,  /* its first process lives */
@@ -20,7 +22,11 @@ typedef struct {
     guest_cgroup own_cgroup;    /* in a sandbox that stays open */
     const guest_cgroup *cgroup; /* that, or the sandbox's */
     uint64_t started_ns, term_ns, kill_ns, grace_ns, cpu_limit_ns;
-    uint64_t cpu_before_ns, oom_kills_before, refused_forks_before;
+    uint64_t cpu_before_ns, reaped_before_ns, oom_kills_before, refused_forks_before;
+    uint64_t started_realtime_ns;
+    uint32_t full_disks; /* at the last look */
+    guest_stall stall;
+    guest_peak peak;
     size_t drained;
     asb_exit exit;
 } guest_command;
@@ -42,6 +48,12 @@ uint64_t guest_tick(guest *g);
 /* Notes the counters before a command starts, and completes its `exit` once it is over. */
 void guest_account_start(guest *g, guest_command *command);
 void guest_account_end(guest *g, guest_command *command);
+
+/* Moves its deadline by the time that it has waited for its caller. Returns when to call again. */
+uint64_t guest_account_stall(guest *g, guest_command *command, uint64_t now);
+
+/* At its deadline, while its processes can still say how long they waited for a CPU. */
+void guest_account_timeout(guest *g, guest_command *command);
 
 /* Whether the kernel has killed one of its processes for memory. Adds the hit. */
 bool guest_ran_out_of_memory(guest *g, guest_command *command);

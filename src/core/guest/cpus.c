@@ -4,9 +4,6 @@
  */
 #include "core/guest/cpus.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-
 #include "base/io.h"
 #include "base/path.h"
 #include "core/guest/processes.h"
@@ -69,8 +66,9 @@ void guest_cpus_follow(guest *g, pid_t pid)
 {
     guest_cpus *cpus = &g->cpus;
     cpu_set_t set = cpus->allowed;
-    if (!guest_cpus_are_pinned(g) || (pid == 0 && !cpus->following) ||
-        (pid > 0 && sched_getaffinity(pid, sizeof set, &set) < 0))
+    if (!guest_cpus_are_pinned(g) || (pid == 0 && !cpus->following))
+        return;
+    if (pid > 0 && sched_getaffinity(pid, sizeof set, &set) < 0)
         return;
     if (sched_setaffinity(0, sizeof set, &set) == 0)
         cpus->following = pid > 0;
@@ -87,7 +85,9 @@ static int move_thread(void *userdata, int dir_fd, const char *name, unsigned ch
     const move *m = userdata;
     pid_t thread = (pid_t)strtol(name, NULL, 10);
     cpu_set_t now;
-    if (thread > 0 && sched_getaffinity(thread, sizeof now, &now) == 0 && CPU_EQUAL(&now, &m->from))
+    if (thread <= 0 || sched_getaffinity(thread, sizeof now, &now) < 0)
+        return 0;
+    if (CPU_EQUAL(&now, &m->from))
         sched_setaffinity(thread, sizeof m->to, &m->to);
     return 0;
 }
@@ -95,11 +95,7 @@ static int move_thread(void *userdata, int dir_fd, const char *name, unsigned ch
 static void move_process(void *userdata, const guest_process *process)
 {
     const move *m = userdata;
-    char path[32];
-    snprintf(path, sizeof path, "%d/task", process->pid);
-    ASB_AUTO_CLOSE int fd = openat(m->g->proc_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        asb_each_entry(fd, move_thread, userdata);
+    guest_process_each_thread(m->g, process, move_thread, userdata);
 }
 
 /* Finds one of our CPUs that was never idle since the last sample, and another that mostly was. */
@@ -109,7 +105,7 @@ static void sample(guest *g, uint64_t elapsed_ns, int *ret_busy, int *ret_idle)
     guest_cpus *cpus = &g->cpus;
     *ret_busy = *ret_idle = -1;
     asb_read_text(g->proc_fd, "stat", text, sizeof text);
-    for (char *at = text; (at = strstr(at, "\ncpu"));) {
+    for (char *at = strstr(text, "\ncpu"); at; at = strstr(at, "\ncpu")) {
         unsigned long cpu = strtoul(at + 4, &at, 10), idle = 0;
         for (int field = 0; field < 4; field++)
             idle = strtoul(at, &at, 10);
@@ -127,9 +123,8 @@ static void sample(guest *g, uint64_t elapsed_ns, int *ret_busy, int *ret_idle)
 void guest_cpus_rebalance(guest *g, pid_t leader, uint64_t cpu_ns)
 {
     guest_cpus *cpus = &g->cpus;
-    if (!cpus->chosen)
-        cpus->chosen = sched_getaffinity(leader, sizeof cpus->pinned, &cpus->pinned) == 0 &&
-                       (uint32_t)CPU_COUNT(&cpus->pinned) == g->setup.cpus;
+    if (!cpus->chosen && sched_getaffinity(leader, sizeof cpus->pinned, &cpus->pinned) == 0)
+        cpus->chosen = (uint32_t)CPU_COUNT(&cpus->pinned) == g->setup.cpus;
     uint64_t now = asb_now_ns(), elapsed_ns = now - cpus->sampled_ns;
     if (!cpus->chosen)
         return;

@@ -57,7 +57,13 @@ typedef struct {
     uint64_t hurry_until_ns;
     uint32_t forking_looks, filling_looks; /* above 0 for some looks after it was seen doing so */
     uint64_t most_processes;               /* since there were last too few to be a crowd */
-    uint64_t tasks, buffer_bytes, disk_bytes, files;
+    uint64_t tasks, memory_bytes, buffer_bytes, disk_bytes, files;
+
+    /* In a sandbox that stays open. */
+    uint32_t victim_id; /* the command that was last killed, and is waited for until then */
+    uint64_t victim_until_ns;
+    uint64_t excused_bytes, file_mark; /* above the memory limit, since the files were this large */
+    uint64_t disk_mark;                /* the size at which the disk was overfilled, or 0 */
 } guest_watch;
 
 struct guest {

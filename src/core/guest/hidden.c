@@ -95,7 +95,8 @@ static uint64_t add_up_census(void)
     uint64_t socket_bytes = sockets.bytes;
     if (socket_bytes > 0 && !sockets.overflowed)
         guest_sockets_measure(&sockets, known.socket_bytes, &socket_bytes);
-    return known.bytes = pipes.bytes + socket_bytes;
+    known.bytes = pipes.bytes + socket_bytes;
+    return known.bytes;
 }
 
 static uint64_t find_buffers(const guest *g, uint64_t room)
@@ -120,13 +121,20 @@ static uint64_t find_buffers(const guest *g, uint64_t room)
 static void count_mapping(char *line)
 {
     char *at = line;
-    const uint64_t start = strtoull(at, &at, 16), end = *at ? strtoull(at + 1, &at, 16) : 0;
+    const uint64_t start = strtoull(at, &at, 16);
+    if (*at != '-')
+        return;
+    const uint64_t end = strtoull(at + 1, &at, 16);
     if (strlen(at) < 6 || at[4] != 's')
         return;
     const uint64_t offset = strtoull(at + 5, &at, 16);
-    at = *at ? strchr(at + 1, ' ') : NULL;
-    const uint64_t inode = at ? strtoull(at, &at, 10) : 0;
-    const char *name = at ? at + strspn(at, " ") : "";
+    if (*at != ' ')
+        return;
+    at = strchr(at + 1, ' '); /* past the device */
+    if (!at)
+        return;
+    const uint64_t inode = strtoull(at, &at, 10);
+    const char *name = at + strspn(at, " ");
     if (asb_streq(name, "/dev/zero (deleted)") || asb_skip_prefix(name, "[anon_shmem:"))
         guest_inodes_add(&segments, inode, offset + end - start);
 }
@@ -137,10 +145,13 @@ static void count_mappings(void *userdata, const guest_process *process)
     static char text[(64 << 10) + 1]; /* with room for a page, each read gives whole lines */
     snprintf(text, sizeof text, "%d/maps", process->living_thread);
     ASB_AUTO_CLOSE int fd = openat(g->proc_fd, text, O_RDONLY | O_CLOEXEC);
-    for (ssize_t size; fd >= 0 && (size = read(fd, text, sizeof text - 1)) > 0;) {
+    while (fd >= 0) {
+        const ssize_t size = read(fd, text, sizeof text - 1);
+        if (size <= 0)
+            break;
         text[size] = '\0';
-        for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-            count_mapping(line);
+        for (char *rest = text; rest;)
+            count_mapping(strsep(&rest, "\n"));
     }
 }
 
@@ -188,7 +199,8 @@ static uint64_t find_shared(const guest *g, uint64_t file_bytes, uint64_t touche
         return 0;
     guest_inodes_clear(&segments);
     guest_processes_each(g, NULL, count_mappings, (void *)g);
-    return shared.bytes = ASB_MIN(shared.bytes, segments.bytes);
+    shared.bytes = ASB_MIN(shared.bytes, segments.bytes);
+    return shared.bytes;
 }
 
 void guest_hidden_init(const guest *g)

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/kcmp.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -14,7 +15,7 @@
 #include "base/path.h"
 #include "core/guest/hidden.h"
 
-enum { TMPFS = 0x01021994, DEPTH_MAX = 32, FILES_MAX = 200000 };
+enum { DEPTH_MAX = 32, FILES_MAX = 200000 };
 
 void guest_meter_open_own(guest_cgroup *cgroup)
 {
@@ -40,8 +41,12 @@ void guest_meter_open_own(guest_cgroup *cgroup)
 static uint64_t read_counter(const guest_cgroup *cgroup, guest_cgroup_file file, const char *key)
 {
     char text[512];
-    ssize_t size = cgroup->fds[file] < 0 ? 0 : pread(cgroup->fds[file], text, sizeof text - 1, 0);
-    text[ASB_MAX(size, 0)] = '\0';
+    if (cgroup->fds[file] < 0)
+        return 0;
+    const ssize_t size = pread(cgroup->fds[file], text, sizeof text - 1, 0);
+    if (size <= 0)
+        return 0;
+    text[size] = '\0';
     return asb_keyed_number(text, key);
 }
 
@@ -86,36 +91,104 @@ guest_usage guest_meter_processes(const guest *g, const guest_tree *tree)
     return usage;
 }
 
+typedef struct {
+    const guest *g;
+    uint64_t ran_ns, queued_ns;
+} schedule;
+
+/* The first two fields of schedstat are the time on a CPU and the time on a run queue. */
+static int add_thread_schedule(void *userdata, int tasks_fd, const char *thread, unsigned char type)
+{
+    (void)type;
+    schedule *sum = userdata;
+    char path[40], text[96];
+    snprintf(path, sizeof path, "%s/schedstat", thread);
+    if (asb_read_text(tasks_fd, path, text, sizeof text) <= 0)
+        return 0;
+    char *rest;
+    sum->ran_ns += strtoull(text, &rest, 10);
+    sum->queued_ns += strtoull(rest, NULL, 10);
+    return 0;
+}
+
+static void add_schedule(void *userdata, const guest_process *process)
+{
+    schedule *sum = userdata;
+    guest_process_each_thread(sum->g, process, add_thread_schedule, sum);
+}
+
+uint64_t guest_meter_queued_ns(const guest *g, const guest_tree *tree, uint64_t cpu_ns)
+{
+    schedule sum = { .g = g };
+    guest_processes_each(g, tree, add_schedule, &sum);
+    if (sum.ran_ns < ASB_MS || cpu_ns <= sum.ran_ns)
+        return sum.queued_ns;
+    /* Threads that have ended leave no record. They are taken to have fared as the rest did. */
+    return sum.queued_ns / (sum.ran_ns / ASB_MS) * (cpu_ns / ASB_MS);
+}
+
+/* gVisor's tmpfs, and one with no size, report no use. */
+static bool counts_its_files(int fd)
+{
+    struct statfs info;
+    if (fstatfs(fd, &info) < 0 || info.f_type != TMPFS_MAGIC)
+        return false;
+    return info.f_blocks > 0 && info.f_files > info.f_ffree;
+}
+
 static uint64_t tmpfs_bytes(int fd)
 {
     struct statfs info;
-    if (fd < 0 || fstatfs(fd, &info) < 0 || info.f_type != TMPFS)
+    if (fd < 0 || fstatfs(fd, &info) < 0 || info.f_type != TMPFS_MAGIC)
         return 0;
     return (info.f_blocks - info.f_bfree) * (uint64_t)info.f_bsize;
 }
 
+uint64_t guest_meter_file_bytes(const guest *g)
+{
+    if (g->scratch) /* then these are the host's, and shared */
+        return 0;
+    return tmpfs_bytes(g->work_fd) + tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd);
+}
+
 typedef struct {
     const guest *g;
-    uint64_t private_bytes, shared_bytes;
-} shares;
+    guest_shares shares;
+} share_sum;
+
+/* Between vfork and exec, a child's memory is its parent's. */
+static bool borrows_memory(const guest_process *process)
+{
+    if (process->resident_bytes == 0)
+        return false;
+    return syscall(SYS_kcmp, process->living_thread, process->parent, KCMP_VM, 0, 0) == 0;
+}
 
 /* Pages that processes share after a fork count once, and those of libraries not at all. */
 static void add_share(void *userdata, const guest_process *process)
 {
-    shares *sum = userdata;
+    share_sum *sum = userdata;
     char path[40], text[2048];
-    /* Between vfork and exec, a child's memory is its parent's. */
-    if (syscall(SYS_kcmp, process->living_thread, process->parent, KCMP_VM, 0, 0) == 0 &&
-        process->resident_bytes > 0)
+    if (borrows_memory(process))
         return;
     snprintf(path, sizeof path, "%d/smaps_rollup", process->living_thread);
-    if (asb_read_text(sum->g->proc_fd, path, text, sizeof text) <= 0 || !strstr(text, "Pss_Anon")) {
-        sum->private_bytes += process->resident_bytes;
+    if (asb_read_text(sum->g->proc_fd, path, text, sizeof text) > 0 && strstr(text, "Pss_Anon")) {
+        sum->shares.private_bytes += asb_keyed_number(text, "Pss_Anon:") * ASB_KIB;
+        sum->shares.private_bytes += asb_keyed_number(text, "SwapPss:") * ASB_KIB;
+        sum->shares.shared_bytes += asb_keyed_number(text, "Pss_Shmem:") * ASB_KIB;
         return;
     }
-    sum->private_bytes +=
-        (asb_keyed_number(text, "Pss_Anon:") + asb_keyed_number(text, "SwapPss:")) * ASB_KIB;
-    sum->shared_bytes += asb_keyed_number(text, "Pss_Shmem:") * ASB_KIB;
+    /* Either it hides its mappings and counts in full, or it has exited since it was listed. */
+    guest_process again;
+    if (guest_process_read(sum->g, process->pid, &again))
+        sum->shares.private_bytes += again.resident_bytes;
+}
+
+guest_shares guest_meter_shares(const guest *g, const guest_tree *tree)
+{
+    share_sum sum = { .g = g };
+    guest_processes_each(g, tree, add_share, &sum);
+    return sum.shares;
 }
 
 /* Every page that the sandbox has ever touched, as many times as it did so afresh. */
@@ -129,42 +202,48 @@ static uint64_t touched_bytes(const guest_usage *usage)
 
 guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage)
 {
-    uint64_t files = 0;
-    if (!g->scratch) /* otherwise these are the host's, and shared */
-        files = tmpfs_bytes(g->work_fd) + tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd);
-    const uint64_t seen = usage->resident_bytes + files, limit = g->setup.memory_bytes;
+    const uint64_t files = guest_meter_file_bytes(g);
+    const uint64_t seen = usage->resident_bytes + files;
+    const uint64_t limit = g->setup.memory_bytes;
     guest_hidden hidden = { 0 };
     if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))
         hidden = guest_hidden_find(g, files, touched_bytes(usage), limit - ASB_MIN(seen, limit));
     const uint64_t rough = seen + hidden.buffer_bytes + hidden.shared_bytes;
     if (rough <= limit)
-        return (guest_memory_use){ seen + hidden.buffer_bytes, hidden.buffer_bytes };
-    shares sum = { g, 0, 0 };
-    guest_processes_each(g, NULL, add_share, &sum);
+        return (guest_memory_use){ seen + hidden.buffer_bytes, hidden.buffer_bytes, files };
+    const guest_shares sum = guest_meter_shares(g, NULL);
     /* Shared pages that are mapped are in both figures. */
     const uint64_t shared = ASB_MAX(sum.shared_bytes, files + hidden.shared_bytes);
-    return (guest_memory_use){ sum.private_bytes + shared + hidden.buffer_bytes,
-                               hidden.buffer_bytes };
+    const uint64_t bytes = sum.private_bytes + shared + hidden.buffer_bytes;
+    return (guest_memory_use){ bytes, hidden.buffer_bytes, files };
 }
 
 static bool is_full(int fd)
 {
     struct statfs info;
-    return fd >= 0 && fstatfs(fd, &info) == 0 &&
-           ((info.f_blocks > 0 && info.f_bavail == 0) || (info.f_files > 0 && info.f_ffree == 0));
+    if (fd < 0 || fstatfs(fd, &info) < 0)
+        return false;
+    const bool out_of_blocks = info.f_blocks > 0 && info.f_bavail == 0;
+    const bool out_of_inodes = info.f_files > 0 && info.f_ffree == 0;
+    return out_of_blocks || out_of_inodes;
 }
 
 uint32_t guest_meter_full_disks(const guest *g)
 {
+    uint32_t full = 0;
     if (g->setup.workspace_bytes == 0)
         return 0;
-    return (is_full(g->work_fd) ? ASB_HIT_WORKSPACE : 0) |
-           (is_full(g->tmp_fd) || is_full(g->shm_fd) ? ASB_HIT_TMP : 0);
+    if (is_full(g->work_fd))
+        full |= ASB_HIT_WORKSPACE;
+    if (is_full(g->tmp_fd) || is_full(g->shm_fd))
+        full |= ASB_HIT_TMP;
+    return full;
 }
 
 typedef struct {
     dev_t device;
     uint64_t bytes, size_sought, files;
+    uint64_t changed_since_ns;
     unsigned depth;
     bool found, incomplete;
 } survey;
@@ -181,7 +260,7 @@ static int survey_entry(void *userdata, int dir_fd, const char *name, unsigned c
     else if (S_ISDIR(info.st_mode) && info.st_dev == s->device)
         survey_folder(s, dir_fd, name);
     else if (S_ISREG(info.st_mode) && (uint64_t)info.st_size == s->size_sought)
-        s->found = true;
+        s->found |= guest_timespec_ns(info.st_ctim) >= s->changed_since_ns;
     s->incomplete |= ++s->files > FILES_MAX;
     s->bytes += ASB_MAX((uint64_t)info.st_blocks * 512, (uint64_t)512);
     return s->files > FILES_MAX;
@@ -243,13 +322,14 @@ guest_disk_use guest_meter_disk(const guest *g)
     return (guest_disk_use){ s.bytes + sum.bytes, s.files };
 }
 
-bool guest_meter_file_at_limit(const guest *g)
+bool guest_meter_file_at_limit(const guest *g, uint64_t since_ns)
 {
-    survey s = { .size_sought = g->setup.fsize_bytes };
+    survey s = { .size_sought = g->setup.fsize_bytes, .changed_since_ns = since_ns };
     const int folders[] = { g->work_fd, g->tmp_fd };
     for (size_t i = 0; i < ASB_COUNT(folders) && s.size_sought > 0; i++) {
         uint64_t used = tmpfs_bytes(folders[i]);
-        if (used >= s.size_sought || (used == 0 && i == 0))
+        const bool is_on_disk = i == 0 && !counts_its_files(folders[i]);
+        if (used >= s.size_sought || is_on_disk)
             survey_folder(&s, folders[i], ".");
     }
     return s.found;

@@ -4,6 +4,11 @@
 
 #include "core/guest/processes.h"
 
+static inline uint64_t guest_timespec_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * ASB_SECOND + (uint64_t)time.tv_nsec;
+}
+
 /* Opens the counters of the cgroup that a container sees as its root. */
 void guest_meter_open_own(guest_cgroup *cgroup);
 
@@ -22,10 +27,24 @@ typedef struct {
 /* Adds up the living processes of `tree` (NULL: all). */
 guest_usage guest_meter_processes(const guest *g, const guest_tree *tree);
 
+/* How long the threads of `tree`, which has used `cpu_ns`, were ready to run and had no CPU. */
+uint64_t guest_meter_queued_ns(const guest *g, const guest_tree *tree, uint64_t cpu_ns);
+
+/* What our tmpfs mounts hold. */
+uint64_t guest_meter_file_bytes(const guest *g);
+
+typedef struct {
+    uint64_t private_bytes, shared_bytes;
+} guest_shares;
+
+/* Adds up `tree` (NULL: all) so that a page counts once. Slow, and wrong across a fork or exit. */
+guest_shares guest_meter_shares(const guest *g, const guest_tree *tree);
+
 /* The memory that a cgroup would charge, given the whole sandbox's usage. Exact only when over. */
 typedef struct {
     uint64_t bytes;
     uint64_t buffer_bytes; /* the part of it that is in pipes and sockets */
+    uint64_t file_bytes;   /* and the part that is in files */
 } guest_memory_use;
 
 guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage);
@@ -40,5 +59,5 @@ typedef struct {
 /* What is under the scratch folder, or else the working directory. */
 guest_disk_use guest_meter_disk(const guest *g);
 
-/* Whether some file has grown to exactly the largest size allowed. */
-bool guest_meter_file_at_limit(const guest *g);
+/* Whether a file that changed since then (CLOCK_REALTIME) has exactly the largest size allowed. */
+bool guest_meter_file_at_limit(const guest *g, uint64_t since_ns);

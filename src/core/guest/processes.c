@@ -32,12 +32,13 @@ int guest_processes_init(guest *g)
     const int resources[] = { RLIMIT_LOCKS, RLIMIT_RSS };
     for (size_t i = 0; i < ASB_COUNT(resources); i++) {
         struct rlimit limit;
-        if (getrlimit(resources[i], &limit) == 0 && limit.rlim_max > TAGS &&
-            setrlimit(resources[i], &limit) == 0) {
-            g->tag_resource = resources[i];
-            g->tag_base = ASB_MIN(limit.rlim_max, (rlim_t)INT32_MAX);
-            return 0;
-        }
+        if (getrlimit(resources[i], &limit) < 0 || limit.rlim_max <= TAGS)
+            continue;
+        if (setrlimit(resources[i], &limit) < 0)
+            continue;
+        g->tag_resource = resources[i];
+        g->tag_base = ASB_MIN(limit.rlim_max, (rlim_t)INT32_MAX);
+        return 0;
     }
     return -ENOTSUP;
 }
@@ -52,8 +53,31 @@ bool guest_tree_holds(const guest *g, const guest_tree *tree, const guest_proces
     struct rlimit tag;
     if (guest_does(g, ASB_SETUP_ONE_SHOT) || process->session == tree->leader)
         return true;
-    return prlimit(process->pid, g->tag_resource, NULL, &tag) == 0 &&
-           tag.rlim_max == guest_tree_tag(g, tree->id);
+    if (prlimit(process->pid, g->tag_resource, NULL, &tag) < 0)
+        return false;
+    return tag.rlim_max == guest_tree_tag(g, tree->id);
+}
+
+bool guest_tree_of(const guest *g, const guest_process *process, guest_tree *ret)
+{
+    struct rlimit tag;
+    if (prlimit(process->pid, g->tag_resource, NULL, &tag) < 0)
+        return false;
+    if (tag.rlim_max >= g->tag_base || tag.rlim_max < g->tag_base - TAGS)
+        return false;
+    *ret = (guest_tree){ .leader = -1, .id = (uint32_t)(g->tag_base - 1 - tag.rlim_max) };
+    return true;
+}
+
+uint64_t guest_process_clock_ns(pid_t pid)
+{
+    /* The kernel's MAKE_PROCESS_CPUCLOCK(). clock_getcpuclockid() costs a second system call. */
+    enum { CPUCLOCK_SCHED = 2 };
+    const clockid_t clock = (clockid_t)(~(uint32_t)pid << 3 | CPUCLOCK_SCHED);
+    struct timespec used;
+    if (clock_gettime(clock, &used) < 0)
+        return 0;
+    return (uint64_t)used.tv_sec * ASB_SECOND + (uint64_t)used.tv_nsec;
 }
 
 /* Once the main thread has exited, the process's own entry shows no memory. Any other's does. */
@@ -63,10 +87,12 @@ static int read_living_thread(void *userdata, int tasks_fd, const char *thread, 
     guest_process *process = userdata;
     char path[32], text[128];
     snprintf(path, sizeof path, "%s/statm", thread);
-    const char *resident =
-        asb_read_text(tasks_fd, path, text, sizeof text) > 0 ? strchr(text, ' ') : NULL;
-    process->resident_bytes =
-        resident ? strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+    if (asb_read_text(tasks_fd, path, text, sizeof text) <= 0)
+        return 0;
+    const char *resident = strchr(text, ' ');
+    if (!resident)
+        return 0;
+    process->resident_bytes = strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
     process->living_thread = (pid_t)strtol(thread, NULL, 10);
     return process->resident_bytes > 0;
 }
@@ -86,14 +112,24 @@ void guest_process_each_descriptor(const guest *g, const guest_process *process,
     each_in(g, path, visit, userdata);
 }
 
-static bool read_process(const guest *g, pid_t pid, guest_process *ret)
+void guest_process_each_thread(const guest *g, const guest_process *process, asb_visit_fn *visit,
+                               void *userdata)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/task", process->pid);
+    each_in(g, path, visit, userdata);
+}
+
+bool guest_process_read(const guest *g, pid_t pid, guest_process *ret)
 {
     /* As in proc(5). */
     enum { PARENT = 4, GROUP, SESSION, FAULTS = 10, USER_TICKS = 14, THREADS = 20, PAGES = 24 };
     char path[32], text[1024];
     snprintf(path, sizeof path, "%d/stat", pid);
+    if (asb_read_text(g->proc_fd, path, text, sizeof text) <= 0)
+        return false;
     /* The name in brackets is the program's to choose, so the fields start at the last one. */
-    char *at = asb_read_text(g->proc_fd, path, text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
+    char *at = strrchr(text, ')');
     if (!at || strlen(at) < 4)
         return false;
     char state = at[2];
@@ -116,10 +152,8 @@ static bool read_process(const guest *g, pid_t pid, guest_process *ret)
         .faults = faults[0] + faults[1] + faults[2] + faults[3],
         .resident_bytes = field[PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
     };
-    if (ret->resident_bytes == 0 && ret->threads > 1) {
-        snprintf(path, sizeof path, "%d/task", pid);
-        each_in(g, path, read_living_thread, ret);
-    }
+    if (ret->resident_bytes == 0 && ret->threads > 1)
+        guest_process_each_thread(g, ret, read_living_thread, ret);
     return true;
 }
 
@@ -141,7 +175,7 @@ static void offer(const walk *w, const guest_process *process)
 static bool descends_from_guest(const walk *w, guest_process process)
 {
     for (int step = 0; step < ANCESTORS_MAX && process.parent != w->self; step++)
-        if (process.parent <= 1 || !read_process(w->g, process.parent, &process))
+        if (process.parent <= 1 || !guest_process_read(w->g, process.parent, &process))
             return false;
     return process.parent == w->self;
 }
@@ -152,8 +186,9 @@ static int visit_listed(void *userdata, int dir_fd, const char *name, unsigned c
     const walk *w = userdata;
     pid_t pid = (pid_t)strtol(name, NULL, 10);
     guest_process process;
-    if (pid > 0 && pid != w->self && read_process(w->g, pid, &process) &&
-        (w->g->is_init || descends_from_guest(w, process)))
+    if (pid <= 0 || pid == w->self || !guest_process_read(w->g, pid, &process))
+        return 0;
+    if (w->g->is_init || descends_from_guest(w, process))
         offer(w, &process);
     return 0;
 }
@@ -166,7 +201,10 @@ static int queue_children(void *userdata, int tasks_fd, const char *thread, unsi
     snprintf(text, sizeof text, "%s/children", thread);
     ASB_AUTO_CLOSE int fd = openat(tasks_fd, text, O_RDONLY | O_CLOEXEC);
     pid_t pid = 0;
-    for (ssize_t size; fd >= 0 && (size = read(fd, text, sizeof text)) > 0;) {
+    while (fd >= 0) {
+        const ssize_t size = read(fd, text, sizeof text);
+        if (size <= 0)
+            break;
         for (ssize_t i = 0; i < size; i++) {
             if (text[i] != ' ')
                 pid = pid * 10 + (text[i] - '0');
@@ -192,12 +230,10 @@ void guest_processes_each(const guest *g, const guest_tree *tree, guest_process_
     }
     each_in(g, "self/task", queue_children, &w);
     for (size_t i = 0; i < w.queued; i++) {
-        char tasks[32];
         guest_process process;
-        if (!read_process(g, queue[i], &process))
+        if (!guest_process_read(g, queue[i], &process))
             continue;
-        snprintf(tasks, sizeof tasks, "%d/task", queue[i]);
-        each_in(g, tasks, queue_children, &w);
+        guest_process_each_thread(g, &process, queue_children, &w);
         offer(&w, &process);
     }
 }
@@ -237,21 +273,25 @@ typedef struct {
 /* A shell with job control gives up waiting for a job that stops, unless it has stopped first. */
 static bool may_stop_unseen(const pausing *p, const guest_process *process)
 {
-    guest_process parent;
-    while (process->group != process->session && process->parent != getpid() &&
-           read_process(p->g, process->parent, &parent) && parent.group != process->group &&
-           !parent.stopped) {
+    if (process->group == process->session || process->parent == getpid())
+        return true;
+    for (;;) {
+        guest_process parent;
+        if (!guest_process_read(p->g, process->parent, &parent))
+            return true;
+        if (parent.group == process->group || parent.stopped)
+            return true;
         if (asb_now_ns() > p->patience_until_ns)
             return false;
         nanosleep(&(struct timespec){ .tv_nsec = 50000 }, NULL);
     }
-    return true;
 }
 
 static void pause_process(void *userdata, const guest_process *process)
 {
-    if (!process->stopped && paused.count < QUEUE_MAX && may_stop_unseen(userdata, process) &&
-        kill(process->pid, SIGSTOP) == 0)
+    if (process->stopped || paused.count == QUEUE_MAX || !may_stop_unseen(userdata, process))
+        return;
+    if (kill(process->pid, SIGSTOP) == 0)
         paused.pids[paused.count++] = process->pid;
 }
 
@@ -272,8 +312,9 @@ void guest_processes_end_all(guest *g)
     for (uint64_t until_ns = asb_now_ns() + 10 * ASB_SECOND; asb_now_ns() < until_ns;) {
         guest_processes_signal(g, NULL, SIGKILL);
         pid_t reaped;
-        while ((reaped = waitpid(-1, NULL, WNOHANG | __WALL)) > 0) {
-        }
+        do
+            reaped = waitpid(-1, NULL, WNOHANG | __WALL);
+        while (reaped > 0);
         if (reaped < 0)
             break;
         poll(NULL, 0, 1);

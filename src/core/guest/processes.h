@@ -33,6 +33,19 @@ void guest_process_each_descriptor(const guest *g, const guest_process *process,
 
 bool guest_tree_holds(const guest *g, const guest_tree *tree, const guest_process *process);
 
+/* The tree that holds a process, by its tag alone. False for one that has no tag yet. */
+bool guest_tree_of(const guest *g, const guest_process *process, guest_tree *ret);
+
+/* The exact CPU time of all its threads, or 0 where that cannot be read. */
+uint64_t guest_process_clock_ns(pid_t pid);
+
+/* Visits each entry of its /proc/PID/task. */
+void guest_process_each_thread(const guest *g, const guest_process *process, asb_visit_fn *visit,
+                               void *userdata);
+
+/* False once it has gone. */
+bool guest_process_read(const guest *g, pid_t pid, guest_process *ret);
+
 /* Signals each process of `tree` (NULL: all), and says whether there was any. */
 bool guest_processes_signal(const guest *g, const guest_tree *tree, int signal);
 

@@ -5,6 +5,7 @@
 #include "core/guest/channel.h"
 #include "core/guest/command.h"
 #include "core/guest/gate.h"
+#include "core/guest/suspect.h"
 #include "core/guest/watchdog.h"
 
 enum { WATCHED_MAX = 4 + ASB_PORTS_MAX + 3 * GUEST_CHANNELS_MAX };
@@ -29,7 +30,9 @@ void guest_add_fatal(asb_buf *out, asb_seal *seal, const asb_error *error)
 
 static void flush(guest *g)
 {
-    ssize_t written = g->out.size > 0 ? write(g->host.out_fd, g->out.data, g->out.size) : 0;
+    if (g->out.size == 0)
+        return;
+    const ssize_t written = write(g->host.out_fd, g->out.data, g->out.size);
     if (written >= 0)
         asb_buf_drop(&g->out, (size_t)written);
     else if (errno != EAGAIN && errno != EINTR)
@@ -46,8 +49,9 @@ static _Noreturn void give_up(guest *g, const asb_error *error)
         struct pollfd stream[] = { { g->host.in_fd, POLLIN, 0 },
                                    { g->out.size > 0 ? g->host.out_fd : -1, POLLOUT, 0 } };
         char ignored[4096];
-        if (poll(stream, 2, asb_timeout_ms(until_ns)) > 0 && stream[0].revents &&
-            read(g->host.in_fd, ignored, sizeof ignored) <= 0)
+        if (poll(stream, 2, asb_timeout_ms(until_ns)) <= 0 || !stream[0].revents)
+            continue;
+        if (read(g->host.in_fd, ignored, sizeof ignored) <= 0)
             break;
     }
     _exit(1);
@@ -74,6 +78,20 @@ static void greet(guest *g, asb_frame *frame)
     asb_frame_end(&g->out, start, &g->seal);
 }
 
+/* A frame may cross its channel's END, and is then dropped. */
+static void deliver(guest *g, asb_frame *frame)
+{
+    guest_channel *channel = g->channels;
+    while (channel && (channel->id != frame->channel || channel->ended))
+        channel = channel->next;
+    if (!channel)
+        return;
+    const guest_command *command = guest_running_command(channel);
+    if (command && frame->type == ASB_F_DATA)
+        guest_suspect_name(g, &command->tree);
+    guest_channel_receive(g, channel, frame);
+}
+
 static void dispatch(guest *g, asb_frame *frame)
 {
     switch (frame->type) {
@@ -91,10 +109,8 @@ static void dispatch(guest *g, asb_frame *frame)
     case ASB_F_FILE:
         guest_file_start(g, frame);
         break;
-    default: /* a frame may cross its channel's END, and is then dropped */
-        for (guest_channel *channel = g->channels; channel; channel = channel->next)
-            if (channel->id == frame->channel && !channel->ended)
-                guest_channel_receive(g, channel, frame);
+    default:
+        deliver(g, frame);
     }
 }
 
@@ -103,7 +119,9 @@ static void receive(guest *g)
     /* Large reads keep a download fast. With the largest frame, this fits the room set aside. */
     enum { STEP = ASB_FRAME_MAX - ASB_CHUNK };
     char *room = asb_buf_reserve(&g->in, STEP);
-    int got = room ? asb_checked(read(g->host.in_fd, room, STEP)) : -ENOMEM;
+    if (!room)
+        leave(g, 0);
+    const int got = asb_checked(read(g->host.in_fd, room, STEP));
     if (got == -EAGAIN || got == -EINTR)
         return;
     if (got <= 0)
@@ -112,12 +130,18 @@ static void receive(guest *g)
     g->heard_ns = asb_now_ns();
 
     asb_reader in = { (const uint8_t *)g->in.data, g->in.size, false };
-    asb_frame frame;
-    int r;
-    while ((r = asb_frame_read(&in, NULL, &frame)) == 0)
-        (g->greeted ? dispatch : greet)(g, &frame);
-    if (r != -EAGAIN)
-        give_up_because(g, ASB_ERROR_FAILED, r, "the guest received a malformed frame");
+    for (;;) {
+        asb_frame frame;
+        const int r = asb_frame_read(&in, NULL, &frame);
+        if (r == -EAGAIN)
+            break;
+        if (r < 0)
+            give_up_because(g, ASB_ERROR_FAILED, r, "the guest received a malformed frame");
+        if (g->greeted)
+            dispatch(g, &frame);
+        else
+            greet(g, &frame);
+    }
     asb_buf_drop(&g->in, g->in.size - in.left);
 }
 
@@ -137,8 +161,10 @@ static uint64_t step_channels(guest *g)
     uint64_t wake_ns = ASB_NEVER;
     for (guest_channel **slot = &g->channels; *slot;) {
         guest_channel *channel = *slot;
-        uint64_t wanted_ns = channel->finished ? ASB_NEVER : channel->ops->step(g, channel);
-        wake_ns = ASB_MIN(wake_ns, wanted_ns);
+        if (!channel->finished) {
+            const uint64_t wanted_ns = channel->ops->step(g, channel);
+            wake_ns = ASB_MIN(wake_ns, wanted_ns);
+        }
         if (channel->finished) {
             *slot = channel->next;
             guest_channel_free(g, channel);
@@ -228,12 +254,16 @@ _Noreturn void guest_serve(const guest_host *host)
     g->ends_ns = ASB_NEVER;
     g->heard_ns = asb_now_ns();
     /* Untouched pages cost nothing, and with these in hand no frame waits on an allocation. */
-    if (!asb_buf_reserve(&g->in, 2 * ASB_FRAME_MAX) || !asb_buf_reserve(&g->out, ASB_FRAME_MAX) ||
-        asb_set_nonblocking(host->in_fd) < 0 || asb_set_nonblocking(host->out_fd) < 0)
+    if (!asb_buf_reserve(&g->in, 2 * ASB_FRAME_MAX) || !asb_buf_reserve(&g->out, ASB_FRAME_MAX))
         _exit(1);
-    for (receive(g);;) {
-        uint64_t lifetime_ns = check_lifetime(g), tick_ns = guest_tick(g);
-        uint64_t step_ns = step_channels(g), wake_ns = ASB_MIN(lifetime_ns, tick_ns);
+    if (asb_set_nonblocking(host->in_fd) < 0 || asb_set_nonblocking(host->out_fd) < 0)
+        _exit(1);
+    receive(g);
+    for (;;) {
+        const uint64_t lifetime_ns = check_lifetime(g);
+        const uint64_t tick_ns = guest_tick(g);
+        const uint64_t step_ns = step_channels(g);
+        const uint64_t wake_ns = ASB_MIN(lifetime_ns, tick_ns);
         if (g->out.failed)
             leave(g, 1);
         bool was_full = g->out.size >= GUEST_OUT_HIGH;

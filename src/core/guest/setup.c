@@ -85,6 +85,22 @@ static void inherit_environment(asb_strv *env)
     asb_strv_put_env(env, asb_buf_str(&path));
 }
 
+/*
+ * The guest steers the kernel's OOM killer where it shares a cgroup with the program, and where
+ * several commands share one. The /proc files of a process that is not dumpable belong to root, and
+ * setresuid() has left the guest so. No program has started yet that could use the moment.
+ */
+static void open_oom_score(guest *g)
+{
+    const bool is_exposed = guest_does(g, ASB_SETUP_OWN_CGROUP) || g->setup.landlock.size > 0;
+    const bool has_rivals = g->host.open_cgroup && !guest_does(g, ASB_SETUP_ONE_SHOT) &&
+                            !guest_does(g, ASB_SETUP_WATCH_MEMORY);
+    if (has_rivals)
+        prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+    if (is_exposed || has_rivals)
+        g->oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+}
+
 static int become_supervisor(guest *g, asb_error *err)
 {
     sigset_t all, children;
@@ -100,9 +116,7 @@ static int become_supervisor(guest *g, asb_error *err)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && g->setup.nofile > 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-    /* Before PR_SET_DUMPABLE, which hands our /proc files to root. */
-    if (guest_does(g, ASB_SETUP_OWN_CGROUP) || g->setup.landlock.size > 0)
-        g->oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    open_oom_score(g);
     /* A program of the same user cannot ptrace() a process that is not dumpable, nor open its
      * memory or descriptors in /proc. */
     if (prctl(PR_SET_DUMPABLE, !guest_does(g, ASB_SETUP_SHIELD), 0, 0, 0) < 0)

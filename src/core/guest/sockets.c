@@ -5,9 +5,10 @@
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
-enum { USUAL_BUFFER = 208 << 10, LISTENING = 10 };
+enum { USUAL_BUFFER = 208 << 10 };
 
 uint64_t guest_socket_capacity(void)
 {
@@ -34,7 +35,9 @@ static uint64_t held_by(const struct unix_diag_msg *socket, size_t size, uint64_
     }
     if (peer != 0 || waiting == 0)
         return sent;
-    return sent + capacity * (socket->udiag_state == LISTENING ? waiting : 1);
+    if (socket->udiag_state == TCP_LISTEN) /* Unix sockets borrow TCP's states */
+        return sent + capacity * waiting;
+    return sent + capacity;
 }
 
 int guest_sockets_measure(guest_inodes *wanted, uint64_t capacity, uint64_t *ret_bytes)
@@ -49,7 +52,9 @@ int guest_sockets_measure(guest_inodes *wanted, uint64_t capacity, uint64_t *ret
           .udiag_show = UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN | UDIAG_SHOW_MEMINFO },
     };
     ASB_AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (fd < 0 || send(fd, &request, sizeof request, 0) < 0)
+    if (fd < 0)
+        return asb_errno();
+    if (send(fd, &request, sizeof request, 0) < 0)
         return asb_errno();
     static uint32_t reply[8192];
     for (uint64_t bytes = 0;;) {

@@ -126,9 +126,12 @@ void asb_exit_write(asb_buf *out, const asb_exit *exit)
     asb_put_u32(out, exit->code);
     asb_put_u32(out, exit->signal);
     asb_put_u32(out, exit->hits);
+    asb_put_u32(out, exit->full_disks);
     asb_put_u64(out, exit->wall_ns);
     asb_put_u64(out, exit->cpu_ns);
     asb_put_u64(out, exit->peak_memory_bytes);
+    asb_put_u64(out, exit->held_ns);
+    asb_put_u64(out, exit->queued_ns);
 }
 
 int asb_exit_read(asb_reader *in, asb_exit *ret)
@@ -137,9 +140,12 @@ int asb_exit_read(asb_reader *in, asb_exit *ret)
     exit.code = asb_get_u32(in);
     exit.signal = asb_get_u32(in);
     exit.hits = asb_get_u32(in);
+    exit.full_disks = asb_get_u32(in);
     exit.wall_ns = asb_get_u64(in);
     exit.cpu_ns = asb_get_u64(in);
     exit.peak_memory_bytes = asb_get_u64(in);
+    exit.held_ns = asb_get_u64(in);
+    exit.queued_ns = asb_get_u64(in);
     bool too_large = (exit.wall_ns | exit.cpu_ns | exit.peak_memory_bytes) > INT64_MAX;
     if (finish(in) < 0 || exit.failed_step > ASB_STEP_EXEC || exit.code > 255 ||
         exit.signal > 127 || too_large)

@@ -94,7 +94,10 @@ typedef enum { ASB_STEP_NONE, ASB_STEP_CONFINE, ASB_STEP_CWD, ASB_STEP_EXEC } as
 typedef struct {
     uint32_t failed_step;
     uint32_t code, signal, hits;
+    uint32_t full_disks; /* ASB_HIT_WORKSPACE and ASB_HIT_TMP at its end, whoever filled them */
     uint64_t wall_ns, cpu_ns, peak_memory_bytes;
+    uint64_t held_ns;   /* waiting for the caller to read, which is not in `wall_ns` */
+    uint64_t queued_ns; /* after a timeout: ready to run, but without a CPU */
 } asb_exit;
 
 void asb_exit_write(asb_buf *out, const asb_exit *exit);

@@ -10,8 +10,9 @@
 #include "base/clock.h"
 #include "base/embed.h"
 #include "base/text.h"
+#include "core/wire/patience.h"
 #include "sandbox/cells/cell.h"
-#include "sandbox/handle.h"
+#include "sandbox/process.h"
 
 /* How long a wait goes without looking at the cancel descriptor. Output ends it at once. */
 #define SLICE_NS (20 * ASB_MS)
@@ -170,14 +171,34 @@ static void word_request(const asb_cell *cell, asb_buf *request)
         asb_buf_add(request, job->env.items[i], strlen(job->env.items[i]) + 1);
 }
 
+/*
+ * A pump that leaves a backlog was held up by the caller's callback, and a very long one by Ctrl-Z.
+ * Gives that time back to the cell, on the terms on which the guest does for a command.
+ */
+static uint64_t time_lost_ns(const asb_interpreter *self, uint64_t pumped_ns,
+                             uint64_t *allowance_ns)
+{
+    if (pumped_ns < ASB_SECOND && !asb_process_has_backlog(self->process))
+        return 0;
+    if (pumped_ns > ASB_READER_STOPPED_NS)
+        return pumped_ns;
+    const uint64_t granted_ns = ASB_MIN(pumped_ns, *allowance_ns);
+    *allowance_ns -= granted_ns;
+    return granted_ns;
+}
+
 /* Waits for the cell's end. False when the interpreter ended, or has to be killed. */
 static bool watch(asb_interpreter *self, uint64_t deadline_ns)
 {
     asb_cell *cell = self->cell;
     bool interrupted = false;
+    uint64_t allowance_ns = asb_slow_reader_allowance_ns(cell->timeout_ms);
     for (;;) {
+        const uint64_t before_ns = asb_now_ns();
         if (!pump(self, deadline_ns))
             return false;
+        if (deadline_ns != ASB_NEVER)
+            deadline_ns += time_lost_ns(self, asb_now_ns() - before_ns, &allowance_ns);
         if (self->ended[0] && self->ended[1])
             return true;
 

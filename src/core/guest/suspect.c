@@ -1,0 +1,220 @@
+/*
+ * Telling which command of an open sandbox is to blame when a limit that all share is reached.
+ *
+ * The kernel would kill the largest process, which is often an idle interpreter. Here one command
+ * at a time is the suspect: the last that was given work, until another is seen to grow. The
+ * watchdog kills the suspect itself; under a cgroup, oom_score_adj makes it the kernel's choice.
+ *
+ * This chooses the victim and enforces nothing. A program that misleads it gains no memory.
+ */
+#include "core/guest/suspect.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "core/guest/meter.h"
+
+enum {
+    ACCOUNTS_MAX = 128,
+    SUSPECT_SCORE = 1000,  /* the highest oom_score_adj */
+    BYSTANDER_MARGIN = 10, /* above the guest's own, which must never be the kernel's choice */
+};
+
+/* Less than this is an idle program's breathing. */
+static const uint64_t least_growth_bytes = 256 * ASB_KIB;
+
+typedef struct {
+    uint64_t resident_bytes, cpu_ns;
+} reading;
+
+/* One command's processes, whether or not its first one still lives. */
+typedef struct {
+    uint64_t tag; /* 0: this slot is free */
+    guest_tree tree;
+    reading last, next;
+    uint64_t growth_bytes; /* fades with each look */
+    uint64_t ran_ns[2];    /* in each of the last two looks */
+    bool seen;
+} account;
+
+static struct {
+    account accounts[ACCOUNTS_MAX];
+    account *suspect; /* or NULL */
+    uint64_t file_bytes, cgroup_cpu_ns;
+    bool rank_again;
+} state;
+
+static account *account_of(const guest *g, const guest_tree *tree)
+{
+    const uint64_t tag = guest_tree_tag(g, tree->id);
+    account *vacant = NULL;
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++) {
+        if (at->tag == tag)
+            return at;
+        if (at->tag == 0 && !vacant)
+            vacant = at;
+    }
+    if (vacant)
+        *vacant = (account){ .tag = tag, .tree = { .leader = -1, .id = tree->id } };
+    return vacant;
+}
+
+static uint64_t ran_lately_ns(const account *candidate)
+{
+    return candidate->ran_ns[0] + candidate->ran_ns[1];
+}
+
+typedef struct {
+    const guest *g;
+    long bystander_score;
+} ranking;
+
+/* A write may fail, for a process that is not dumpable. That one keeps the score that it had. */
+static void rank_process(void *userdata, const guest_process *process)
+{
+    const ranking *rank = userdata;
+    long score = rank->bystander_score;
+    if (state.suspect && guest_tree_holds(rank->g, &state.suspect->tree, process))
+        score = SUSPECT_SCORE;
+    char path[40];
+    snprintf(path, sizeof path, "%d/oom_score_adj", process->pid);
+    asb_write_text(rank->g->proc_fd, path, "%ld", score);
+}
+
+static void tell_kernel(const guest *g)
+{
+    char ours[16] = "";
+    if (g->oom_score_fd < 0 || !g->has_children || guest_does(g, ASB_SETUP_WATCH_MEMORY))
+        return;
+    if (pread(g->oom_score_fd, ours, sizeof ours - 1, 0) <= 0)
+        return;
+    const long score = ASB_MAX(strtol(ours, NULL, 10), 0) + BYSTANDER_MARGIN;
+    ranking rank = { g, ASB_MIN(score, SUSPECT_SCORE) };
+    guest_processes_each(g, NULL, rank_process, &rank);
+}
+
+static void suspect(const guest *g, account *chosen)
+{
+    if (ASB_TAKE(state.suspect, chosen) == chosen)
+        return;
+    tell_kernel(g);
+    state.rank_again = true; /* for what was forked behind that listing, with the old score */
+}
+
+void guest_suspect_name(const guest *g, const guest_tree *tree)
+{
+    if (guest_does(g, ASB_SETUP_ONE_SHOT))
+        return;
+    /* Commands that came and went between two looks would otherwise fill the table. */
+    if (!g->has_children)
+        memset(&state, 0, sizeof state);
+    account *named = account_of(g, tree);
+    if (!named)
+        return;
+    for (size_t i = 0; i < ACCOUNTS_MAX; i++)
+        state.accounts[i].growth_bytes = 0;
+    named->ran_ns[0] += 1; /* it may be over before the next look */
+    suspect(g, named);
+}
+
+static void read_process(void *userdata, const guest_process *process)
+{
+    const guest *g = userdata;
+    guest_tree tree;
+    if (process->dead || !guest_tree_of(g, process, &tree))
+        return;
+    account *owner = account_of(g, &tree);
+    if (!owner)
+        return;
+    owner->seen = true;
+    owner->next.resident_bytes += process->resident_bytes;
+    /* The clock is exact, and the ticks include children that came and went. */
+    owner->next.cpu_ns += guest_process_clock_ns(process->pid) + process->cpu_ns;
+}
+
+static void close_period(account *at)
+{
+    const reading before = at->last;
+    at->last = ASB_TAKE(at->next, (reading){ 0 });
+    const uint64_t grown = at->growth_bytes * 3 / 4 + at->last.resident_bytes;
+    at->growth_bytes = grown - ASB_MIN(grown, before.resident_bytes);
+
+    /* A sum that fell has lost a process, which is activity too. */
+    at->ran_ns[1] = at->ran_ns[0];
+    if (at->last.cpu_ns >= before.cpu_ns)
+        at->ran_ns[0] = at->last.cpu_ns - before.cpu_ns;
+    else
+        at->ran_ns[0] = 1;
+
+    if (ASB_TAKE(at->seen, false) || ran_lately_ns(at) > 0)
+        return;
+    if (state.suspect == at)
+        state.suspect = NULL;
+    *at = (account){ 0 };
+}
+
+static account *find_active(void)
+{
+    if (state.suspect && ran_lately_ns(state.suspect) > 0)
+        return state.suspect;
+    account *busiest = state.accounts;
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
+        if (ran_lately_ns(at) > ran_lately_ns(busiest))
+            busiest = at;
+    return ran_lately_ns(busiest) > 0 ? busiest : NULL;
+}
+
+/* Files in memory belong to no process, so their growth goes to a command that has run. */
+static void charge_files(const guest *g)
+{
+    const uint64_t bytes = guest_meter_file_bytes(g);
+    const uint64_t before = ASB_TAKE(state.file_bytes, bytes);
+    account *writer = find_active();
+    if (writer && bytes > before)
+        writer->growth_bytes += bytes - before;
+}
+
+static bool cgroup_is_idle(const guest *g)
+{
+    const uint64_t cpu_ns = guest_meter_cpu_ns(&g->cgroup);
+    const uint64_t before = ASB_TAKE(state.cgroup_cpu_ns, cpu_ns);
+    return cpu_ns > 0 && cpu_ns == before && !find_active();
+}
+
+bool guest_suspects_weigh(const guest *g)
+{
+    if (guest_does(g, ASB_SETUP_ONE_SHOT) || cgroup_is_idle(g))
+        return false;
+    guest_processes_each(g, NULL, read_process, (void *)g);
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
+        if (at->tag != 0)
+            close_period(at);
+    charge_files(g);
+
+    if (ASB_TAKE(state.rank_again, false))
+        tell_kernel(g);
+    account *fastest = state.accounts;
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
+        if (at->growth_bytes > fastest->growth_bytes)
+            fastest = at;
+    if (fastest->growth_bytes >= least_growth_bytes)
+        suspect(g, fastest);
+    return find_active() != NULL;
+}
+
+bool guest_suspect_find(guest_tree *ret)
+{
+    const account *found = find_active();
+    if (found)
+        *ret = found->tree;
+    return found != NULL;
+}
+
+bool guest_suspect_may_have_written(const guest *g, const guest_tree *tree)
+{
+    if (guest_does(g, ASB_SETUP_ONE_SHOT))
+        return true;
+    const account *candidate = account_of(g, tree);
+    return !candidate || ran_lately_ns(candidate) > 0;
+}
