@@ -116,6 +116,9 @@ ASB_PUBLIC int asb_job_set_cwd(asb_job *job, const char *path, asb_error *err);
 /**
  * Give this job its own wall time in place of the policy's. In an open sandbox, ASB_NO_TIMEOUT
  * lets it run until the sandbox ends.
+ *
+ * asb_run() and an open sandbox take a longer time than the policy's. asb_runner_run(), whose jobs
+ * may be a client's, refuses one, and so does asb_run() for a job that has `limits` from JSON.
  */
 ASB_PUBLIC int asb_job_set_timeout(asb_job *job, double seconds, asb_error *err);
 #define ASB_NO_TIMEOUT (-1.0)
