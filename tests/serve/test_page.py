@@ -17,6 +17,7 @@ def test_the_page(node_test, server, serve):
     node_test(
         "page.test.mjs",
         CHROMIUM=CHROMIUM,
+        RELEASED=str(ROOT / "tests/released"),
         LINK=f"{server.url}/#token={server.token}",
         CHAOS_LINK=f"{lively.url}/#token={lively.token}",
     )

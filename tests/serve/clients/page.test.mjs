@@ -1,11 +1,11 @@
 // Drives the web page in Chromium.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
+import { readFile, readdir } from "node:fs/promises";
 import { after, afterEach, before, test } from "node:test";
 import { chromium } from "playwright-core";
 
-const { CHROMIUM, LINK, CHAOS_LINK } = process.env;
+const { CHROMIUM, LINK, CHAOS_LINK, RELEASED } = process.env;
 const MARKUP = "<img src=x onerror=alert(1)><b>bold";
 const CHAOS_REPORT = {
   format: 1, host: { kernel: MARKUP }, reps: 3,
@@ -148,6 +148,19 @@ test("without --allow-chaos it opens a saved report, whose words stay text", asy
   assert.equal(await page.getByRole("dialog").locator("pre").textContent(), MARKUP);
   assert.equal(await injected(), 0);
   await page.keyboard.press("Escape");
+});
+
+test("it opens the reports that each release stored", async () => {
+  const releases = (await readdir(RELEASED)).filter((name) => /^\d/.test(name));
+  assert.ok(releases.length > 0);
+  for (const release of releases) {
+    await view("Chaos");
+    await page.setInputFiles("#chaos-open", `${RELEASED}/${release}/chaos.json`);
+    await page.getByRole("button", { name: /^tcp_egress under hardened.*: blocked/ }).waitFor();
+    await view("Latency");
+    await page.setInputFiles("#latency-open", `${RELEASED}/${release}/latency.json`);
+    await page.locator(".chart .sample").nth(11).waitFor();
+  }
 });
 
 test("it follows the system's theme, and the button overrides it", async () => {
