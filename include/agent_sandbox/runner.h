@@ -1,6 +1,6 @@
 /*
- * Many jobs under one policy, each in a fresh sandbox: warm starts for Python, and jobs with
- * `cases`. The conventions of <agent_sandbox.h> apply.
+ * Many jobs under one policy, each in a fresh sandbox: warm starts for Python, and graded jobs,
+ * which asb_job_from_json() makes. The conventions of <agent_sandbox.h> apply.
  */
 #ifndef AGENT_SANDBOX_RUNNER_H
 #define AGENT_SANDBOX_RUNNER_H
@@ -41,13 +41,32 @@ ASB_PUBLIC bool asb_runner_is_warm(const asb_runner *runner, const char **ret_re
 
 /**
  * Like asb_run(), but warm where the job could not tell, and with the job's `limits` (one above
- * the policy's is ASB_ERROR_USAGE) and `cases` honoured. The job's `profile` is the caller's to
- * check. Cancel it with asb_job_set_cancel_fd().
+ * the policy's is ASB_ERROR_USAGE) and its `test` and `cases` honoured. The job's `profile` is the
+ * caller's to check. Cancel it with asb_job_set_cancel_fd().
  * @param policy  NULL for the runner's, or one for this job alone. The job still starts warm if
  *                it differs from the runner's only in its limits.
  */
 ASB_PUBLIC int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *job,
                               asb_result **ret, asb_error *err);
+
+/** The grade of a job with `test` or `cases`. */
+typedef enum asb_verdict {
+    ASB_VERDICT_NONE, /**< The job has neither. */
+    ASB_VERDICT_PASSED,
+    ASB_VERDICT_WRONG_ANSWER,
+    ASB_VERDICT_INCOMPLETE, /**< The program ended before the test did. */
+    ASB_VERDICT_RUNTIME_ERROR,
+    ASB_VERDICT_TIME_LIMIT,
+    ASB_VERDICT_MEMORY_LIMIT,
+    ASB_VERDICT_OUTPUT_LIMIT,
+    ASB_VERDICT_COMPILE_ERROR,
+    ASB_VERDICT_ERROR, /**< Not the program's fault, so not to be counted against it. */
+} asb_verdict;
+
+ASB_PUBLIC asb_verdict asb_result_verdict(const asb_result *result);
+
+/** The verdict as JSON spells it, such as "wrong_answer". */
+ASB_PUBLIC const char *asb_verdict_name(asb_verdict verdict);
 
 /** Whether the program was forked from a template. */
 ASB_PUBLIC bool asb_result_is_warm(const asb_result *result);

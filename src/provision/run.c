@@ -87,8 +87,8 @@ int asb_run_with(const asb_policy *policy, const asb_job *job, const asb_run_opt
 
 int asb_run(const asb_policy *policy, const asb_job *job, asb_result **ret, asb_error *err)
 {
-    if (job->case_count > 0)
-        return asb_usage(err, "run it with asb_runner_run()", "the job has cases");
+    if (asb_job_is_graded(job))
+        return asb_usage(err, "run it with asb_runner_run()", "the job has cases or a test");
     if (job->limits.count == 0)
         return asb_run_with(policy, job, NULL, ret, err);
     ASB_AUTO_POLICY asb_policy *narrowed = NULL;
@@ -101,9 +101,9 @@ int asb_sandbox_start(asb_sandbox *sandbox, const asb_job *job, asb_process **re
     int r = check_job(job, err);
     if (r < 0)
         return r;
-    if (job->case_count > 0 || job->limits.count > 0)
+    if (asb_job_is_graded(job) || job->limits.count > 0)
         return asb_usage(err, "set limits when it is opened",
-                         "a job in an open sandbox can have no cases or limits of its own");
+                         "a job in an open sandbox can have no test, cases or limits of its own");
     if (!needs_compiler(job))
         return asb_process_start(sandbox, job, NULL, ret, err);
     ASB_AUTO_BUF asb_buf program = { 0 };

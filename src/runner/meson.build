@@ -1,1 +1,2 @@
-lib_sources += files('cases.c', 'compare.c', 'cpus.c', 'eligible.c', 'runner.c', 'seats.c')
+lib_sources += files('cpus.c', 'eligible.c', 'runner.c', 'seats.c')
+subdir('grading')

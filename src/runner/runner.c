@@ -5,8 +5,8 @@
 
 #include "base/affinity.h"
 #include "provision/provision.h"
-#include "runner/cases.h"
 #include "runner/eligible.h"
+#include "runner/grading/grading.h"
 #include "runner/seats.h"
 
 struct asb_runner {
@@ -16,6 +16,7 @@ struct asb_runner {
     asb_error why_cold;
     atomic_bool template_lost;
     asb_seats seats;
+    asb_bytecode bytecode;
 };
 
 /* One call of asb_runner_run(). */
@@ -80,6 +81,7 @@ int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *
 {
     call c = { runner, runner->template && (!policy || policy_suits(runner, policy)) };
     policy = policy ? policy : runner->policy;
+    const asb_grader grader = { run_one, &c, policy, c.policy_suits ? &runner->bytecode : NULL };
     ASB_AUTO_POLICY asb_policy *narrow = NULL;
     if (job->limits.count > 0 || job->timeout_ms != 0) {
         int r = asb_job_narrow_policy(job, policy, &narrow, err);
@@ -88,8 +90,8 @@ int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *
         policy = narrow;
     }
     uint32_t seat = asb_seats_take(&runner->seats, &c.first_cpu);
-    int r = job->case_count > 0 ? asb_run_cases(policy, job, run_one, &c, ret, err)
-                                : run_one(&c, policy, job, ret, err);
+    int r = asb_job_is_graded(job) ? asb_grade(&grader, policy, job, ret, err)
+                                   : run_one(&c, policy, job, ret, err);
     asb_seats_leave(&runner->seats, seat);
     return r;
 }
@@ -119,6 +121,7 @@ int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags
     ASB_AUTO(asb_runner_freep) asb_runner *runner = calloc(1, sizeof *runner);
     if (!runner)
         return asb_no_memory(err);
+    asb_bytecode_init(&runner->bytecode);
     int r = asb_policy_check(policy, err);
     if (r < 0 || (r = asb_policy_copy(policy, &runner->policy, err)) < 0)
         return r;
@@ -140,6 +143,7 @@ void asb_runner_free(asb_runner *runner)
     asb_template_free(runner->template);
     asb_policy_free(runner->policy);
     free(runner->fixed_settings);
+    asb_bytecode_free(&runner->bytecode);
     free(runner);
 }
 

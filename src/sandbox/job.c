@@ -56,6 +56,11 @@ void asb_job_free(asb_job *job)
         asb_buf_free(&job->cases[i].expected);
     }
     free(job->cases);
+    asb_buf_free(&job->test);
+    asb_buf_free(&job->helpers);
+    free(job->entry_point);
+    asb_job_free(job->checker);
+    asb_strv_free(&job->unknown_case_keys);
     free(job);
 }
 

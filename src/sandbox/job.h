@@ -14,10 +14,17 @@ typedef struct {
 } asb_job_file;
 
 typedef struct {
-    asb_buf input, expected;
+    asb_buf input,
+        expected;       /* stdin and stdout, or with an entry point `args` and `expected` as JSON */
+    int64_t timeout_ms; /* 0: the job's */
 } asb_job_case;
 
-typedef enum { ASB_COMPARE_EXACT, ASB_COMPARE_TRIM, ASB_COMPARE_TOKENS } asb_compare;
+typedef enum {
+    ASB_COMPARE_EXACT,
+    ASB_COMPARE_TRIM,
+    ASB_COMPARE_TOKENS,
+    ASB_COMPARE_FLOAT
+} asb_compare;
 
 struct asb_job {
     /* Either code in a language, or argv. */
@@ -55,7 +62,12 @@ struct asb_job {
     asb_job_case *cases;
     size_t case_count;
     asb_compare compare;
+    double tolerance; /* under ASB_COMPARE_FLOAT */
     bool stop_on_fail;
+    asb_buf test, helpers;
+    char *entry_point; /* NAME or CLASS.METHOD, or NULL */
+    asb_job *checker;  /* or NULL */
+    asb_strv unknown_case_keys;
 };
 
 ASB_DEFINE_AUTO(asb_job, asb_job_free)
@@ -63,6 +75,12 @@ ASB_DEFINE_AUTO(asb_job, asb_job_free)
 
 /* A job with nothing set, for one on the stack that borrows its parts and is never freed. */
 #define ASB_JOB_EMPTY ((asb_job){ .stdin_fd = -1, .resize_fd = -1, .cancel_fd = -1 })
+
+/* Whether its result has a verdict. Only a runner can give one. */
+static inline bool asb_job_is_graded(const asb_job *job)
+{
+    return job->case_count > 0 || job->test.size > 0;
+}
 
 /* A copy of `policy` with the job's limits and timeout. One above the policy's is refused. */
 int asb_job_narrow_policy(const asb_job *job, const asb_policy *policy, asb_policy **ret,

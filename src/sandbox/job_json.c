@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "core/policy/json.h"
 #include "core/policy/settings.h"
-#include "sandbox/job.h"
+#include "sandbox/job_grading.h"
 
 /* A string that is to become a C string, so that a NUL would cut it short. */
 static int text_of(const asb_value *value, const char *what, const char **ret, asb_error *err)
@@ -200,58 +200,6 @@ static int read_limit(asb_job *job, const char *name, const asb_value *value, as
     return asb_usage(err, NULL, "unknown limit '%s'; the nearest is '%s'", name, search.best);
 }
 
-static int read_case(asb_job_case *one, const asb_value *object, size_t number, asb_error *err)
-{
-    const asb_value *input = asb_value_member(object, "stdin");
-    const asb_value *expected = asb_value_member(object, "expected_stdout");
-    if (!expected)
-        return asb_usage(err, NULL, "case %zu has no \"expected_stdout\"", number);
-    int r = bytes_of(expected, "a case's \"expected_stdout\"", &one->expected, err);
-    if (r == 0 && input)
-        r = bytes_of(input, "a case's \"stdin\"", &one->input, err);
-    return r;
-}
-
-static int read_cases(asb_job *job, const asb_value *value, asb_error *err)
-{
-    if (!asb_value_is(value, ASB_VALUE_ARRAY) || value->count == 0)
-        return asb_usage(err, NULL, "\"cases\" must be a list of at least one case");
-    job->cases = calloc(value->count, sizeof *job->cases);
-    if (!job->cases)
-        return asb_no_memory(err);
-    ASB_VALUE_FOREACH(item, value) {
-        asb_job_case *one = &job->cases[job->case_count++];
-        int r = read_case(one, item, job->case_count, err);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
-static int read_compare(asb_job *job, const asb_value *value, asb_error *err)
-{
-    static const char *const names[] = {
-        [ASB_COMPARE_EXACT] = "exact",
-        [ASB_COMPARE_TRIM] = "trim",
-        [ASB_COMPARE_TOKENS] = "tokens",
-    };
-    for (asb_compare i = 0; i < ASB_COUNT(names) && asb_value_is(value, ASB_VALUE_STRING); i++) {
-        if (asb_streq(names[i], value->string)) {
-            job->compare = i;
-            return 0;
-        }
-    }
-    return asb_usage(err, NULL, "\"compare\" must be \"exact\", \"trim\" or \"tokens\"");
-}
-
-static int read_stop_on_fail(asb_job *job, const asb_value *value, asb_error *err)
-{
-    if (value->type != ASB_VALUE_TRUE && value->type != ASB_VALUE_FALSE)
-        return asb_usage(err, NULL, "\"stop_on_fail\" must be true or false");
-    job->stop_on_fail = value->type == ASB_VALUE_TRUE;
-    return 0;
-}
-
 /* A key is read whole, or member by member, or by read_program(). */
 typedef struct {
     const char *key;
@@ -274,9 +222,6 @@ static const key_reader readers[] = {
     { "files_out", read_files_out },
     { "timeout", read_timeout },
     { "limits", .each = read_limit },
-    { "cases", read_cases },
-    { "compare", read_compare },
-    { "stop_on_fail", read_stop_on_fail },
 };
 
 static int read_key(asb_job *job, const key_reader *reader, const asb_value *value, asb_error *err)
@@ -298,7 +243,7 @@ static int read_key(asb_job *job, const key_reader *reader, const asb_value *val
 static int note_unknown_keys(asb_job *job, const asb_value *object, asb_error *err)
 {
     ASB_VALUE_FOREACH(key, object) {
-        bool known = false;
+        bool known = asb_is_grading_key(key->string);
         for (size_t i = 0; i < ASB_COUNT(readers) && !known; i++)
             known = asb_streq(readers[i].key, key->string);
         if (!known || !asb_value_text(key))
@@ -322,6 +267,8 @@ int asb_job_from_value(const asb_value *object, asb_job **ret, asb_error *err)
         if (value)
             r = read_key(job, &readers[i], value, err);
     }
+    if (r == 0)
+        r = asb_job_read_grading(job, object, err);
     if (r == 0)
         *ret = ASB_TAKE(job, NULL);
     return r;

@@ -84,6 +84,28 @@ const char *asb_status_name(asb_status status)
     return names[(size_t)status < ASB_COUNT(names) ? status : ASB_STATUS_ERROR];
 }
 
+asb_verdict asb_result_verdict(const asb_result *result)
+{
+    return result->verdict;
+}
+
+const char *asb_verdict_name(asb_verdict verdict)
+{
+    static const char *const names[] = {
+        [ASB_VERDICT_NONE] = "none",
+        [ASB_VERDICT_PASSED] = "passed",
+        [ASB_VERDICT_WRONG_ANSWER] = "wrong_answer",
+        [ASB_VERDICT_INCOMPLETE] = "incomplete",
+        [ASB_VERDICT_RUNTIME_ERROR] = "runtime_error",
+        [ASB_VERDICT_TIME_LIMIT] = "time_limit",
+        [ASB_VERDICT_MEMORY_LIMIT] = "memory_limit",
+        [ASB_VERDICT_OUTPUT_LIMIT] = "output_limit",
+        [ASB_VERDICT_COMPILE_ERROR] = "compile_error",
+        [ASB_VERDICT_ERROR] = "error",
+    };
+    return names[(size_t)verdict < ASB_COUNT(names) ? verdict : ASB_VERDICT_ERROR];
+}
+
 int asb_result_exit_code(const asb_result *result)
 {
     return result->exit_code;

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "agent_sandbox/runner.h"
 #include "base/buf.h"
 #include "core/policy/policy.h"
 #include "core/wire/message.h"
@@ -22,6 +23,7 @@ struct asb_result {
     int exit_code;
     int signal; /* 0: none */
     bool timed_out, out_of_memory, output_truncated;
+    bool stdout_truncated;
     char *error;
     asb_buf out, errors; /* stdout and stderr */
     asb_result_entry *files;
@@ -33,10 +35,12 @@ struct asb_result {
 
     char *id_json, *meta_json; /* JSON text, or NULL */
     bool has_cases;
-    asb_result **cases; /* each with `matched` set */
+    asb_result **cases; /* each with its verdict */
     size_t case_count, passed;
-    bool is_case, matched;
-    bool warm; /* forked from a started interpreter */
+    bool is_case;
+    asb_verdict verdict;
+    bool needs_one_process; /* an `error`: the test cannot run apart from the code */
+    bool warm;              /* forked from a started interpreter */
 };
 
 ASB_DEFINE_AUTO(asb_result, asb_result_free)

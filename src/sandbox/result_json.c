@@ -107,6 +107,10 @@ static void put_outcome(builder *b, const asb_result *result)
     put(b, "backend", asb_json_text(result->backend));
     put(b, "profile", asb_json_text(result->profile));
     put(b, "status", json_string(asb_status_name(result->status)));
+    if (result->verdict != ASB_VERDICT_NONE)
+        put(b, "verdict", json_string(asb_verdict_name(result->verdict)));
+    if (result->needs_one_process)
+        put(b, "needs_one_process", json_true());
     put(b, "exit_code", json_integer(result->exit_code));
     put(b, "signal", result->signal ? json_integer(result->signal) : json_null());
     put(b, "timed_out", json_boolean(result->timed_out));
@@ -128,7 +132,7 @@ static void put_outcome(builder *b, const asb_result *result)
     if (result->has_cases)
         put_cases(b, result);
     if (result->is_case)
-        put(b, "passed", json_boolean(result->matched));
+        put(b, "passed", json_boolean(result->verdict == ASB_VERDICT_PASSED));
 }
 
 json_t *asb_result_json(const asb_result *result)

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "runner/compare.h"
+#include "runner/grading/compare.h"
 
 #define TEXT(literal) (&(asb_buf){ .data = (char *)(literal), .size = sizeof(literal) - 1 })
 
@@ -13,8 +13,8 @@
 static void assert_first_match(const asb_buf *a, const asb_buf *b, unsigned strictest)
 {
     for (asb_compare how = ASB_COMPARE_EXACT; how <= ASB_COMPARE_TOKENS; how++) {
-        assert_int_equal(asb_output_matches(how, a, b), how >= strictest);
-        assert_int_equal(asb_output_matches(how, b, a), how >= strictest);
+        assert_int_equal(asb_output_matches(how, 0, a, b), how >= strictest);
+        assert_int_equal(asb_output_matches(how, 0, b, a), how >= strictest);
     }
 }
 

@@ -138,7 +138,7 @@ static void plan_files(const asb_policy *policy, asb_link *link, int abi,
         link->enforced.by[ASB_P_READONLY] = NULL;
 
     header->workdir_access = header->tmpdir_access = OWN;
-    if (asb_policy_wants(policy, ASB_P_TMP)) {
+    if (asb_policy_wants(policy, ASB_P_TMP) && !policy->tmp_exec) {
         header->files = file_rights(abi);
         header->tmpdir_access &= ~ASB_LANDLOCK_EXECUTE;
     }

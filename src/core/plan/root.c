@@ -39,6 +39,8 @@ static void add_scratch(asb_root *root, const asb_policy *policy, asb_protection
     uint32_t flags = ASB_NODE_SHARED | (policy->off & ASB_BIT(ASB_P_TMP) ? 0 : ASB_NODE_NOEXEC);
     uint64_t size_bytes = wanted & ASB_BIT(ASB_P_TMP) ? policy->tmp_bytes : 0;
     asb_root_add(root, ASB_NODE_TMPFS, flags, "/dev/shm", NULL, size_bytes);
+    if (policy->tmp_exec)
+        flags &= ~(uint32_t)ASB_NODE_NOEXEC;
     asb_root_add(root, ASB_NODE_TMPFS, flags, "/tmp", NULL, size_bytes);
 }
 

@@ -1,0 +1,91 @@
+/* A job's checker: a program that judges a case's output in a sandbox of its own, as testlib's do.
+ */
+#include "base/text.h"
+#include "runner/grading/steps.h"
+
+enum { EXIT_WRONG_ANSWER = 1, EXIT_PRESENTATION_ERROR = 2, WORDS_MAX = 300 };
+
+static asb_job job_of(const asb_checker *checker)
+{
+    asb_job job = *checker->job->checker;
+    job.id_json = checker->job->id_json;
+    job.cancel_fd = checker->job->cancel_fd;
+    return job;
+}
+
+int asb_checker_prepare(asb_checker *checker, asb_result **ret_failure, asb_error *err)
+{
+    const asb_job job = job_of(checker);
+    if (!asb_job_needs_compiler(&job))
+        return 0;
+    int r = asb_compile(checker->grader->policy, &job, &checker->program, ret_failure, err);
+    if (r == 0 && *ret_failure && (*ret_failure)->status != ASB_STATUS_ERROR)
+        asb_verdict_blame_us(*ret_failure, "stderr has the compiler's words",
+                             "the checker does not compile");
+    return r;
+}
+
+static int run(const asb_checker *checker, const asb_job_case *one, const asb_buf *output,
+               asb_result **ret, asb_error *err)
+{
+    asb_job_file files[] = {
+        { .name = "input.txt", .data = one->input, .mode = 0644 },
+        { .name = "output.txt", .data = *output, .mode = 0644 },
+        { .name = "expected.txt", .data = one->expected, .mode = 0644 },
+    };
+    char *paths[] = { files[0].name, files[1].name, files[2].name, NULL };
+    asb_job job = job_of(checker);
+    job.files = files;
+    job.file_count = ASB_COUNT(files);
+    job.argv = (asb_strv){ paths, ASB_COUNT(files), false };
+    const asb_grader *grader = checker->grader;
+    if (asb_job_needs_compiler(&job))
+        return asb_run_compiled(grader->policy, &job, &checker->program, ret, err);
+    return grader->run(grader->userdata, grader->policy, &job, ret, err);
+}
+
+/* The last of what it said, which may quote the program's output. */
+static const char *last_words(const asb_result *result, char out[WORDS_MAX])
+{
+    const asb_buf *said = result->errors.size > 0 ? &result->errors : &result->out;
+    const char *text = asb_buf_str(said);
+    size_t size = said->size;
+    while (size > 0 && text[size - 1] == '\n')
+        size--;
+    const char *newline = memrchr(text, '\n', size), *line = newline ? newline + 1 : text;
+    return asb_escape(out, WORDS_MAX, line, size - (size_t)(line - text));
+}
+
+/* Python exits with 1 for these too, but they do not depend on the output. */
+static bool is_broken_script(const asb_checker *checker, const asb_result *result,
+                             const char *words)
+{
+    return asb_is_python_syntax_error(checker->job->checker, result) ||
+           asb_skip_prefix(words, "ModuleNotFoundError: ") || asb_skip_prefix(words, "NameError: ");
+}
+
+int asb_checker_judge(const asb_checker *checker, const asb_job_case *one, asb_result *result,
+                      asb_error *err)
+{
+    ASB_AUTO_RESULT asb_result *check = NULL;
+    int r = run(checker, one, &result->out, &check, err);
+    if (r < 0)
+        return r;
+    char buffer[WORDS_MAX];
+    const char *words = check->error ? check->error : last_words(check, buffer);
+    bool rejects =
+        check->status == ASB_STATUS_EXITED && !is_broken_script(checker, check, words) &&
+        (check->exit_code == EXIT_WRONG_ANSWER || check->exit_code == EXIT_PRESENTATION_ERROR);
+    if (check->status == ASB_STATUS_OK)
+        result->verdict = ASB_VERDICT_PASSED;
+    else if (rejects)
+        result->verdict = ASB_VERDICT_WRONG_ANSWER;
+    else
+        asb_verdict_blame_us(result, "a checker exits with 0 to accept, and 1 or 2 to reject",
+                             "the checker failed (%s, exit code %d)%s%s",
+                             asb_status_name(check->status), check->exit_code, *words ? ": " : "",
+                             words);
+    if (rejects && *words)
+        asb_strv_printf(&result->hints, "The checker said: %s", words);
+    return 0;
+}
