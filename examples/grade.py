@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Grade a file of programs that check themselves, each in a fresh hardened sandbox.
+"""Grade a file of jobs with `batch`, each in a fresh sandbox.
 
 Usage: grade.py JOBS.jsonl [flags of agent-sandbox batch]
 
-Each line is {"id": ..., "code": ...}, and a program passes when it exits 0. HumanEval and MBPP
-take this form once each prompt, solution and test are joined.
+Each line is {"id": ..., "code": ...} with a "test" or "cases", and passes when its verdict says so.
+A job with neither is not graded: any program can exit with 0. For a benchmark's own files, use
+`agent-sandbox grade`.
 """
 
 import json
@@ -15,10 +16,8 @@ from typing import Any
 
 def reason(result: dict[str, Any]) -> str:
     """Why it failed. The program wrote its own stderr, so repr() keeps that off the terminal."""
-    if result["status"] != "exited":
-        return str(result["status"])
     last_line = result["stderr"].strip().rpartition("\n")[2]
-    return f"exit {result['exit_code']} {last_line[:100]!r}"
+    return f"{result['verdict']} {last_line[:100]!r}" if last_line else str(result["verdict"])
 
 
 def main(arguments: list[str]) -> int:
@@ -29,11 +28,11 @@ def main(arguments: list[str]) -> int:
     with subprocess.Popen(["agent-sandbox", "batch", *arguments], stdout=subprocess.PIPE) as batch:
         for result in map(json.loads, batch.stdout or ()):
             # The sandbox's failure is not the program's, so it must not count against the score.
-            if result["status"] == "error":
-                print(f"{result['id']}: not graded: {result['error']}")
+            if result.get("verdict", "error") == "error":
+                print(f"{result['id']}: not graded: {result['error'] or 'it has no test or cases'}")
                 continue
             graded += 1
-            if result["status"] == "ok":
+            if result["verdict"] == "passed":
                 passed += 1
             else:
                 print(f"{result['id']}: {reason(result)}")

@@ -17,13 +17,16 @@ from ._errors import RefusedError, SandboxClosedError, SandboxError, SandboxWarn
 from ._handle import Handle
 from ._job import Job
 from ._library import RUNNER_COLD, c_string, create, lib
+from ._plain import spell_case
 from ._policy import Limits, Policy, limits_as_dict
 from ._results import Result, take_result
 
 JobSpec = Union[str, Mapping[str, Any]]
 
 _DIRECT_KEYS = {"code", "argv", "language", "stdin", "env", "cwd", "files_in", "files_out"}
-_JSON_KEYS = {"timeout", "limits", "files_in_base64", "cases", "compare", "stop_on_fail"}
+_GRADING_KEYS = {"test", "entry_point", "helpers", "cases", "checker", "compare", "tolerance"}
+_JSON_KEYS = _GRADING_KEYS | {"timeout", "limits", "files_in_base64", "stop_on_fail"}
+_CASE_KEYS = {"stdin", "expected_stdout", "args", "expected", "timeout"}
 _KEYS = _DIRECT_KEYS | _JSON_KEYS | {"id", "meta", "profile"}
 # How many results may wait behind a slow job before the others pause.
 _HELD_MAX = 4096
@@ -38,6 +41,16 @@ def _close_pools() -> None:
     """An abandoned generator is closed after the threads have stopped, too late to wait for any."""
     for pool in list(_open_pools):
         pool.close()
+
+
+def _cases_of(members: Mapping[str, Any]) -> list[Any]:
+    cases = members.get("cases")
+    return list(cases) if isinstance(cases, (list, tuple)) else []
+
+
+def _unknown_keys(members: Mapping[str, Any]) -> set[str]:
+    in_cases = {key for case in _cases_of(members) if isinstance(case, Mapping) for key in case}
+    return (members.keys() - _KEYS) | {f"cases[].{key}" for key in in_cases - _CASE_KEYS}
 
 
 class Pool:
@@ -109,7 +122,7 @@ class Pool:
 
     def submit(self, index: int, spec: JobSpec) -> None:
         if isinstance(spec, Mapping):
-            for key in spec.keys() - _KEYS - self._unknown_keys:
+            for key in _unknown_keys(spec) - self._unknown_keys:
                 self._unknown_keys.add(key)
                 warnings.warn(f"unknown job key {key!r} is ignored", SandboxWarning, stacklevel=3)
             spec = dict(spec)  # a generator may fill the same dict again
@@ -145,10 +158,19 @@ class Pool:
         except RefusedError:
             raise
         except (SandboxError, TypeError, ValueError, AttributeError) as error:
-            return Result("error", 125, error=str(error), profile=self._profile, **labels)
+            graded = members.get("test") is not None or members.get("cases") is not None
+            verdict = "error" if graded else None
+            return Result(
+                "error", 125, error=str(error), verdict=verdict, profile=self._profile, **labels
+            )
 
     def _job(self, members: Mapping[str, Any]) -> Job:
         rest = {key: members[key] for key in members.keys() & _JSON_KEYS}
+        if rest.keys() & _GRADING_KEYS:
+            # The library refuses a graded job with a key that looks like one more check.
+            rest.update({str(key): True for key in members.keys() - _KEYS})
+        if cases := _cases_of(members):
+            rest["cases"] = [spell_case(case) for case in cases]
         if isinstance(rest.get("limits"), Limits):
             rest["limits"] = limits_as_dict(rest["limits"])
         return Job(

@@ -20,6 +20,7 @@ _FLAGS = {
     "mounts": "mount",
     "packages": "with",
     "wall_seconds": "timeout",
+    "cpu_seconds": "cpu-time",
     "memory_bytes": "memory",
     "fsize_bytes": "fsize",
     "workspace_bytes": "workspace",
@@ -39,6 +40,7 @@ class Limits:
     fsize_bytes: int | str | None = None
     workspace_bytes: int | str | None = None
     output_bytes: int | str | None = None
+    cpu_seconds: float | None = None
 
 
 def limits_as_dict(limits: Limits | Mapping[str, object]) -> dict[str, object]:

@@ -42,6 +42,8 @@ class Result:
     meta: Any = field(default=None, repr=False)
     cases: list[Result] = field(default_factory=list, repr=False)
     passed: int | None = field(default=None, repr=False)  # for one case, True or False
+    verdict: str | None = None  # for a job with `test` or `cases`, and for each case
+    needs_one_process: bool = field(default=False, repr=False)
     warm: bool = field(default=False, repr=False)
 
     @property

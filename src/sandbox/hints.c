@@ -2,6 +2,8 @@
 #include "sandbox/hints.h"
 
 #include "base/clock.h"
+#include <signal.h>
+
 #include "core/policy/value.h"
 
 /* The top-level module that Python's last line of stderr could not find. */
@@ -62,6 +64,13 @@ static bool add_waiting_hint(asb_result *result, const asb_policy *policy, uint6
     return false;
 }
 
+/* The kernel keeps no record of it, but a full stack is memory in use when SIGSEGV comes. */
+static bool overflowed_its_stack(const asb_result *result, const asb_policy *policy)
+{
+    const uint64_t limit = policy->stack_bytes;
+    return result->signal == SIGSEGV && limit > 0 && result->peak_memory_bytes >= limit - limit / 8;
+}
+
 void asb_result_add_hints(asb_result *result, const asb_policy *policy, uint64_t timeout_ms)
 {
     asb_result_add_exit_hints(result, policy, timeout_ms, &(asb_exit){ 0 });
@@ -109,6 +118,11 @@ void asb_result_add_exit_hints(asb_result *result, const asb_policy *policy, uin
                         "It had also filled its memory limit of %s, which can slow a program to a "
                         "crawl; hold less at once, or raise --memory.",
                         asb_format_quantity(ASB_UNIT_BYTES, policy->memory_bytes).text);
+    if (overflowed_its_stack(result, policy))
+        asb_strv_printf(&result->hints,
+                        "The program probably overflowed its stack of %s; recurse less deeply, "
+                        "keep large arrays off the stack, or raise --stack.",
+                        asb_format_quantity(ASB_UNIT_BYTES, policy->stack_bytes).text);
 
     const char *module;
     size_t length;

@@ -132,8 +132,9 @@ int asb_process_conclude(asb_process *process, asb_error *err)
     asb_result *result = process->result;
     result->backend = sandbox->order.spec->backend->name;
     result->enforced = sandbox->link.enforced;
-    result->output_truncated = asb_capture_truncated(&process->captures[0]) ||
-                               asb_capture_truncated(&process->captures[1]);
+    result->stdout_truncated = asb_capture_truncated(&process->captures[0]);
+    result->output_truncated =
+        result->stdout_truncated || asb_capture_truncated(&process->captures[1]);
     result->hits = result->output_truncated ? ASB_HIT_OUTPUT : 0;
     asb_capture_finish(&process->captures[0], &result->out);
     asb_capture_finish(&process->captures[1], &result->errors);

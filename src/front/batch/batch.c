@@ -121,11 +121,13 @@ static int preview_jobs(batch *b, asb_error *err)
     return 0;
 }
 
-static void warn_of_unknown_keys(batch *b, const asb_job *job, uint64_t number)
+static void warn_of_unknown_keys(batch *b, const asb_strv *keys, uint64_t number)
 {
+    if (keys->count == 0)
+        return;
     pthread_mutex_lock(&b->output_lock);
-    for (size_t i = 0; i < job->unknown_keys.count; i++) {
-        const char *key = job->unknown_keys.items[i];
+    for (size_t i = 0; i < keys->count; i++) {
+        const char *key = keys->items[i];
         if (b->unknown_keys.count >= UNKNOWN_KEYS_MAX || asb_strv_contains(&b->unknown_keys, key))
             continue;
         asb_strv_add(&b->unknown_keys, key);
@@ -148,6 +150,9 @@ static json_t *error_result(const batch *b, const job_line *line, const asb_erro
     asb_error_set(&error, cause->kind, cause->code, false, cause->hint, "line %" PRIu64 ": %s",
                   line->number, cause->message);
     asb_result_set_error(result, &error);
+    const asb_value *job = line->document.root;
+    if (asb_value_member(job, "test") || asb_value_member(job, "cases"))
+        result->verdict = ASB_VERDICT_ERROR;
     json_t *json = asb_result_json(result);
     if (asb_streq(line->id_json, "null"))
         json_object_set_new(json, "line", json_integer((json_int_t)line->number));
@@ -162,8 +167,8 @@ static int run_job(batch *b, const job_line *line, json_t **ret, asb_error *err)
     int r = asb_job_from_value(line->document.root, &job, err);
     if (r < 0)
         return r;
-    if (job->unknown_keys.count > 0)
-        warn_of_unknown_keys(b, job, line->number);
+    warn_of_unknown_keys(b, &job->unknown_keys, line->number);
+    warn_of_unknown_keys(b, &job->unknown_case_keys, line->number);
     free(ASB_TAKE(job->meta_json, NULL)); /* the journal copies it from the line */
     job->cancel_fd = b->options->cancel_fd;
     return b->options->run(b->options->userdata, job, line->document.root, ret, err);

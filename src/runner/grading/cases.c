@@ -24,7 +24,7 @@ static void series_free(series *s)
 static asb_verdict verdict_of_run(const series *s, const asb_result *result)
 {
     /* What was cut from the middle may be what was wrong. */
-    bool cut = result->output_truncated;
+    bool cut = s->policy->quiet_cases ? result->stdout_truncated : result->output_truncated;
     asb_verdict limit = asb_verdict_of_limits(result);
     if (cut && limit != ASB_VERDICT_ERROR)
         return ASB_VERDICT_OUTPUT_LIMIT;

@@ -250,7 +250,7 @@ static int check_cell(const asb_job *job, asb_error *err)
     if (!job->language || !asb_streq(job->language, "python"))
         return asb_usage(err, "run anything else as a command", "a cell must be Python code");
     if (job->input.size || job->stdin_fd >= 0 || job->stdin_open || job->tty || job->cwd ||
-        job->file_count || job->files_out.count || job->case_count)
+        job->file_count || job->files_out.count || asb_job_is_graded(job))
         return asb_usage(err, "move files through the sandbox, and use os.chdir() in the cell",
                          "a cell takes no input, terminal, folder, files or cases");
     return 0;
