@@ -18,8 +18,17 @@ def own_cgroups(process):
     folders = []
     for line in set((process / "cgroup").read_text().splitlines()) - set(ours):
         _, controllers, path = line.split(":", 2)
-        folders.append(Path("/sys/fs/cgroup", controllers, path.lstrip("/")))
+        hierarchy = controllers.removeprefix("name=")
+        folders.append(Path("/sys/fs/cgroup", hierarchy, path.lstrip("/")))
     return [folder for folder in folders if folder.exists()]
+
+
+def uses_cgroups(box, known={}):  # noqa: B006 (the default is the cache)
+    key = (box.backend, box.cli.uid)
+    if key not in known:
+        enforced = box.json("--", "true")["enforced"]
+        known[key] = any("cgroup" in enforced.get(limit, "") for limit in ("memory", "pids"))
+    return known[key]
 
 
 class Running:
@@ -37,6 +46,10 @@ class Running:
         )  # fmt: skip
         assert self.cli.stdout.readline() == b"up\n"
         self.cgroups = own_cgroups(self.child.await_start())
+        # An engine in a rig keeps its cgroups in a namespace of its own, out of our sight.
+        if box.backend == "native":
+            assert bool(self.cgroups) == uses_cgroups(box), "the check would miss a leftover"
+        assert set(self.cgroups) <= set(self.leftovers())
 
     def leftovers(self):
         mounts = [m for m in Path("/proc/self/mounts").read_text().split() if str(self.tmp) in m]

@@ -86,7 +86,10 @@ static asb_result *run_against(script s)
 
 static void exit_cleanly(asb_buf *out, uint32_t channel)
 {
-    add_frame(out, channel, ASB_F_END, (const char[44]){ 0 }, 44);
+    size_t start = asb_frame_begin(out, channel, ASB_F_END);
+    asb_put_u32(out, 0);
+    asb_exit_write(out, &(asb_exit){ 0 });
+    asb_frame_end(out, start, NULL);
 }
 
 static void give_file(asb_buf *out, uint32_t channel, const char *name, uint64_t size)

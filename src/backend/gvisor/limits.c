@@ -55,6 +55,20 @@ static int set_limit(const asb_cgroup_plan *plan, asb_controller controller, int
     return asb_write_text(dir_fd, v2 ? "cpu.max" : "cpu.cfs_quota_us", "%" PRIu64, quota_us);
 }
 
+static int make_and_enter(const char *folder, const asb_cgroup_plan *plan,
+                          asb_controller controller, pid_t pid)
+{
+    if (mkdir(folder, 0755) < 0 && errno != EEXIST)
+        return asb_errno();
+    ASB_AUTO_CLOSE int dir_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0)
+        return asb_errno();
+    int r = set_limit(plan, controller, dir_fd);
+    if (r < 0)
+        return r;
+    return asb_write_text(dir_fd, "cgroup.procs", "%d", (int)pid);
+}
+
 /* On v2 all controllers share one folder. It is named as native's are, so one sweep serves both. */
 static int join(asb_fence *fence, asb_controller controller, const asb_order *order,
                 const asb_link *link)
@@ -64,11 +78,11 @@ static int join(asb_fence *fence, asb_controller controller, const asb_order *or
                  (int)link->child.pid, order->id) < 0)
         return -ENOMEM;
     fence->folders[controller] = folder;
-    if (mkdir(folder, 0755) < 0 && errno != EEXIST)
-        return asb_errno();
-    ASB_AUTO_CLOSE int dir_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int r = dir_fd < 0 ? asb_errno() : set_limit(&fence->plan, controller, dir_fd);
-    return r < 0 ? r : asb_write_text(dir_fd, "cgroup.procs", "%d", (int)link->child.pid);
+    /* Until it holds a process, a sweep in another PID namespace takes it for a stray. */
+    int r = -ENOENT;
+    for (int attempt = 0; attempt < 100 && (r == -ENOENT || r == -ENODEV); attempt++)
+        r = make_and_enter(folder, &fence->plan, controller, link->child.pid);
+    return r;
 }
 
 /* The program cannot widen this, since its own calls end in gVisor's kernel. */

@@ -14,6 +14,10 @@
 /* The kernel's default period, and the least quota that it takes. */
 enum { PERIOD_US = 100000, LEAST_QUOTA_US = 1000 };
 
+enum { ATTEMPTS_MAX = 100, RESCUES_MAX = 3 };
+
+static const uint64_t rescue_room_bytes = 16 * ASB_MIB;
+
 static int open_folder(int dir_fd, const char *name)
 {
     return asb_checked(openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -28,6 +32,32 @@ static int first_alike(const asb_cgroup_plan *plan, int controller)
     return first;
 }
 
+/* The lock tells a sweep that the cgroup is in use. -ENOENT if a sweep has removed it already. */
+static int open_and_lock(int parent_fd, const char *name)
+{
+    ASB_AUTO_CLOSE int fd = open_folder(parent_fd, name);
+    if (fd < 0)
+        return fd;
+    if (flock(fd, LOCK_SH) < 0)
+        return asb_errno();
+    /* A sweep holds the lock while it removes, so what is still there now will stay. */
+    if (faccessat(fd, "cgroup.procs", F_OK, 0) < 0)
+        return asb_errno();
+    return ASB_TAKE(fd, -1);
+}
+
+/* A sweep in another PID namespace cannot see that we live, and takes a new cgroup for a stray. */
+static int make_locked_folder(int parent_fd, const char *name)
+{
+    int fd = -ENOENT;
+    for (int attempt = 0; attempt < ATTEMPTS_MAX && (fd == -ENOENT || fd == -ENODEV); attempt++) {
+        if (mkdirat(parent_fd, name, 0755) < 0)
+            return asb_errno();
+        fd = open_and_lock(parent_fd, name);
+    }
+    return fd;
+}
+
 static int make_folder(launch_cgroups *cgroups, int controller)
 {
     const int first = first_alike(cgroups->plan, controller);
@@ -37,14 +67,7 @@ static int make_folder(launch_cgroups *cgroups, int controller)
     if (parent_fd < 0)
         return parent_fd;
     cgroups->parent_fds[controller] = parent_fd;
-    if (mkdirat(parent_fd, cgroups->name, 0755) < 0) {
-        asb_closep(&cgroups->parent_fds[controller]);
-        return asb_errno();
-    }
-    const int folder_fd = open_folder(parent_fd, cgroups->name);
-    if (folder_fd >= 0)
-        flock(folder_fd, LOCK_SH); /* tells a sweep that it is still in use */
-    return folder_fd;
+    return make_locked_folder(parent_fd, cgroups->name);
 }
 
 static bool host_has_swap(void)
@@ -119,6 +142,7 @@ static int set_up_controller(launch_cgroups *cgroups, int controller)
 int launch_cgroups_create(launch_cgroups *cgroups, const asb_cgroup_plan *plan, asb_error *err)
 {
     cgroups->plan = plan;
+    cgroups->memory_bytes = plan->memory_bytes;
     for (int i = 0; i < ASB_CGROUP_COUNT; i++)
         cgroups->parent_fds[i] = cgroups->folder_fds[i] = -1;
     char unique[9];
@@ -211,11 +235,61 @@ static int open_hierarchy(const launch_cgroups *cgroups, int controller, const c
     return fds[GUEST_CG_JOIN + controller];
 }
 
+/*
+ * Files in a tmpfs outlive the command that filled the memory with them, and would have every later
+ * one killed, `rm` too. While they do, a new command gets a little room above the limit.
+ */
+static uint64_t limit_for_new_command(int fd, const asb_cgroup_plan *plan)
+{
+    const bool v2 = plan->version == 2;
+    const uint64_t limit = plan->memory_bytes;
+    const uint64_t room = ASB_MIN(rescue_room_bytes, limit / 8);
+    char text[4096];
+    if (asb_read_text(fd, v2 ? "memory.current" : "memory.usage_in_bytes", text, sizeof text) <= 0)
+        return limit;
+    const uint64_t used = asb_keyed_number(text, "");
+    if (used + room <= limit)
+        return limit;
+
+    if (asb_read_text(fd, "memory.stat", text, sizeof text) <= 0)
+        return limit;
+    const uint64_t files = asb_keyed_number(text, v2 ? "shmem" : "total_shmem");
+    const uint64_t cache = asb_keyed_number(text, v2 ? "file" : "total_cache");
+    const uint64_t reclaimable = cache - ASB_MIN(cache, files);
+    const uint64_t held = used - ASB_MIN(used, reclaimable);
+    if (files < limit / 4 || held + room <= limit)
+        return limit;
+    return ASB_MIN(held + room, limit + RESCUES_MAX * room);
+}
+
+/* A failure leaves the limit that was in force, and the next command tries again. */
+static void adjust_memory_limit(launch_cgroups *cgroups)
+{
+    const int fd = cgroups->folder_fds[ASB_CGROUP_MEMORY];
+    if (fd < 0 || cgroups->plan->memory_bytes == 0)
+        return;
+    const uint64_t bytes = limit_for_new_command(fd, cgroups->plan);
+    if (bytes == cgroups->memory_bytes)
+        return;
+    /* memsw may never be below the memory limit, so on the way up it goes first. */
+    if (cgroups->plan->version == 1 && bytes > cgroups->memory_bytes)
+        asb_write_text(fd, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes);
+    int r;
+    if (cgroups->plan->version == 2)
+        r = limit_memory_v2(fd, bytes);
+    else
+        r = limit_memory_v1(fd, bytes);
+    if (r == 0)
+        cgroups->memory_bytes = bytes;
+}
+
 int launch_cgroups_open(launch_cgroups *cgroups, uint32_t id, guest_cgroup *ret, asb_error *err)
 {
     char command[16] = SANDBOX_ITSELF;
-    if (id > 0)
+    if (id > 0) {
         snprintf(command, sizeof command, "%" PRIu32, id);
+        adjust_memory_limit(cgroups);
+    }
     for (int i = 0; i < ASB_CGROUP_COUNT; i++) {
         if (cgroups->parent_fds[i] < 0)
             continue;

@@ -93,6 +93,7 @@ enum { LAUNCH_RELEASED_MAX = 256 };
 typedef struct {
     const asb_cgroup_plan *plan;
     char name[48];
+    uint64_t memory_bytes;            /* the limit that is in force */
     int parent_fds[ASB_CGROUP_COUNT]; /* -1 where unused, or where an earlier one is the same */
     int folder_fds[ASB_CGROUP_COUNT]; /* for each controller in use; some may be one folder */
     uint32_t released[LAUNCH_RELEASED_MAX]; /* commands whose cgroups were still in use */

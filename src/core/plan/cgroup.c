@@ -205,6 +205,9 @@ static bool remove_cgroup(int parent_fd, const char *name)
     ASB_AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
         return false;
+    /* Another sweep may have removed this one, and its launcher made a new one of the same name. */
+    if (faccessat(fd, "cgroup.procs", F_OK, 0) < 0)
+        return false;
     asb_each_entry(fd, remove_child, NULL);
     return unlinkat(parent_fd, name, AT_REMOVEDIR) == 0;
 }
