@@ -1,1 +1,1 @@
-lib_sources += files('provision.c', 'run.c')
+lib_sources += files('failure.c', 'fresh.c', 'provision.c', 'run.c')

@@ -32,6 +32,7 @@ struct asb_job {
     asb_buf code;
     char *code_name; /* the file's name inside; NULL: "main" with the language's extension */
     asb_strv argv;
+    const asb_buf *executable; /* borrowed: what asb_compile() made of the code; NULL before that */
 
     asb_buf input;
     int stdin_fd; /* or -1 */
@@ -80,6 +81,12 @@ ASB_DEFINE_AUTO(asb_job, asb_job_free)
 static inline bool asb_job_is_graded(const asb_job *job)
 {
     return job->case_count > 0 || job->test.size > 0;
+}
+
+/* Its compiled code, or NULL if it has none. */
+static inline const asb_buf *asb_job_executable(const asb_job *job)
+{
+    return job->executable && job->executable->size > 0 ? job->executable : NULL;
 }
 
 /* A copy of `policy` with the job's limits and timeout. One above the policy's is refused. */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "core/policy/json.h"
+#include "core/policy/limit_keys.h"
 #include "core/policy/settings.h"
 #include "sandbox/job_grading.h"
 
@@ -177,25 +178,14 @@ static int read_timeout(asb_job *job, const asb_value *value, asb_error *err)
 /* An unknown limit is an error, not a warning: the job would run with more than it asked for. */
 static int read_limit(asb_job *job, const char *name, const asb_value *value, asb_error *err)
 {
-    static const char *const limits[][2] = {
-        { "wall_seconds", "timeout" },
-        { "memory_bytes", "memory" },
-        { "cpus", "cpus" },
-        { "pids", "pids" },
-        { "nofile", "nofile" },
-        { "fsize_bytes", "fsize" },
-        { "workspace_bytes", "workspace" },
-        { "output_bytes", "output-limit" },
-        { "cpu_seconds", "cpu-time" },
-    };
     asb_nearest search = { name };
-    for (size_t i = 0; i < ASB_COUNT(limits); i++) {
-        if (!asb_streq(limits[i][0], name))
-            asb_nearest_offer(&search, limits[i][0]);
+    for (const asb_limit_key *limit = asb_limit_keys; limit->key; limit++) {
+        if (!asb_streq(limit->key, name))
+            asb_nearest_offer(&search, limit->key);
         else if (asb_value_is(value, ASB_VALUE_NULL))
             return 0;
         else
-            return add_limit(job, name, asb_setting_find(limits[i][1]), value, err);
+            return add_limit(job, name, asb_setting_find(limit->setting), value, err);
     }
     return asb_usage(err, NULL, "unknown limit '%s'; the nearest is '%s'", name, search.best);
 }

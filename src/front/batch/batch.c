@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "front/batch/lines.h"
 #include "front/batch/progress.h"
+#include "provision/failure.h"
 #include "sandbox/result.h"
 
 enum { REDRAW_MS = 200, UNKNOWN_KEYS_MAX = 100 };
@@ -143,13 +144,12 @@ static void warn_of_unknown_keys(batch *b, const asb_strv *keys, uint64_t number
 
 static json_t *error_result(const batch *b, const job_line *line, const asb_error *cause)
 {
-    ASB_AUTO_RESULT asb_result *result = asb_result_new(b->options->policy);
-    if (!result)
-        return NULL;
     asb_error error;
     asb_error_set(&error, cause->kind, cause->code, false, cause->hint, "line %" PRIu64 ": %s",
                   line->number, cause->message);
-    asb_result_set_error(result, &error);
+    ASB_AUTO_RESULT asb_result *result = asb_result_of_failure(b->options->policy, NULL, &error);
+    if (!result)
+        return NULL;
     const asb_value *job = line->document.root;
     if (asb_value_member(job, "test") || asb_value_member(job, "cases"))
         result->verdict = ASB_VERDICT_ERROR;

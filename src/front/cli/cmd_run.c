@@ -11,6 +11,7 @@
 #include "core/policy/value.h"
 #include "front/cli/cli.h"
 #include "front/cli/terminal.h"
+#include "provision/failure.h"
 #include "sandbox/language/language.h"
 #include "sandbox/result.h"
 
@@ -332,12 +333,14 @@ static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
     if (interruption && !o->json)
         asb_cli_reraise();
 
-    if (!result && !(result = asb_result_new(cli->policy))) {
+    if (!result)
+        result = asb_result_of_failure(cli->policy, NULL, err);
+    else if (r < 0)
+        asb_result_set_error(result, err);
+    if (!result) {
         asb_cli_error(err);
         return EXIT_NOT_THE_PROGRAM;
     }
-    if (r < 0)
-        asb_result_set_error(result, err);
     if (interruption && r < 0)
         result->exit_code = 128 + interruption;
     int status = report(result, o, &screen);

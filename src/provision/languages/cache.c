@@ -14,7 +14,7 @@
 #include "base/path.h"
 #include "base/sha256.h"
 #include "core/policy/reach.h"
-#include "provision/run.h"
+#include "provision/fresh.h"
 
 #define FILLED "cache"
 
@@ -154,7 +154,7 @@ static int run_filler(const request *q, const char *staging, asb_error *err)
     step.cancel_fd = q->cancel_fd;
 
     ASB_AUTO_RESULT asb_result *result = NULL;
-    int r = asb_run_with(q->filler, &step, NULL, &result, err);
+    int r = asb_run_fresh(q->filler, &step, NULL, &result, err);
     if (r < 0)
         return r;
     if (result->status == ASB_STATUS_OK)

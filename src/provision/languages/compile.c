@@ -1,7 +1,8 @@
 /* Compiling a job's code, in a sandbox of its own and outside the program's budget. */
+#include "provision/languages/compile.h"
+
 #include "base/path.h"
 #include "provision/languages/cache.h"
-#include "provision/run.h"
 #include "sandbox/handle.h"
 
 #define OUTPUT ".program.out"
@@ -11,6 +12,7 @@
 /* One compilation. */
 typedef struct {
     const asb_job *job;
+    const asb_run_options *options;
     const asb_language *language;
     asb_policy *policy;   /* the compiler's */
     const char *user_cwd; /* the mounted folder that the compiler starts in, or NULL */
@@ -145,7 +147,7 @@ static int run_compiler(const build *b, asb_result **ret, asb_error *err)
     step.cancel_fd = job->cancel_fd;
     step.id_json = job->id_json;
     step.meta_json = job->meta_json;
-    return asb_run_with(b->policy, &step, NULL, ret, err);
+    return asb_run_step(b->policy, &step, b->options, ret, err);
 }
 
 /* The flags that hints name would not help here, and it was not the program that ran out. */
@@ -195,14 +197,19 @@ static bool has_program(const asb_result *result)
            !result->files[0].missing && result->files[0].data.size > 0;
 }
 
-int asb_compile(const asb_policy *policy, const asb_job *job, asb_buf *ret_program,
-                asb_result **ret_failure, asb_error *err)
+void asb_build_free(asb_build *made)
+{
+    asb_buf_free(&made->executable);
+    asb_result_free(ASB_TAKE(made->failure, NULL));
+}
+
+int asb_compile(const asb_policy *policy, const asb_job *job, const asb_run_options *options,
+                asb_build *ret, asb_error *err)
 {
     ASB_AUTO_LANGUAGE asb_language language = { 0 };
     int r = job->language ? asb_language_load(policy, job->language, &language, err) : 0;
     if (r < 0)
         return r;
-    *ret_failure = NULL;
     if (language.compile.count == 0)
         return 0;
 
@@ -211,7 +218,7 @@ int asb_compile(const asb_policy *policy, const asb_job *job, asb_buf *ret_progr
     if (r < 0)
         return r;
     make_room(roomy);
-    build b = { .job = job, .language = &language, .policy = roomy };
+    build b = { .job = job, .options = options, .language = &language, .policy = roomy };
     r = spare_mounts(&b, policy, err);
     if (r < 0)
         return r;
@@ -224,10 +231,10 @@ int asb_compile(const asb_policy *policy, const asb_job *job, asb_buf *ret_progr
     if (r < 0)
         return r;
     if (has_program(result)) {
-        *ret_program = ASB_TAKE(result->files[0].data, (asb_buf){ 0 });
+        ret->executable = ASB_TAKE(result->files[0].data, (asb_buf){ 0 });
         return 0;
     }
     explain_failure(&b, result);
-    *ret_failure = ASB_TAKE(result, NULL);
+    ret->failure = ASB_TAKE(result, NULL);
     return 0;
 }

@@ -10,14 +10,14 @@ typedef struct {
     const asb_grader *grader;
     const asb_policy *policy;
     const asb_job *job;
-    asb_buf program; /* if its language is compiled */
+    asb_build build;
     asb_checker checker;
 } series;
 
 static void series_free(series *s)
 {
-    asb_buf_free(&s->program);
-    asb_buf_free(&s->checker.program);
+    asb_build_free(&s->build);
+    asb_build_free(&s->checker.build);
 }
 
 /* The verdict that does not depend on the answer, or ASB_VERDICT_NONE. */
@@ -40,12 +40,11 @@ static int run_on_input(const series *s, const asb_job_case *one, asb_result **r
     asb_job job = asb_job_ungraded(s->job);
     job.input = one->input;
     job.stdin_fd = -1;
+    job.executable = &s->build.executable;
     if (one->timeout_ms > 0)
         job.timeout_ms = one->timeout_ms;
     ASB_AUTO_RESULT asb_result *result = NULL;
-    int r = asb_job_needs_compiler(&job)
-                ? asb_run_compiled(s->policy, &job, &s->program, &result, err)
-                : s->grader->run(s->grader->userdata, s->policy, &job, &result, err);
+    int r = s->grader->run(s->grader->userdata, s->policy, &job, &result, err);
     if (r < 0)
         return r;
 
@@ -160,8 +159,10 @@ int asb_grade_cases(const asb_grader *grader, const asb_policy *policy, const as
     int r = check_timeouts(grader->policy, job, err);
     if (r == 0 && job->checker)
         r = asb_checker_prepare(&s.checker, &total, err);
-    if (r == 0 && !total && asb_job_needs_compiler(job))
-        r = asb_compile(policy, job, &s.program, &total, err);
+    if (r == 0 && !total) {
+        r = asb_grader_compile(grader, policy, job, &s.build, err);
+        total = ASB_TAKE(s.build.failure, NULL);
+    }
     if (r == 0 && total) /* nothing ran */
         total->verdict = asb_verdict_of_limits(total) ?: ASB_VERDICT_ERROR;
     else if (r == 0)

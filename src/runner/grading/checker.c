@@ -16,9 +16,9 @@ static asb_job job_of(const asb_checker *checker)
 int asb_checker_prepare(asb_checker *checker, asb_result **ret_failure, asb_error *err)
 {
     const asb_job job = job_of(checker);
-    if (!asb_job_needs_compiler(&job))
-        return 0;
-    int r = asb_compile(checker->grader->policy, &job, &checker->program, ret_failure, err);
+    const asb_grader *grader = checker->grader;
+    int r = asb_grader_compile(grader, grader->policy, &job, &checker->build, err);
+    *ret_failure = ASB_TAKE(checker->build.failure, NULL);
     if (r == 0 && *ret_failure && (*ret_failure)->status != ASB_STATUS_ERROR)
         asb_verdict_blame_us(*ret_failure, "stderr has the compiler's words",
                              "the checker does not compile");
@@ -35,12 +35,11 @@ static int run(const asb_checker *checker, const asb_job_case *one, const asb_bu
     };
     char *paths[] = { files[0].name, files[1].name, files[2].name, NULL };
     asb_job job = job_of(checker);
+    job.executable = &checker->build.executable;
     job.files = files;
     job.file_count = ASB_COUNT(files);
     job.argv = (asb_strv){ paths, ASB_COUNT(files), false };
     const asb_grader *grader = checker->grader;
-    if (asb_job_needs_compiler(&job))
-        return asb_run_compiled(grader->policy, &job, &checker->program, ret, err);
     return grader->run(grader->userdata, grader->policy, &job, ret, err);
 }
 

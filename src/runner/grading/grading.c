@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "core/policy/reach.h"
-#include "provision/languages/language.h"
 #include "runner/grading/harness.h"
 #include "runner/grading/steps.h"
 
@@ -17,10 +16,11 @@ asb_job asb_job_ungraded(const asb_job *job)
     return plain;
 }
 
-bool asb_job_needs_compiler(const asb_job *job)
+int asb_grader_compile(const asb_grader *grader, const asb_policy *policy, const asb_job *job,
+                       asb_build *ret, asb_error *err)
 {
-    const asb_language *language = job->language ? asb_language_find(job->language, NULL) : NULL;
-    return language && language->compiler;
+    const asb_run_options options = { .step = grader->run, .userdata = grader->userdata };
+    return asb_compile(policy, job, &options, ret, err);
 }
 
 static int grade_together(const asb_grader *grader, const asb_policy *policy, const asb_job *job,

@@ -4,12 +4,8 @@
 #include "provision/run.h"
 #include "runner/grading/bytecode.h"
 
-/* Runs a job that is not graded and needs no compiler. Two threads may call it at once. */
-typedef int asb_run_fn(void *userdata, const asb_policy *policy, const asb_job *job,
-                       asb_result **ret, asb_error *err);
-
 typedef struct asb_grader {
-    asb_run_fn *run;
+    asb_run_fn *run; /* for a job that is not graded; two threads may call it at once */
     void *userdata;
     const asb_policy *policy; /* without the job's own limits: tests and checkers run under it */
     asb_bytecode *bytecode;   /* for that policy's Python, or NULL */

@@ -6,7 +6,9 @@
 /* The job as a sandbox gets it: without its tests, its answers or its other inputs. It borrows. */
 asb_job asb_job_ungraded(const asb_job *job);
 
-bool asb_job_needs_compiler(const asb_job *job);
+/* asb_compile(), with the compiler run as the grader runs everything else. */
+int asb_grader_compile(const asb_grader *grader, const asb_policy *policy, const asb_job *job,
+                       asb_build *ret, asb_error *err);
 
 /* cases.c: compiles the job once if it must, and runs each case in a sandbox of its own. */
 int asb_grade_cases(const asb_grader *grader, const asb_policy *policy, const asb_job *job,
@@ -24,7 +26,7 @@ int asb_grade_apart(const asb_grader *grader, const asb_policy *policy, const as
 typedef struct {
     const asb_grader *grader;
     const asb_job *job; /* whose checker it is */
-    asb_buf program;    /* if its language is compiled */
+    asb_build build;
 } asb_checker;
 
 /* Compiles it if it must. *ret_failure is then NULL, or an `error` result. */
