@@ -10,7 +10,7 @@ python.install_sources(
     'agent_sandbox/_call.py', 'agent_sandbox/_errors.py', 'agent_sandbox/_handle.py',
     'agent_sandbox/_job.py', 'agent_sandbox/_library.py', 'agent_sandbox/_many.py',
     'agent_sandbox/_policy.py', 'agent_sandbox/_process.py', 'agent_sandbox/_results.py',
-    'agent_sandbox/_sandbox.py', 'agent_sandbox/py.typed',
+    'agent_sandbox/_plain.py', 'agent_sandbox/_sandbox.py', 'agent_sandbox/py.typed',
   ),
   subdir: 'agent_sandbox',
   pure: true,

@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "core/wire/patience.h"
 
@@ -210,6 +211,19 @@ static int adopt_job(asb_process *process, const asb_job *job, asb_error *err)
     return copied && !process->input.failed && !process->files_out.failed ? 0 : asb_no_memory(err);
 }
 
+/* Only input that is all there can be a file. The guest holds it, so it must fit the memory. */
+static bool takes_input_file(const asb_job *job, const asb_policy *policy)
+{
+    if (!policy->stdin_file || job->tty || job->stdin_open)
+        return false;
+    if (job->stdin_fd < 0)
+        return true;
+    struct stat info;
+    const uint64_t most_bytes = policy->memory_bytes ? policy->memory_bytes / 2 : ASB_GIB;
+    return fstat(job->stdin_fd, &info) == 0 && S_ISREG(info.st_mode) &&
+           (uint64_t)info.st_size <= most_bytes;
+}
+
 static int send_exec(asb_process *process, const asb_job *job, asb_error *err)
 {
     asb_sandbox *sandbox = process->sandbox;
@@ -221,7 +235,8 @@ static int send_exec(asb_process *process, const asb_job *job, asb_error *err)
     asb_strv_extend(&env, asb_strv_items(&policy->env));
     asb_strv_extend(&env, asb_strv_items(&job->env));
     const asb_exec exec = {
-        .flags = sandbox->exec_flags | (job->tty ? ASB_EXEC_TTY : 0),
+        .flags = sandbox->exec_flags | (job->tty ? ASB_EXEC_TTY : 0) |
+                 (takes_input_file(job, policy) ? ASB_EXEC_INPUT_FILE : 0),
         .rows = job->rows,
         .columns = job->columns,
         .timeout_ms = process->wall_ms,

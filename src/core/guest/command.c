@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -138,9 +139,15 @@ static void send_end(guest *g, guest_command *command)
     release_cgroup(g, command);
 }
 
+static void step_filling(guest *g, guest_command *command);
+
 static uint64_t step(guest *g, guest_channel *channel)
 {
     guest_command *command = (guest_command *)channel;
+    if (command->phase == GUEST_FILLING)
+        step_filling(g, command);
+    if (channel->finished || command->phase == GUEST_FILLING)
+        return ASB_NEVER;
     if (command->phase == GUEST_RUNNING)
         return step_running(g, command);
     if (command->phase == GUEST_SWEEPING) {
@@ -161,6 +168,7 @@ static void destroy(guest *g, guest_channel *channel)
 {
     guest_command *command = (guest_command *)channel;
     asb_closep(&command->report_fd);
+    asb_buf_free(&command->exec_body);
     release_cgroup(g, command);
 }
 
@@ -247,7 +255,9 @@ static int open_terminal(guest_channel *channel, const asb_exec *exec, int child
 static int open_pipes(guest_channel *channel, int child_fds[3])
 {
     int *const ours[] = { &channel->sink_fd, &channel->source_fds[0], &channel->source_fds[1] };
-    for (int i = 0; i < 3; i++) {
+    /* A sink that is there already is the input file. */
+    child_fds[0] = ASB_TAKE(channel->sink_fd, -1);
+    for (int i = child_fds[0] >= 0 ? 1 : 0; i < 3; i++) {
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) < 0)
             return asb_errno();
@@ -342,6 +352,66 @@ static int launch(guest *g, guest_command *command, const asb_exec *exec)
     return r;
 }
 
+static void begin(guest *g, guest_command *command, const asb_exec *exec)
+{
+    command->phase = GUEST_RUNNING;
+    command->tree.id = ++g->commands_started;
+    command->tty = exec->flags & ASB_EXEC_TTY;
+    const int r = launch(g, command, exec);
+    if (r < 0) {
+        guest_channel_finish(g, &command->channel, r);
+        return;
+    }
+    g->has_children = true;
+    command->term_ns =
+        exec->timeout_ms ? command->started_ns + exec->timeout_ms * ASB_MS : ASB_NEVER;
+    command->kill_ns = ASB_NEVER;
+    command->stall.allowance_ns = asb_slow_reader_allowance_ns(exec->timeout_ms);
+    command->grace_ns = exec->grace_ms * ASB_MS;
+    command->cpu_limit_ns = exec->cpu_time_ms * ASB_MS;
+    size_t start = asb_frame_begin(&g->out, command->channel.id, ASB_F_STARTED);
+    asb_put_u32(&g->out, (uint32_t)command->tree.leader);
+    guest_channel_send(g, &command->channel, start);
+}
+
+static int open_input_file(guest_command *command, const asb_reader *body)
+{
+    asb_buf_add(&command->exec_body, body->at, body->left);
+    if (command->exec_body.failed)
+        return -ENOMEM;
+    command->channel.sink_fd = memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return command->channel.sink_fd < 0 ? asb_errno() : 0;
+}
+
+/* Unsealed, the file would be memory that the program could fill, and no limit would count. */
+static int finish_input_file(const guest_channel *channel)
+{
+    if (channel->sink_error < 0)
+        return channel->sink_error;
+    if (channel->cancelled)
+        return -ECANCELED;
+    const int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
+    if (fcntl(channel->sink_fd, F_ADD_SEALS, seals) < 0)
+        return asb_errno();
+    return asb_checked(lseek(channel->sink_fd, 0, SEEK_SET));
+}
+
+static void step_filling(guest *g, guest_command *command)
+{
+    guest_channel *channel = &command->channel;
+    if (!channel->got_eof && !channel->cancelled)
+        return;
+    asb_reader body = { (const uint8_t *)command->exec_body.data, command->exec_body.size, false };
+    ASB_AUTO(asb_exec_free) asb_exec exec = { 0 };
+    int r = finish_input_file(channel);
+    if (r == 0)
+        r = asb_exec_read(&body, &exec);
+    if (r < 0)
+        guest_channel_finish(g, channel, r);
+    else
+        begin(g, command, &exec);
+}
+
 void guest_command_start(guest *g, asb_frame *frame)
 {
     guest_command *command = guest_channel_new(g, frame->channel, &command_ops, sizeof *command);
@@ -349,23 +419,14 @@ void guest_command_start(guest *g, asb_frame *frame)
         return;
     command->report_fd = -1;
     command->cgroup = &g->cgroup;
-    command->tree.id = ++g->commands_started;
+    const asb_reader whole_body = frame->body;
     ASB_AUTO(asb_exec_free) asb_exec exec = { 0 };
     int r = asb_exec_read(&frame->body, &exec);
-    command->tty = exec.flags & ASB_EXEC_TTY;
-    if (r == 0)
-        r = launch(g, command, &exec);
-    if (r < 0) {
+    const bool waits_for_input = exec.flags & ASB_EXEC_INPUT_FILE;
+    if (r == 0 && waits_for_input)
+        r = open_input_file(command, &whole_body);
+    if (r < 0)
         guest_channel_finish(g, &command->channel, r);
-        return;
-    }
-    g->has_children = true;
-    command->term_ns = exec.timeout_ms ? command->started_ns + exec.timeout_ms * ASB_MS : ASB_NEVER;
-    command->kill_ns = ASB_NEVER;
-    command->stall.allowance_ns = asb_slow_reader_allowance_ns(exec.timeout_ms);
-    command->grace_ns = exec.grace_ms * ASB_MS;
-    command->cpu_limit_ns = exec.cpu_time_ms * ASB_MS;
-    size_t start = asb_frame_begin(&g->out, frame->channel, ASB_F_STARTED);
-    asb_put_u32(&g->out, (uint32_t)command->tree.leader);
-    guest_channel_send(g, &command->channel, start);
+    else if (!waits_for_input)
+        begin(g, command, &exec);
 }

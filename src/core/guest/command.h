@@ -7,6 +7,7 @@
 #include "core/guest/stall.h"
 
 typedef enum {
+    GUEST_FILLING,  /* its input file is being written, and it has no process yet */
     GUEST_RUNNING,  /* its first process lives */
     GUEST_SWEEPING, /* that has ended, and the rest of its tree is being killed */
     GUEST_DRAINING, /* what is left in its pipes goes out before END */
@@ -19,6 +20,7 @@ typedef struct {
     guest_tree tree;
     bool tty, doomed; /* doomed: nothing that it started may outlive it */
     int report_fd;
+    asb_buf exec_body;          /* while GUEST_FILLING */
     guest_cgroup own_cgroup;    /* in a sandbox that stays open */
     const guest_cgroup *cgroup; /* that, or the sandbox's */
     uint64_t started_ns, term_ns, kill_ns, grace_ns, cpu_limit_ns;
