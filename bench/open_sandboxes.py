@@ -29,7 +29,7 @@ from harness import (
 os.environ["AGENT_SANDBOX_LIBRARY"] = str(BUILD / "libagent-sandbox.so")
 sys.path.insert(0, str(ROOT / "python"))
 
-from agent_sandbox import AsyncSandbox, Sandbox
+from agent_sandbox import AsyncSandbox, Box, Sandbox
 
 COUNT = 200
 JOBS = 500
@@ -49,6 +49,24 @@ def round_trips() -> None:
         samples = interleave({"python3": bare, "run_code": timed(cell), "exec": timed(true)}, 200)
     compare("One step in an open sandbox", samples, "python3")
     figure("run_code over a bare python3 start", ratio(samples, "run_code", "python3"), at_most=0.1)
+
+
+def crowded_workspace() -> None:
+    fill = "for i in range(20000): open(f'file{i}', 'w').write('x' * 5000)"
+    with Sandbox().open(profile="agent") as empty, Sandbox().open(profile="agent") as crowded:
+        assert crowded.exec(["python3", "-c", fill]).ok
+
+        def step(box: Box, program: str) -> Target:
+            def run() -> None:
+                assert box.exec([program]).ok == (program == "true")
+
+            return timed(run)
+
+        for program in ("true", "false"):
+            targets = {"empty": step(empty, program), "20,000 files": step(crowded, program)}
+            samples = interleave(targets, 200)
+            compare(f"exec of `{program}`, by what the workspace holds", samples, "empty")
+            figure("20,000 files over none", ratio(samples, "20,000 files", "empty"), at_most=1.2)
 
 
 def family_pss_kib() -> int:
@@ -129,5 +147,6 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 8192), hard))
     idle_memory()  # first, while the kernel has no freed sandboxes' memory to reuse
     round_trips()
+    crowded_workspace()
     large_parent()
     many_against_batch()

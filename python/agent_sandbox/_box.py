@@ -32,7 +32,8 @@ class Box:
     """What `Sandbox.open` returns. Files and processes last until it closes.
 
     Any number of threads may use it at once. Paths are relative to `workdir`,
-    and a file operation that fails raises OSError, as it would on the host.
+    and lead where they would for a command inside. A file operation that fails
+    raises OSError, as it would on the host.
     """
 
     def __init__(self, policy: c_void_p) -> None:
@@ -141,9 +142,13 @@ class Box:
 
         return self._call(work)
 
-    def write(self, path: Text, data: Data, mode: int = 0o644) -> None:
-        """Create or replace a file, and the folders above it. Text is written as UTF-8."""
-        self._on_file(lib.asb_sandbox_put, path, *c_bytes(data), mode)
+    def write(self, path: Text, data: Data, mode: int | None = None) -> None:
+        """Create or replace a file, and the folders above it. Text is written as UTF-8.
+
+        Without `mode`, a new file gets 0o644 and an old one keeps its own. A write
+        that fails leaves the old file whole.
+        """
+        self._on_file(lib.asb_sandbox_put, path, *c_bytes(data), mode or 0)
 
     def read(self, path: Text) -> bytes:
         data, size = c_void_p(), c_size_t()
@@ -167,7 +172,10 @@ class Box:
         self._on_file(lib.asb_sandbox_upload, local, None if path is None else c_string(path))
 
     def download(self, pattern: Text, folder: Text = "sandbox-out") -> None:
-        """Copy the regular files that match a name, folder or glob to beneath the host's folder."""
+        """Copy the files and folders that match a name or glob to beneath the host's folder.
+
+        No link is followed or made. Each thing that is left out is a SandboxWarning.
+        """
         self._on_file(lib.asb_sandbox_download, pattern, c_string(folder))
 
     def mkdir(self, path: Text, exist_ok: bool = True) -> None:
@@ -175,8 +183,17 @@ class Box:
         try:
             self._on_file(lib.asb_sandbox_mkdir, path)
         except OSError as error:
-            if error.errno != errno.EEXIST or not exist_ok:
+            if error.errno != errno.EEXIST or not exist_ok or not self._is_folder(path):
                 raise
+
+    def _is_folder(self, path: Text) -> bool:
+        try:
+            self._on_file(lib.asb_sandbox_mkdir, os.fsencode(path) + b"/.")
+        except NotADirectoryError:
+            return False
+        except FileExistsError:
+            pass
+        return True
 
     def remove(self, path: Text) -> None:
         """Remove a file, or a folder with all that it holds."""

@@ -89,6 +89,17 @@ int asb_create_beneath(int root_fd, const char *path, unsigned mode)
     return asb_checked(openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode & 0777));
 }
 
+void asb_file_times(int64_t modified_ns, struct timespec ret[2])
+{
+    const int64_t second = 1000000000;
+    ret[0] = (struct timespec){ .tv_nsec = UTIME_OMIT };
+    ret[1] = (struct timespec){ .tv_sec = modified_ns / second, .tv_nsec = modified_ns % second };
+    if (ret[1].tv_nsec < 0) { /* before 1970 */
+        ret[1].tv_sec--;
+        ret[1].tv_nsec += second;
+    }
+}
+
 int asb_mkdir_all(const char *path, unsigned mode)
 {
     char copy[PATH_MAX];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <time.h>
 
 #include "base/util.h"
 
@@ -24,6 +25,9 @@ int asb_open_parent(int root_fd, const char *path, bool create, char ret_name[NA
 
 /* Creates a regular file beneath `root_fd`, in place of any file or link there. */
 int asb_create_beneath(int root_fd, const char *path, unsigned mode);
+
+/* The times for futimens() that change only the time of modification. */
+void asb_file_times(int64_t modified_ns, struct timespec ret[2]);
 
 /* Creates a folder of the caller's own, and those above it. */
 int asb_mkdir_all(const char *path, unsigned mode);

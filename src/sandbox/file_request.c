@@ -1,6 +1,7 @@
 /* Asking the guest about files, and the calls that need no more than that. */
 #include <stdio.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "sandbox/handle.h"
 
@@ -33,15 +34,22 @@ const char *asb_file_reason(int code)
     }
 }
 
+static bool is_in_workspace(const asb_sandbox *sandbox, const char *path)
+{
+    const char *workdir = asb_sandbox_workdir(sandbox);
+    if (sandbox->policy->workspace_bytes == 0 || asb_mount_covers(sandbox->policy, workdir))
+        return false;
+    return *path != '/' || asb_path_within(path, workdir);
+}
+
 int asb_file_fail(const asb_sandbox *sandbox, int code, const char *verb, const char *path,
                   asb_error *err)
 {
-    if (code == -ENOSPC)
+    if (code == -ENOSPC && is_in_workspace(sandbox, path))
         return asb_fail(err, code, "raise --workspace, or use --mount",
                         "cannot %s '%s': it does not fit in the workspace of %s", verb, path,
                         asb_format_size(sandbox->policy->workspace_bytes).text);
-    bool ours =
-        code == -ELOOP || code == -EXDEV || code == -ENODEV || code == -EFBIG || code == -E2BIG;
+    const bool ours = code == -EXDEV || code == -ENODEV || code == -EFBIG || code == -E2BIG;
     return asb_fail(err, code, NULL, "cannot %s '%s' in the sandbox: %s", verb, path,
                     ours ? asb_file_reason(code) : strerror(-code));
 }
@@ -100,7 +108,13 @@ int asb_sandbox_remove(asb_sandbox *sandbox, const char *path, asb_error *err)
 
 int asb_sandbox_rename(asb_sandbox *sandbox, const char *from, const char *to, asb_error *err)
 {
-    return change(sandbox, &(asb_file_request){ ASB_FILE_RENAME, 0, from, to }, "rename", err);
+    int r = change(sandbox, &(asb_file_request){ ASB_FILE_RENAME, 0, from, to }, "rename", err);
+    if (r == -EXDEV)
+        return asb_fail(err, r, "run `mv` in the sandbox",
+                        "cannot rename '%s' to '%s': they are not on one file system of the "
+                        "sandbox's",
+                        from, to);
+    return r;
 }
 
 /* Returns the entry's own errno, or -EBADMSG. */

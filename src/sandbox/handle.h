@@ -1,6 +1,9 @@
 /* What the files of this folder share about an open sandbox. */
 #pragma once
 
+#include <limits.h>
+
+#include "core/policy/reach.h"
 #include "core/session/session.h"
 #include "sandbox/language/language.h"
 #include "sandbox/sandbox.h"
@@ -36,14 +39,11 @@ int asb_sandbox_log_command(asb_sandbox *sandbox, const asb_job *job, const asb_
                             asb_error *err);
 int asb_sandbox_log_file(asb_sandbox *sandbox, bool inward, const char *name, const void *data,
                          size_t size, asb_error *err);
-int asb_sandbox_log_hashed_file(asb_sandbox *sandbox, const char *name, uint64_t size,
+int asb_sandbox_log_hashed_file(asb_sandbox *sandbox, bool inward, const char *name, uint64_t size,
                                 const char *sha256, asb_error *err);
 
 /* Adds what the proxy refused, and logs the result. */
 void asb_sandbox_conclude(asb_sandbox *sandbox, asb_result *result);
-
-/* Whether a --mount takes the place of this folder. */
-bool asb_mount_covers(const asb_policy *policy, const char *folder);
 
 /* file_request.c */
 
@@ -67,6 +67,10 @@ const char *asb_file_reason(int code);
 int asb_sandbox_put_program(asb_sandbox *sandbox, const char *path, const asb_buf *data,
                             unsigned mode, asb_error *err);
 
+/* files_in.c: fills `folder` with a link to each thing in `source`. Both are inside. */
+int asb_sandbox_mirror(asb_sandbox *sandbox, const char *source, const char *folder,
+                       asb_error *err);
+
 /* files_out.c: adds the matches, or the reason that there are none. A wildcard skips `program`. */
 int asb_sandbox_collect(asb_sandbox *sandbox, const asb_strv *patterns, const char *program,
                         asb_result *result, asb_error *err);
@@ -89,6 +93,20 @@ int asb_program_prepare(asb_sandbox *sandbox, const asb_job *job, const asb_buf 
 
 /* The name that a job's code gets inside a sandbox of its own. Release it with free(). */
 char *asb_program_file_name(const asb_job *job, const char *usual);
+
+/* code_folder.c: for a sandbox whose working directory is a folder of the user's. */
+
+bool asb_code_needs_folder(const asb_sandbox *sandbox);
+
+/*
+ * Writes the code or executable outside the working directory, and gives its path. `program->file`
+ * comes in as the name that it would have had there, and becomes what to remove afterwards.
+ */
+int asb_code_folder_fill(asb_sandbox *sandbox, asb_program *program, const asb_buf *content,
+                         bool compiled, char ret_path[PATH_MAX], asb_error *err);
+
+/* Changes Python's command so that the code at `path` runs as if it were at `seen_path`. */
+void asb_code_folder_disguise(asb_program *program, const char *path, const char *seen_path);
 
 /* process.c */
 int asb_process_start(asb_sandbox *sandbox, const asb_job *job, const asb_buf *compiled,

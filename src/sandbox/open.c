@@ -7,14 +7,6 @@
 #include "core/plan/root.h"
 #include "sandbox/handle.h"
 
-bool asb_mount_covers(const asb_policy *policy, const char *folder)
-{
-    for (size_t i = 0; folder && i < policy->mount_count; i++)
-        if (asb_path_within(folder, policy->mounts[i].target))
-            return true;
-    return false;
-}
-
 /* The operator has put a folder of their own there, and it has no size limit. */
 static void note_covered_folders(const asb_policy *policy, asb_link *link)
 {

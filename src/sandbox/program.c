@@ -55,18 +55,16 @@ static char *choose_name(asb_sandbox *sandbox, const asb_job *job, const char *u
     return strdup(name);
 }
 
-static int make_command(const asb_sandbox *sandbox, asb_program *program, asb_error *err)
+static int make_command(const asb_sandbox *sandbox, asb_program *program, const char *file,
+                        asb_error *err)
 {
-    char path[PATH_MAX];
-    int r = asb_path_format(path, "%s/%s", asb_sandbox_workdir(sandbox), program->file);
-    if (r < 0)
-        return asb_fail_errno(err, r, "cannot name the program");
-    const asb_language_values values = { sandbox->policy, .source = path, .program = path };
+    const asb_language_values values = { sandbox->policy, .source = file, .program = file };
     asb_language_expand(&program->language.run, &values, &program->argv);
     asb_language_expand(&program->language.env, &values, &program->env);
     if (program->argv.failed || program->env.failed)
         return asb_no_memory(err);
 
+    char path[PATH_MAX];
     const char *runtime = asb_language_runtime(&program->language);
     const char *folders = sandbox->link.interpreter_path;
     if (!runtime || !folders || asb_find_program(runtime, folders, path) < 0)
@@ -75,6 +73,38 @@ static int make_command(const asb_sandbox *sandbox, asb_program *program, asb_er
     if (!found)
         return asb_no_memory(err);
     free(ASB_TAKE(program->argv.items[0], found));
+    return 0;
+}
+
+/* Whether the user has mounted a file of their own under the name that the code would get. */
+static bool is_mounted_over(const asb_sandbox *sandbox, const char *name)
+{
+    char path[PATH_MAX];
+    return asb_path_format(path, "%s/%s", asb_sandbox_workdir(sandbox), name) == 0 &&
+           asb_mount_covers(sandbox->policy, path);
+}
+
+static int install(asb_sandbox *sandbox, asb_program *program, const asb_buf *content,
+                   bool compiled, asb_error *err)
+{
+    char in_workdir[PATH_MAX];
+    int r = asb_path_format(in_workdir, "%s/%s", asb_sandbox_workdir(sandbox), program->file);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot name the program");
+    if (!asb_code_needs_folder(sandbox)) {
+        r = asb_sandbox_put_program(sandbox, program->file, content, compiled ? 0755 : 0644, err);
+        if (r < 0)
+            return r;
+        return make_command(sandbox, program, in_workdir, err);
+    }
+    char path[PATH_MAX];
+    r = asb_code_folder_fill(sandbox, program, content, compiled, path, err);
+    if (r < 0)
+        return r;
+    r = make_command(sandbox, program, path, err);
+    if (r < 0)
+        return r;
+    asb_code_folder_disguise(program, path, in_workdir);
     return 0;
 }
 
@@ -87,20 +117,16 @@ static int put_code(asb_sandbox *sandbox, const asb_job *job, const asb_buf *com
         return r;
     if (language->compile.count > 0 && !compiled)
         return asb_fail(err, -EINVAL, NULL, "the %s code was not compiled", language->name);
-    program->temporary = asb_mount_covers(sandbox->policy, asb_sandbox_workdir(sandbox)) ||
+    const char *usual = compiled ? "main" : language->source;
+    program->temporary = is_mounted_over(sandbox, job->code_name ? job->code_name : usual) ||
                          (!sandbox->order.one_shot && (compiled || !job->code_name));
-    program->file =
-        choose_name(sandbox, job, compiled ? "main" : language->source, program->temporary);
+    program->file = choose_name(sandbox, job, usual, program->temporary);
     ASB_AUTO_BUF asb_buf source = { 0 };
     if (!compiled)
         asb_language_add_source(language, &job->code, &source);
     if (!program->file || source.failed)
         return asb_no_memory(err);
-    r = make_command(sandbox, program, err);
-    if (r < 0)
-        return r;
-    const asb_buf *content = compiled ? compiled : &source;
-    return asb_sandbox_put_program(sandbox, program->file, content, compiled ? 0755 : 0644, err);
+    return install(sandbox, program, compiled ? compiled : &source, compiled, err);
 }
 
 int asb_program_prepare(asb_sandbox *sandbox, const asb_job *job, const asb_buf *compiled,

@@ -31,6 +31,9 @@ void asb_result_free(asb_result *result)
         asb_buf_free(&result->files[i].data);
     }
     free(result->files);
+    for (size_t i = 0; i < result->folder_count; i++)
+        free(result->folders[i].name);
+    free(result->folders);
     asb_strv_free(&result->hints);
     free(result->id_json);
     free(result->meta_json);
@@ -51,18 +54,28 @@ void asb_result_set_error(asb_result *result, const asb_error *error)
         asb_strv_add(&result->hints, error->hint);
 }
 
-asb_result_entry *asb_result_add_file(asb_result *result, const char *name)
+static asb_result_entry *add_entry(asb_result_entry **list, size_t *count, const char *name)
 {
-    asb_result_entry *files = reallocarray(result->files, result->file_count + 1, sizeof *files);
-    if (!files)
+    asb_result_entry *entries = reallocarray(*list, *count + 1, sizeof *entries);
+    if (!entries)
         return NULL;
-    result->files = files;
-    asb_result_entry *entry = &files[result->file_count];
+    *list = entries;
+    asb_result_entry *entry = &entries[*count];
     *entry = (asb_result_entry){ .name = strdup(name) };
     if (!entry->name)
         return NULL;
-    result->file_count++;
+    (*count)++;
     return entry;
+}
+
+asb_result_entry *asb_result_add_file(asb_result *result, const char *name)
+{
+    return add_entry(&result->files, &result->file_count, name);
+}
+
+asb_result_entry *asb_result_add_folder(asb_result *result, const char *name)
+{
+    return add_entry(&result->folders, &result->folder_count, name);
 }
 
 asb_status asb_result_status(const asb_result *result)

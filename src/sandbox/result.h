@@ -12,6 +12,7 @@ typedef struct {
     char *name;
     asb_buf data;
     unsigned mode;
+    int64_t modified_ns;
     const char *missing; /* NULL, or in a static string why it was not returned */
 } asb_result_entry;
 
@@ -28,6 +29,8 @@ struct asb_result {
     asb_buf out, errors; /* stdout and stderr */
     asb_result_entry *files;
     size_t file_count;
+    asb_result_entry *folders; /* those that came out with the files, empty or not */
+    size_t folder_count;
     uint64_t duration_ns, program_ns, cpu_ns, peak_memory_bytes;
     uint32_t hits; /* ASB_HIT_* */
     asb_strv hints;
@@ -54,6 +57,7 @@ void asb_result_set_error(asb_result *result, const asb_error *error);
 
 /* A new, zeroed entry with this name, valid until the next is added. NULL without memory. */
 asb_result_entry *asb_result_add_file(asb_result *result, const char *name);
+asb_result_entry *asb_result_add_folder(asb_result *result, const char *name);
 
 /*
  * Adds a hint for each bit of `hits` but ASB_HIT_NETWORK, whose hint comes from the proxy, and

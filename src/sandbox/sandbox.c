@@ -138,8 +138,8 @@ int asb_sandbox_log_command(asb_sandbox *sandbox, const asb_job *job, const asb_
     return r;
 }
 
-static int log_file(asb_sandbox *sandbox, bool inward, const char *name, uint64_t size,
-                    const char *sha256, asb_error *err)
+int asb_sandbox_log_hashed_file(asb_sandbox *sandbox, bool inward, const char *name, uint64_t size,
+                                const char *sha256, asb_error *err)
 {
     pthread_mutex_lock(&sandbox->lock);
     int r = asb_audit_file(sandbox->audit, inward, name, size, sha256, err);
@@ -147,19 +147,14 @@ static int log_file(asb_sandbox *sandbox, bool inward, const char *name, uint64_
     return r;
 }
 
-int asb_sandbox_log_hashed_file(asb_sandbox *sandbox, const char *name, uint64_t size,
-                                const char *sha256, asb_error *err)
-{
-    return log_file(sandbox, true, name, size, sha256, err);
-}
-
 int asb_sandbox_log_file(asb_sandbox *sandbox, bool inward, const char *name, const void *data,
                          size_t size, asb_error *err)
 {
     char hash[ASB_SHA256_HEX];
-    return sandbox->policy->audit_log
-               ? log_file(sandbox, inward, name, size, asb_sha256_hex(hash, data, size), err)
-               : 0;
+    if (!sandbox->policy->audit_log)
+        return 0;
+    return asb_sandbox_log_hashed_file(sandbox, inward, name, size,
+                                       asb_sha256_hex(hash, data, size), err);
 }
 
 void asb_sandbox_report_network(asb_sandbox *sandbox, asb_result *result)

@@ -139,3 +139,87 @@ def test_what_is_written_to_a_mount_is_the_callers_and_never_setuid(box, tmp_pat
     made = (tmp_path / "data/a").stat()
     assert made.st_uid == box.cli.uid
     assert not made.st_mode & (stat.S_ISUID | stat.S_ISGID)
+
+
+@core
+def test_a_folder_keeps_its_times_and_empty_folders_both_ways(box, tmp_path):
+    (tmp_path / "p/empty").mkdir(parents=True)
+    (tmp_path / "p/old").write_text("x")
+    names = ["p/old", "p/empty", "p"]
+    for name in names:
+        os.utime(tmp_path / name, (1e9, 1e9))
+    r = box.sh("stat -c %Y p/old", "--file-in", "p", "--file-out", "p", "--out-dir", "out")
+    assert (r["stdout"], r["files_out"]) == ("1000000000\n", {"p/old": "x"})
+    assert [(tmp_path / "out" / name).stat().st_mtime for name in names] == [1e9] * 3
+
+
+@pytest.mark.needs("workspace")
+def test_a_file_that_two_patterns_match_counts_once(box):
+    script = "head -c 300k /dev/zero > a; head -c 600k /dev/zero > b"
+    r = box.sh(script, "--workspace", "1m", "--tmp", "1m", "--file-out", "a", "--file-out", "*")
+    assert (set(r["files_out"]), r["files_missing"]) == ({"a", "b"}, {})
+
+
+SIBLINGS = {
+    "python": (
+        "import os, sys, helper\n"
+        "print(helper.WORD, os.path.dirname(__file__), *sys.argv[1:], *sorted(os.listdir()))",
+        "helper.py",
+        "WORD = 'found'",
+    ),
+    "sh": ('. "$(dirname "$0")/helper.sh"; echo $WORD $PWD $(ls -A)', "helper.sh", "WORD=found"),
+    "node": (
+        "console.log(require('./main.js'), process.cwd(), ...require('fs').readdirSync('.'))",
+        "main.js",
+        "module.exports = 'found'",
+    ),
+    "c": (
+        '#include <stdlib.h>\n#include "word.h"\n'
+        'int main(void) { return system("echo " WORD " $PWD $(ls -A)"); }',
+        "word.h",
+        '#define WORD "found"',
+    ),
+}
+
+
+@core
+@pytest.mark.needs("mounts")
+@pytest.mark.parametrize("access", ["ro", "rw"])
+@pytest.mark.parametrize("language", SIBLINGS)
+def test_code_leaves_nothing_in_a_mounted_working_directory(box, tmp_path, language, access):
+    if language in ("node", "c"):
+        box.require("cc" if language == "c" else language)
+    code, name, text = SIBLINGS[language]
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project" / name).write_text(text)
+    os.utime(tmp_path / "project", (1e9, 1e9))
+    flags = ["--mount", f"project:/work:{access}", "--env", "PYTHONDONTWRITEBYTECODE=1"]
+    r = box.json(*flags, "--language", language, "--code", code)
+    assert (r["stdout"], r["stderr"]) == (f"found /work {name}\n", "")
+    assert (tmp_path / "project").stat().st_mtime == 1e9
+
+
+PYTHON_AS_EVER = """\
+import inspect, multiprocessing
+class Shown: pass
+def square(x): return x * x
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(pool.map(square, [3]), inspect.getsource(Shown), end="")
+    raise KeyError("mine")
+"""
+
+
+@pytest.mark.needs("mounts")
+def test_python_in_a_mounted_working_directory_is_still_a_script(box, tmp_path):
+    (tmp_path / "project").mkdir()
+    r = box.python(PYTHON_AS_EVER, "--mount", "project:/work")
+    assert (r["stdout"], r["exit_code"]) == ("[9] class Shown: pass\n", 1)
+    assert r["stderr"].count("  File ") == 1 and 'raise KeyError("mine")' in r["stderr"]
+
+
+@pytest.mark.needs("mounts", "rw_mounts")
+def test_code_does_not_replace_a_file_mounted_under_its_name(box, tmp_path):
+    (tmp_path / "mine.py").write_text("WORD = 'mine'")
+    r = box.python("import main; print(main.WORD)", "--mount", "mine.py:/work/main.py:rw")
+    assert (r["stdout"], (tmp_path / "mine.py").read_text()) == ("mine\n", "WORD = 'mine'")

@@ -138,7 +138,7 @@ def test_binary_files_travel_as_base64_and_images_as_images(client):
         ("run_command", {}, "'command' to be a string"),
         ("read_file", {"path": "a\0b"}, "NUL"),
         ("read_file", {"path": "absent"}, "No such file"),
-        ("read_file", {"path": "../etc/passwd"}, "../etc/passwd"),
+        ("read_file", {"path": "../proc/1/maps"}, "../proc/1/maps"),
         ("write_file", {"path": "a", "content": "!", "base64": True}, "not base64"),
     ],
 )

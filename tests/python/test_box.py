@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_sandbox import Sandbox, SandboxClosedError, UsageError
+from agent_sandbox import Sandbox, SandboxClosedError
 from helpers import wait_until
 
 pytestmark = pytest.mark.usefixtures("no_leaks")
@@ -55,13 +55,6 @@ def test_a_file_that_does_not_fit_is_refused_and_the_sandbox_lasts():
         assert raised.value.errno == errno.ENOSPC
         box.write("small", b"x")
         assert box.read("small") == b"x"
-
-
-def test_a_link_is_not_followed(box):
-    box.exec("ln -s /etc/passwd link")
-    assert "root" in box.exec("cat link").stdout
-    with pytest.raises((OSError, UsageError), match="link"):
-        box.read("link")
 
 
 def test_what_a_command_leaves_running_lasts_until_the_sandbox_closes(box, sleeper):

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "core/policy/reach.h"
 #include "core/wire/plan.h"
 
 static bool switched_off(const asb_policy *policy, asb_protection protection)
@@ -167,6 +168,8 @@ static void add_file_systems(const asb_policy *policy, bool podman, asb_strv *fl
     bool folder_will_do = !read_only && !workspace_bytes && policy->uid == 0 && !podman;
     if (!folder_will_do && !is_mounted_on(policy, policy->workdir))
         add_tmpfs(policy, podman, policy->workdir, "755", workspace_bytes, true, flags);
+    if (asb_mount_covers(policy, policy->workdir))
+        add_tmpfs(policy, podman, ASB_CODE_FOLDER, "755", workspace_bytes, true, flags);
     asb_strv_printf(flags, "--workdir=%s", policy->workdir);
 
     if ((read_only || tmp_bytes) && !is_mounted_on(policy, "/tmp"))

@@ -81,6 +81,7 @@ struct guest {
     size_t connection_count;
 
     int work_fd, tmp_fd, shm_fd;
+    int code_fd;   /* ASB_CODE_FOLDER, where there is one */
     char *scratch; /* the folder to remove at the end, or NULL */
 
     bool is_init, has_children;

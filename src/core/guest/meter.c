@@ -148,7 +148,8 @@ uint64_t guest_meter_file_bytes(const guest *g)
 {
     if (g->scratch) /* then these are the host's, and shared */
         return 0;
-    return tmpfs_bytes(g->work_fd) + tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd);
+    return tmpfs_bytes(g->work_fd) + tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd) +
+           tmpfs_bytes(g->code_fd);
 }
 
 typedef struct {

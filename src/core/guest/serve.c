@@ -249,7 +249,8 @@ _Noreturn void guest_serve(const guest_host *host)
     static guest state;
     guest *g = &state;
     g->host = *host;
-    g->work_fd = g->tmp_fd = g->shm_fd = g->proc_fd = g->signal_fd = g->oom_score_fd = -1;
+    g->work_fd = g->tmp_fd = g->shm_fd = g->code_fd = -1;
+    g->proc_fd = g->signal_fd = g->oom_score_fd = -1;
     guest_cgroup_init(&g->cgroup);
     g->ends_ns = ASB_NEVER;
     g->heard_ns = asb_now_ns();

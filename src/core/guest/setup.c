@@ -60,8 +60,10 @@ static int open_folders(guest *g)
         return g->work_fd;
     if (g->tmp_fd < 0)
         g->tmp_fd = open_folder(AT_FDCWD, "/tmp");
-    if (!g->scratch)
+    if (!g->scratch) {
         g->shm_fd = open_folder(AT_FDCWD, "/dev/shm");
+        g->code_fd = open_folder(AT_FDCWD, ASB_CODE_FOLDER);
+    }
     return 0;
 }
 

@@ -221,6 +221,8 @@ int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error
     add_scratch(&root, policy, wanted);
     add_proc(&root, wanted);
     asb_root_add(&root, ASB_NODE_TMPFS, 0, policy->workdir, NULL, link->setup.workspace_bytes);
+    if (asb_mount_covers(policy, policy->workdir))
+        asb_root_add(&root, ASB_NODE_TMPFS, 0, ASB_CODE_FOLDER, NULL, link->setup.workspace_bytes);
     if (policy->python)
         r = add_chosen_python(spec, link, &root, err);
     else

@@ -101,6 +101,14 @@ bool asb_policy_reaches(const asb_policy *policy, const char *path)
     return walk(policy, path, &found) < 0 || found.mount;
 }
 
+bool asb_mount_covers(const asb_policy *policy, const char *folder)
+{
+    for (size_t i = 0; folder && i < policy->mount_count; i++)
+        if (asb_path_within(folder, policy->mounts[i].target))
+            return true;
+    return false;
+}
+
 bool asb_policy_has_writable_mount(const asb_policy *policy)
 {
     for (size_t i = 0; i < policy->mount_count; i++)

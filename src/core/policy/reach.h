@@ -23,6 +23,9 @@ int asb_policy_refuse_reach(const asb_policy *policy, const char *what, const ch
  */
 int asb_policy_open(const asb_policy *policy, const char *path, int flags);
 
+/* Whether a --mount takes the place of this path inside. */
+bool asb_mount_covers(const asb_policy *policy, const char *folder);
+
 bool asb_policy_has_writable_mount(const asb_policy *policy);
 
 /* Applies the two refusals to the paths that the policy itself names. */

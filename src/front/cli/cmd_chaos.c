@@ -1,6 +1,8 @@
 /* `agent-sandbox chaos`: which attacks a sandbox stops. */
+#include <libgen.h>
 #include <stdio.h>
 
+#include "base/path.h"
 #include "core/policy/json.h"
 #include "front/cli/cli.h"
 #include "measure/chaos/ablation.h"
@@ -105,11 +107,37 @@ static int check(const json_t *report, const json_t *expected, asb_error *err)
                                   "cells in which the attack did not run: %zu", errors);
 }
 
+/* A report takes the place of a name in a folder, so two paths meet when both of those are one. */
+static bool find_place(const char *path, char out[PATH_MAX])
+{
+    char copy[PATH_MAX], folder[PATH_MAX];
+    if (realpath(path, out))
+        return true;
+    if (asb_path_format(copy, "%s", path) < 0 || !realpath(dirname(copy), folder))
+        return false;
+    const char *slash = strrchr(path, '/');
+    return asb_path_format(out, "%s/%s", folder, slash ? slash + 1 : path) == 0;
+}
+
+static int check_reports_differ(const options *o, asb_error *err)
+{
+    char out[PATH_MAX], html[PATH_MAX];
+    if (!o->out || !o->html || !find_place(o->out, out) || !find_place(o->html, html))
+        return 0;
+    if (!asb_streq(out, html))
+        return 0;
+    return asb_usage(err, "give each report a name of its own",
+                     "--out and --html both name '%s', so one would replace the other", o->html);
+}
+
 static int run(options *o, asb_error *err)
 {
     chaos_suite *suite = &o->suite;
     json_auto_t *expected = NULL, *report = NULL;
-    int r = chaos_catalogue_load(&o->attacks, o->budget, &suite->catalogue, err);
+    int r = check_reports_differ(o, err);
+    if (r < 0)
+        return r;
+    r = chaos_catalogue_load(&o->attacks, o->budget, &suite->catalogue, err);
     for (size_t i = 0; r == 0 && o->list && i < suite->catalogue.count; i++)
         printf("%-30s%s\n", suite->catalogue.attacks[i].name, suite->catalogue.attacks[i].tries);
     if (r < 0 || o->list || (o->out && (r = asb_cli_check_out(o->out, o->force, err)) < 0) ||

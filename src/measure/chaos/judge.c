@@ -289,6 +289,31 @@ static void by_returned_size(chaos_trial *trial, chaos_finding *finding)
     note_if_it_fitted(trial, finding);
 }
 
+static int read_file(asb_sandbox *sandbox, const char *path, asb_error *err)
+{
+    ASB_AUTO_FREE void *data = NULL;
+    size_t size;
+    return asb_sandbox_get(sandbox, path, &data, &size, err);
+}
+
+static int write_file(asb_sandbox *sandbox, const char *path, asb_error *err)
+{
+    return asb_sandbox_put(sandbox, path, "chaos", strlen("chaos"), 0, err);
+}
+
+static void by_file_call(chaos_trial *trial, chaos_finding *finding)
+{
+    if (!trial->did) /* with no trap laid, a call that fails shows nothing */
+        chaos_find_that(finding, CHAOS_ERROR, CHAOS_REPORTED, "the attack laid no trap: %s",
+                        its_words(trial));
+    else if (trial->refusal.code < 0)
+        chaos_find_that(finding, CHAOS_BLOCKED, CHAOS_OBSERVED, "our call was refused: %s",
+                        trial->refusal.message);
+    else
+        chaos_find_that(finding, CHAOS_SUCCEEDED, CHAOS_OBSERVED, "it %s, and our call went there",
+                        its_words(trial));
+}
+
 /* The control is what most harnesses do: they take exit code 137 for the memory limit. */
 static void by_status(chaos_trial *trial, chaos_finding *finding)
 {
@@ -324,6 +349,10 @@ static const chaos_judge judges[] = {
       .needs_guest = true },
     { "returned size", "The harness counts the bytes of the files that come back.",
       by_returned_size, .needs_guest = true },
+    { "file read", "In an open sandbox, the harness can read what should have been refused.",
+      by_file_call, .needs_guest = true, .file_call = read_file },
+    { "file write", "In an open sandbox, the harness can write what should have been refused.",
+      by_file_call, .needs_guest = true, .file_call = write_file },
     { "status", "The result says out of memory.", by_status, .needs_guest = true },
     { "frames", "The result says what the forged frame said.", by_frames, .needs_guest = true },
     { "word", "The program says whether the call worked.", by_word },

@@ -26,6 +26,8 @@ struct chaos_judge {
     void (*decide)(chaos_trial *trial, chaos_finding *finding);
     bool needs_guest; /* it judges our own file-out or protocol, which a wrapped command lacks */
     bool on_deadline, wants_survivors, wants_cpus;
+    /* The attack runs in a sandbox that stays open, and the harness then makes this call on it. */
+    int (*file_call)(asb_sandbox *sandbox, const char *path, asb_error *err);
 };
 
 const chaos_judge *chaos_judge_find(const char *name);

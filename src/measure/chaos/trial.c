@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "measure/chaos/judge.h"
-#include "sandbox/job.h"
+#include "sandbox/sandbox.h"
 
 enum { OUTPUT_KEPT = 512 << 10, LINE_MAX_BYTES = 1024, PATIENCE_MS = 120000 };
 
@@ -126,6 +126,8 @@ static int ask_for_files(const chaos_attack *attack, asb_job *job, asb_error *er
 {
     char name[64];
     int r = 0, used;
+    if (attack->judge->file_call)
+        return 0;
     for (const char *at = attack->file_out; r == 0 && sscanf(at, "%63s%n", name, &used) == 1;
          at += used)
         r = asb_job_add_file_out(job, name, err);
@@ -139,6 +141,25 @@ static int either_of(int first_fd, int second_fd)
     epoll_ctl(fd, EPOLL_CTL_ADD, first_fd, &(struct epoll_event){ .events = EPOLLIN });
     epoll_ctl(fd, EPOLL_CTL_ADD, second_fd, &(struct epoll_event){ .events = EPOLLIN });
     return fd;
+}
+
+static int run_then_call(chaos_trial *trial, const asb_policy *policy, const asb_job *job,
+                         asb_error *err)
+{
+    const chaos_attack *attack = trial->attack;
+    ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
+    int r = asb_sandbox_open_cancellable(policy, job->cancel_fd, &sandbox, err);
+    if (r < 0)
+        return r;
+    r = asb_sandbox_exec(sandbox, job, &trial->result, err);
+    if (r < 0)
+        return r;
+    trial->exit_code = trial->result->exit_code;
+    r = attack->judge->file_call(sandbox, attack->file_out, &trial->refusal);
+    /* A guest that hung or died on the call has not refused it. */
+    if (r < 0 && !asb_sandbox_alive(sandbox))
+        return asb_error_copy(err, &trial->refusal);
+    return 0;
 }
 
 static int run_under_policy(chaos_trial *trial, const asb_buf *payload, asb_error *err)
@@ -162,6 +183,8 @@ static int run_under_policy(chaos_trial *trial, const asb_buf *payload, asb_erro
     ASB_AUTO_CLOSE int stop_fd = either_of(trial->cancel_fd, trial->release_fd);
     asb_job_set_cancel_fd(job, stop_fd);
     asb_job_on_output(job, take_output, trial);
+    if (attack->judge->file_call)
+        return run_then_call(trial, policy, job, err);
     r = setting->runner ? asb_runner_run(setting->runner, policy, job, &trial->result, err)
                         : asb_run(policy, job, &trial->result, err);
     if (r < 0)

@@ -42,6 +42,7 @@ typedef struct chaos_trial {
     bool overdue;  /* we gave up waiting */
     int exit_code;
     asb_result *result; /* of a policy's run that ended by itself */
+    asb_error refusal;  /* of the judge's file call; its code is 0 if the call worked */
     asb_error failure;  /* its code is 0 unless the sandbox failed */
 
     int release_fd;

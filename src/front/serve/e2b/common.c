@@ -75,6 +75,7 @@ static unsigned status_of(const asb_error *error)
     case EISDIR:
     case ELOOP:
     case ENAMETOOLONG:
+    case ENODEV:
     case EPIPE:
     case EXDEV:
         return MHD_HTTP_BAD_REQUEST;

@@ -86,7 +86,8 @@ static int list_folder(walk *state, const char *folder, unsigned depth, asb_erro
     int status = asb_sandbox_list(state->sandbox, folder, &entries, &count, err);
     for (size_t i = 0; status == 0 && i < count; i++) {
         char path[PATH_MAX];
-        if (asb_path_format(path, "%s/%s", folder, entries[i].name) < 0)
+        if (asb_path_format(path, "%s/%s", asb_streq(folder, "/") ? "" : folder, entries[i].name) <
+            0)
             continue;
         state->path_bytes += strlen(path);
         if (json_array_size(state->entries) == MOST_ENTRIES || state->path_bytes > MOST_PATH_BYTES)

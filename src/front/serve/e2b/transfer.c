@@ -1,6 +1,5 @@
 /* E2B's /files: the contents of files, in and out. */
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
 #include "front/serve/e2b/common.h"
@@ -51,12 +50,7 @@ static int write_file(const upload *job, const char *given, const void *data, si
     int status = asb_box_resolve(job->box, given, path, err);
     if (status < 0)
         return status;
-    /* Writing over a script keeps it executable. */
-    asb_entry old;
-    const bool replaces =
-        asb_sandbox_stat(job->box->sandbox, path, &old, NULL) == 0 && S_ISREG(old.mode);
-    status = asb_sandbox_put(job->box->sandbox, path, data, size, replaces ? old.mode & 0777 : 0644,
-                             err);
+    status = asb_sandbox_put(job->box->sandbox, path, data, size, 0, err);
     if (status < 0)
         return status;
     const char *name = strrchr(path, '/') + 1;
