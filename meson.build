@@ -56,7 +56,7 @@ foreach folder : [
   'backend', 'backend/docker', 'backend/gvisor', 'backend/kubernetes', 'backend/landlock',
   'backend/microvm', 'backend/native', 'backend/subprocess',
   'egress',
-  'sandbox', 'sandbox/audit', 'sandbox/cells',
+  'sandbox', 'sandbox/audit', 'sandbox/cells', 'sandbox/language',
   'provision', 'provision/images', 'provision/languages', 'provision/packages', 'provision/store',
   'runner', 'runner/warm',
   'measure/chaos', 'measure/latency', 'measure/statistics', 'measure/targets',

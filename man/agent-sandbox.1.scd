@@ -32,7 +32,9 @@ last line on standard error says how it ended. Takes the POLICY FLAGS.
 	The source code to run. The path *-* is standard input.
 
 *--language* _name_
-	python, sh, bash, node, c, cpp, ruby or perl. The default follows the file's
+	bash, c, cpp, csharp, go, go\_test, java, lua, node, perl, php, pytest, python,
+	r, ruby, rust, sh or typescript, or another name of one, such as python3,
+	javascript or c++. The default follows the file's
 	extension, then its #! line, and is otherwise python.
 
 *--stdin* _text_, *-i*
@@ -254,6 +256,10 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 
 *--compile-flags* _text_
 	More flags for the C or C++ compiler.
+
+*--language-file* _file_
+	One more language: its name, its extensions, and the commands that compile and
+	run it. Repeatable. See docs/languages.md.
 
 *--python* _path_
 	A venv, conda or pyenv interpreter, with its packages.

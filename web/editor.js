@@ -4,13 +4,14 @@ import { byId, el } from "./dom.js";
 
 const INDENT = "    ";
 const MOST_COLOURED = 50_000;
+const C_COMMENTS = ["c", "cpp", "csharp", "go", "go_test", "java", "node", "php", "rust", "typescript"];
 const KEYWORDS =
   "and as assert async await break case catch class const continue def del do done elif else end esac except " +
   "fi finally for from function if import in is lambda let new not or pass raise return struct then throw try " +
   "while with yield True False None true false null";
 
 function tokenPattern(language) {
-  const comment = ["c", "cpp", "node"].includes(language) ? String.raw`//.*|/\*[^]*?\*/` : String.raw`(?<!\S)#.*`;
+  const comment = C_COMMENTS.includes(language) ? String.raw`//.*|/\*[^]*?\*/` : String.raw`(?<!\S)#.*`;
   const string = String.raw`"""[^]*?"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'`;
   return new RegExp(
     `(?<comment>${comment})|(?<string>${string})|(?<number>\\b\\d[\\d_]*(?:\\.\\d+)?\\b)|` +

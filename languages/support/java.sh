@@ -3,6 +3,8 @@
 set -eu
 command -v javac >/dev/null || exit 127
 
+# The job's own files are beside the source, which may be outside the working directory.
+files=$(dirname "$1")
 build=$(mktemp -d)
 mkdir "$build/classes"
 jvm='-J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -J-XX:-UsePerfData -J-Xmx640m -J-Xss16m'
@@ -10,8 +12,8 @@ jvm='-J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -J-XX:-UsePerfData -J-Xmx640m 
 compile_as() {
     cp "$1" "$build/$2.java"
     # shellcheck disable=SC2086
-    javac $jvm -encoding UTF-8 -nowarn -proc:none -cp ".:*" -d "$build/classes" "$build/$2.java" \
-        2>"$build/errors"
+    javac $jvm -encoding UTF-8 -nowarn -proc:none -cp "$files:$files/*:.:*" -d "$build/classes" \
+        "$build/$2.java" 2>"$build/errors"
 }
 
 # A public class must be in a file of its own name. If the guess is wrong, javac names the class.
@@ -38,11 +40,11 @@ if [ -z "$main" ]; then
     exit 1
 fi
 
-# The job's own jars are in the working directory, wherever the program is put.
+# When it runs, the jars are in the working directory, wherever the program is put.
 {
     printf 'Main-Class: %s\nClass-Path: /proc/self/cwd/\n' "$main"
-    for jar in *.jar; do
-        [ ! -f "$jar" ] || printf '  /proc/self/cwd/%s\n' "$jar"
+    for jar in "$files"/*.jar *.jar; do
+        [ ! -f "$jar" ] || printf '  /proc/self/cwd/%s\n' "${jar##*/}"
     done
 } >"$build/manifest"
 # shellcheck disable=SC2086

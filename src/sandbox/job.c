@@ -7,7 +7,7 @@
 
 #include "base/path.h"
 #include "core/policy/settings.h"
-#include "provision/languages/language.h"
+#include "sandbox/language/language.h"
 
 int asb_job_new(asb_job **ret, asb_error *err)
 {
@@ -67,11 +67,12 @@ void asb_job_free(asb_job *job)
 int asb_job_set_code(asb_job *job, const char *language, const void *code, size_t size,
                      asb_error *err)
 {
-    const asb_language *known = asb_language_find(language, err);
-    if (!known)
-        return -EINVAL;
+    /* A name that is not built in may be that of a --language-file, so running checks it. */
+    ASB_AUTO_LANGUAGE asb_language known = { 0 };
+    const bool built_in = asb_language_load(NULL, language, &known, NULL) == 0;
     forget_program(job);
-    job->language = strdup(known->name);
+    if (built_in || language)
+        job->language = strdup(built_in ? known.name : language);
     asb_buf_add(&job->code, code, size);
     return !job->language || job->code.failed ? asb_no_memory(err) : 0;
 }

@@ -2,12 +2,14 @@
 #include "base/text.h"
 #include "core/policy/json.h"
 #include "front/mcp/tools.h"
+#include "sandbox/language/language.h"
 
 static const struct {
     const char *schema, *prose;
 } type_names[] = {
     [ASB_MCP_TEXT] = { "string", "a string" },
     [ASB_MCP_PATH] = { "string", "a string with no NUL" },
+    [ASB_MCP_LANGUAGE] = { "string", "the name of a language" },
     [ASB_MCP_SECONDS] = { "number", "a number above 0" },
     [ASB_MCP_COUNT] = { "integer", "a whole number, 0 or more" },
     [ASB_MCP_SWITCH] = { "boolean", "true or false" },
@@ -75,6 +77,8 @@ static json_t *input_schema(const asb_mcp_tool *tool, const asb_policy *policy)
             json_pack("{ss ss}", "type", type_names[p->type].schema, "description", p->description);
         if (p->type == ASB_MCP_SECONDS)
             json_object_set_new(schema, "maximum", json_real(policy->timeout_ms / 1e3));
+        if (p->type == ASB_MCP_LANGUAGE)
+            json_object_set_new(schema, "enum", asb_language_names_json(policy));
         json_object_set_new(properties, p->name, schema);
         if (p->required)
             json_array_append_new(required, json_string(p->name));
@@ -112,6 +116,7 @@ static bool has_type(const json_t *value, asb_mcp_type type)
     case ASB_MCP_TEXT:
         return json_is_string(value);
     case ASB_MCP_PATH:
+    case ASB_MCP_LANGUAGE:
         return json_is_string(value) &&
                strlen(json_string_value(value)) == json_string_length(value);
     case ASB_MCP_SECONDS:

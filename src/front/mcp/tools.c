@@ -72,26 +72,6 @@ static void word_cell(const json_t *cell, asb_mcp_reply *reply)
         asb_mcp_say(reply, "Hint: %s", json_string_value(hint));
 }
 
-static int run_code(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
-                    asb_error *err)
-{
-    ASB_AUTO_JOB asb_job *job = NULL;
-    ASB_AUTO_FREE char *outcome = NULL;
-    int r = new_job(session, arguments, &job, err);
-    if (r == 0)
-        r = asb_job_set_code(job, NULL, text_of(arguments, "code"), size_of(arguments, "code"),
-                             err);
-    if (r == 0)
-        r = asb_interpreter_run(session->interpreter, job, &outcome, err);
-    if (r < 0)
-        return r;
-    json_auto_t *cell = json_loads(outcome, JSON_ALLOW_NUL, NULL);
-    if (!cell)
-        return asb_no_memory(err);
-    word_cell(cell, reply);
-    return 0;
-}
-
 static void word_result(const asb_result *result, asb_mcp_reply *reply)
 {
     asb_mcp_add_section(reply, "stdout", result->out.data, result->out.size);
@@ -102,6 +82,39 @@ static void word_result(const asb_result *result, asb_mcp_reply *reply)
     for (size_t i = 0; i < result->hints.count; i++)
         asb_mcp_say(reply, "Hint: %s", result->hints.items[i]);
     reply->is_error = result->status != ASB_STATUS_OK;
+}
+
+/* Only Python has cells. Code in any other language is a whole program. */
+static int run_program(asb_mcp_session *session, const asb_job *job, asb_mcp_reply *reply,
+                       asb_error *err)
+{
+    ASB_AUTO_RESULT asb_result *result = NULL;
+    int r = asb_sandbox_exec(session->sandbox, job, &result, err);
+    if (r == 0)
+        word_result(result, reply);
+    return r;
+}
+
+static int run_code(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
+                    asb_error *err)
+{
+    ASB_AUTO_JOB asb_job *job = NULL;
+    ASB_AUTO_FREE char *outcome = NULL;
+    int r = new_job(session, arguments, &job, err);
+    if (r == 0)
+        r = asb_job_set_code(job, text_of(arguments, "language"), text_of(arguments, "code"),
+                             size_of(arguments, "code"), err);
+    if (r == 0 && !asb_streq(job->language, "python"))
+        return run_program(session, job, reply, err);
+    if (r == 0)
+        r = asb_interpreter_run(session->interpreter, job, &outcome, err);
+    if (r < 0)
+        return r;
+    json_auto_t *cell = json_loads(outcome, JSON_ALLOW_NUL, NULL);
+    if (!cell)
+        return asb_no_memory(err);
+    word_cell(cell, reply);
+    return 0;
 }
 
 static int run_command(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
@@ -255,9 +268,13 @@ const asb_mcp_tool asb_mcp_tools[] = {
     { "run_code", "Run Python",
       "Run Python in the sandbox, as a notebook cell. Variables and imports last from call to "
       "call. Returns what it prints, the value of its last expression, and each matplotlib figure "
-      "as an image. A timeout interrupts it and keeps the variables where it can.",
+      "as an image. A timeout interrupts it and keeps the variables where it can. Code in "
+      "another language runs as a whole program, if its toolchain is installed.",
       run_code, .runs_programs = true,
-      .parameters = { { "code", ASB_MCP_TEXT, true, "Python source." }, TIMEOUT } },
+      .parameters = {
+          { "code", ASB_MCP_TEXT, true, "The source." },
+          { "language", ASB_MCP_LANGUAGE, false, "The default is python." },
+          TIMEOUT } },
     { "run_command", "Run a command",
       "Run a shell command in the sandbox and return its output and exit code. Each call is a new "
       "shell in the working directory. Files last, and so does what you start with & (send its "

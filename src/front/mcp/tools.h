@@ -14,6 +14,7 @@ typedef struct {
 typedef enum {
     ASB_MCP_TEXT,
     ASB_MCP_PATH,
+    ASB_MCP_LANGUAGE,
     ASB_MCP_SECONDS,
     ASB_MCP_COUNT,
     ASB_MCP_SWITCH

@@ -2,6 +2,7 @@
 #include "front/serve/run.h"
 
 #include "front/serve/routes.h"
+#include "sandbox/language/language.h"
 
 /* Each case's output is held until the last has run. */
 enum { MOST_CASES = 1000 };
@@ -139,8 +140,7 @@ void asb_serve_profiles(asb_server *server, asb_request *request)
         json_array_append_new(profiles,
                               json_pack("{ss,ss,so}", "name", offer->policy->profile, "backend",
                                         offer->backend, "limits", describe_limits(offer->policy)));
-    json_t *languages =
-        json_pack("[ssssssss]", "python", "sh", "bash", "node", "c", "cpp", "ruby", "perl");
+    json_t *languages = asb_language_names_json(server->offers[0].policy);
     const asb_serve_config *config = server->config;
     asb_reply_json(request, MHD_HTTP_OK,
                    json_pack("{so,so,sI,sI,sb}", "profiles", profiles, "languages", languages,

@@ -1,8 +1,4 @@
-lib_sources += files('cache.c', 'compile.c', 'language.c')
-lib_sources += files(
-  '../../sandbox/language/command.c', '../../sandbox/language/file.c',
-  '../../sandbox/language/language.c',
-)
+lib_sources += files('cache.c', 'compile.c')
 foreach language : [
   'bash', 'c', 'cpp', 'csharp', 'go', 'go_test', 'java', 'lua', 'node', 'perl', 'php', 'pytest',
   'python', 'r', 'ruby', 'rust', 'sh', 'typescript',

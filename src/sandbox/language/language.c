@@ -114,6 +114,19 @@ int asb_languages_load(const asb_policy *policy, asb_languages *table, asb_error
     return r;
 }
 
+json_t *asb_language_names_json(const asb_policy *policy)
+{
+    /* If a file has become unreadable, those before it are listed, and a job gets the reason. */
+    ASB_AUTO_LANGUAGES asb_languages table = { 0 };
+    asb_languages_load(policy, &table, NULL);
+    json_t *names = json_array();
+    for (size_t i = 0; i < table.count; i++) {
+        const char *name = table.items[i].name;
+        json_array_insert_new(names, asb_streq(name, "python") ? 0 : i, json_string(name));
+    }
+    return names;
+}
+
 static int refuse_unknown(const asb_languages *table, const char *name, asb_error *err)
 {
     ASB_AUTO_BUF asb_buf names = { 0 };

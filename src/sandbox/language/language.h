@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/buf.h"
 #include "core/policy/policy.h"
 
@@ -43,6 +45,9 @@ int asb_languages_load(const asb_policy *policy, asb_languages *table, asb_error
 /* By name or alias, in any case. NULL names python. The error lists the languages. */
 int asb_language_load(const asb_policy *policy, const char *name, asb_language *language,
                       asb_error *err);
+
+/* The names, as a new array with the default first. */
+json_t *asb_language_names_json(const asb_policy *policy);
 
 /* Each gives NULL when there is none: by name or alias, by a file's name, by a #! line. */
 const asb_language *asb_language_named(const asb_languages *table, const char *name);

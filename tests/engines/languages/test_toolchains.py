@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import signal
+import subprocess
+import zipfile
 
 import pytest
 
@@ -157,3 +160,28 @@ def test_go_test_passes_only_when_its_tests_do(cli):
     assert run("")["stdout"] == "PASS\nok\n"
     assert run('t.Error("no")')["exit_code"] == 1
     assert run("os.Exit(0)")["status"] == "exited"
+
+
+def test_java_takes_a_package_and_the_jobs_own_jar(cli, tmp_path):
+    need("javac")
+    (tmp_path / "Six.java").write_text("package lib; public class Six { public static int n = 6; }")
+    subprocess.run(["javac", "-d", ".", "Six.java"], cwd=tmp_path, check=True)
+    with zipfile.ZipFile(tmp_path / "six.jar", "w") as jar:
+        jar.write(tmp_path / "lib/Six.class", "lib/Six.class")
+    code = """package a.b;
+public class Main { public static void main(String... x) { System.out.print(lib.Six.n); } }"""
+    flags = ["--language", "java", "--file-in", tmp_path / "six.jar"]
+    assert cli.result(*flags, "--code", code)["stdout"] == "6"
+
+
+def test_the_precompiled_header_is_used_only_where_it_is_right(user_cli):
+    need("c++")
+    # -H lists the headers that were read, with "!" before a precompiled one.
+    flags = ["--profile", "judge", "--language", "c++", "--compile-flags", "-H"]
+    include = "#include <bits/stdc++.h>\n"
+    used = user_cli.result(*flags, "--code", include + "#error")["stderr"]
+    assert used.startswith("! /agent-sandbox-cache/bits/stdc++.h.gch")
+
+    main = "int main() { assert(std::string().size()); }"
+    assert user_cli.result(*flags, "--code", include * 2 + main)["signal"] == signal.SIGABRT
+    assert user_cli.result(*flags, "--code", "#define NDEBUG\n" + include + main)["status"] == "ok"
