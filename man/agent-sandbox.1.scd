@@ -51,8 +51,8 @@ last line on standard error says how it ended. Takes the POLICY FLAGS.
 	Copy in a file or a folder. Repeatable.
 
 *--file-out* _name_
-	Bring back the regular files that match a name, a folder or a glob. No
-	symbolic link is followed. Repeatable.
+	Bring back the regular files and folders that match a name or a glob, with
+	their modification times. No symbolic link is followed. Repeatable.
 
 *--out-dir* _folder_
 	Where those files go. Without *--json* the default is _./sandbox-out_.

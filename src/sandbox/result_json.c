@@ -42,6 +42,25 @@ static void put_stream(builder *b, const char *key, const char *base64_key, cons
         put(b, base64_key, base64_json(bytes));
 }
 
+/* Escaping, unlike U+FFFD, keeps two names that are not UTF-8 apart. */
+static const char *json_name(const char *name, char escaped[PATH_MAX])
+{
+    if (asb_utf8_valid(name, strlen(name)))
+        return name;
+    return asb_escape(escaped, PATH_MAX, name, strlen(name));
+}
+
+static void put_folders(builder *b, const asb_result *result)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < result->folder_count; i++) {
+        char escaped[PATH_MAX];
+        json_t *name = json_string(json_name(result->folders[i].name, escaped));
+        b->failed |= json_array_append_new(names, name) < 0;
+    }
+    put(b, "folders_out", names);
+}
+
 static void put_files(builder *b, const asb_result *result)
 {
     json_t *texts = json_object();
@@ -49,12 +68,8 @@ static void put_files(builder *b, const asb_result *result)
     json_t *missing = json_object();
     for (size_t i = 0; i < result->file_count; i++) {
         const asb_result_entry *file = &result->files[i];
-        /* Escaping, unlike U+FFFD, keeps two names that are not UTF-8 apart. */
         char escaped[PATH_MAX];
-        const char *name = file->name;
-        if (!asb_utf8_valid(name, strlen(name)))
-            name = asb_escape(escaped, sizeof escaped, name, strlen(name));
-
+        const char *name = json_name(file->name, escaped);
         if (file->missing)
             put_in(b, missing, name, asb_json_text(file->missing));
         else if (asb_utf8_valid(file->data.data, file->data.size))
@@ -65,6 +80,8 @@ static void put_files(builder *b, const asb_result *result)
     put(b, "files_out", texts);
     put(b, "files_out_base64", binaries);
     put(b, "files_missing", missing);
+    if (result->folder_count > 0)
+        put_folders(b, result);
 }
 
 static void put_limits_hit(builder *b, uint32_t hits)

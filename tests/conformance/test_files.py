@@ -150,6 +150,7 @@ def test_a_folder_keeps_its_times_and_empty_folders_both_ways(box, tmp_path):
         os.utime(tmp_path / name, (1e9, 1e9))
     r = box.sh("stat -c %Y p/old", "--file-in", "p", "--file-out", "p", "--out-dir", "out")
     assert (r["stdout"], r["files_out"]) == ("1000000000\n", {"p/old": "x"})
+    assert r["folders_out"] == ["p", "p/empty"]
     assert [(tmp_path / "out" / name).stat().st_mtime for name in names] == [1e9] * 3
 
 

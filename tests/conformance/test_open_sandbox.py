@@ -32,6 +32,22 @@ def test_files_last_from_command_to_command(opened):
     assert opened.read("in/copy.bin") == bytes(range(256))
 
 
+def test_file_calls_follow_links_but_never_to_the_supervisor(opened):
+    script = "echo old > tool; chmod 750 tool; ln tool hard; ln -s tool link; ln -s /proc/self proc"
+    assert opened.exec(f"mkdir l; cd l; {script}").ok
+    opened.write("l/../l/link", "new")
+    opened.write("l/plain", "a longer text")
+    opened.write("l/plain", "short")
+    shown = opened.exec("cat hard plain; stat -c ' %a' tool; ls -A", cwd="l").stdout
+    assert shown.split() == ["newshort", "750", "hard", "link", "plain", "proc", "tool"]
+    assert opened.read("l/link") == b"new"
+    assert opened.exec("test -r l/proc/maps").ok
+    with pytest.raises(OSError):
+        opened.read("l/proc/maps")
+    opened.remove("l")
+    assert "l" not in opened.list()
+
+
 def test_a_timeout_ends_its_command_and_spares_the_others(opened):
     bystander = opened.exec("cat", background=True)
     assert opened.exec("sleep 1000", timeout=0.3).timed_out

@@ -209,11 +209,7 @@ static int write_file(asb_mcp_session *session, const json_t *arguments, asb_mcp
         data = asb_buf_str(&decoded);
         size = decoded.size;
     }
-    /* A script that is written again stays executable. */
-    asb_entry old;
-    bool replaces = asb_sandbox_stat(session->sandbox, path, &old, NULL) == 0 && S_ISREG(old.mode);
-    int r =
-        asb_sandbox_put(session->sandbox, path, data, size, replaces ? old.mode & 0777 : 0644, err);
+    int r = asb_sandbox_put(session->sandbox, path, data, size, 0, err);
     if (r == 0)
         asb_mcp_say(reply, "Wrote %zu bytes to %s.", size, path);
     return r;
@@ -260,7 +256,7 @@ static int reset(asb_mcp_session *session, const json_t *arguments, asb_mcp_repl
     }
 #define FILE_PATH                                                                                  \
     {                                                                                              \
-        "path", ASB_MCP_PATH, true, "Relative to the working directory, or under /tmp."            \
+        "path", ASB_MCP_PATH, true, "Relative to the working directory, or absolute."            \
     }
 
 /* clang-format off */

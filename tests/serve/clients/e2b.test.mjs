@@ -166,7 +166,18 @@ test("files are listed, described, renamed and removed", async () => {
 test("file errors keep their kind", async () => {
   for (const call of ["read", "getInfo", "list"]) await assert.rejects(box.files[call]("absent"), { name: "FileNotFoundError" });
   await assert.rejects(box.files.read("/tmp"), { name: "InvalidArgumentError" });
-  await assert.rejects(box.files.write("/usr/x", "x"), /outside the working directory/);
+  await assert.rejects(box.files.write("/usr/x", "x"), /Read-only file system/);
+});
+
+test("file calls go where the sandbox's own commands do", async () => {
+  await output("echo old >tool; chmod 750 tool; ln -s tool alias; ln -s /usr system");
+  await box.files.write("alias", "new");
+  assert.equal(await box.files.read("alias"), "new");
+  assert.equal((await box.files.getInfo("tool")).mode, 0o750);
+  assert.match(await box.files.read("/etc/passwd"), /^root:/m);
+  assert.ok((await box.files.list("system")).some((entry) => entry.name === "bin"));
+  assert.ok((await box.files.list("/")).some((entry) => entry.path === "/usr"));
+  await assert.rejects(box.files.read("/proc/1/maps"), /Permission denied/);
 });
 
 test("a signed link opens one file for one purpose", async () => {
