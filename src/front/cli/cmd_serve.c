@@ -13,7 +13,9 @@
 #include "front/serve/serve.h"
 #include "runner/cpus.h"
 
-enum { TOKEN_DIGITS = 40, LONGEST_TOKEN = 1024, HOUR_MS = 3600 * 1000 };
+enum { TOKEN_DIGITS = 40, LONGEST_TOKEN = 1024, HOUR_MS = 3600 * 1000, DEFAULT_QUEUE = 128 };
+
+#define QUEUE_NOT_GIVEN UINT64_MAX
 
 /* The configuration, with what it borrows. */
 typedef struct {
@@ -37,8 +39,10 @@ static void free_setup(setup *given)
 
 static int load_profiles(setup *given, const asb_cli *cli, asb_error *err)
 {
-    if (given->profiles.count == 0)
-        asb_strv_add(&given->profiles, "hardened,agent");
+    if (given->profiles.count == 0) {
+        asb_strv_add(&given->profiles, "hardened,agent,judge");
+        given->config.fusion_profile = "judge";
+    }
     for (size_t i = 0; i < given->profiles.count; i++)
         for (char *rest = given->profiles.items[i], *name; (name = strsep(&rest, ","));)
             asb_strv_add(&given->sources, name);
@@ -167,9 +171,20 @@ static void announce(const setup *given)
     fflush(stdout);
 }
 
+/* A trainer sends a whole step's samples at once, and tries each only three times. */
+static void size_queues(asb_serve_config *config)
+{
+    config->fusion_queue = config->queue;
+    if (config->queue != QUEUE_NOT_GIVEN)
+        return;
+    config->queue = DEFAULT_QUEUE;
+    config->fusion_queue = config->max_connections;
+}
+
 static int serve(setup *given, const asb_cli *cli, asb_error *err)
 {
     asb_serve_config *config = &given->config;
+    size_queues(config);
     int status = asb_address_parse(given->listen, &config->address, err)
                      ?: check_server_names(&config->server_names, err)
                      ?: load_profiles(given, cli, err)
@@ -208,7 +223,7 @@ int asb_cmd_serve(int argc, char **argv)
     setup given = {
         .listen = "127.0.0.1:8750",
         .config = { .jobs = 2 * asb_usable_cpus(),
-                    .queue = 128,
+                    .queue = QUEUE_NOT_GIVEN,
                     .max_sandboxes = 64,
                     .max_connections = 1024,
                     .max_body_bytes = 32 * ASB_MIB,
@@ -225,14 +240,14 @@ int asb_cmd_serve(int argc, char **argv)
         { "tls-key", ASB_FLAG_TEXT, &given.key_file, "FILE", "The certificate's PEM key" },
         { "server-name", ASB_FLAG_LIST, &config->server_names, "NAME", "A Host to answer to" },
         { "profiles", ASB_FLAG_WORDS, &given.profiles, "PROFILE...",
-          "The profiles on offer, the default first (hardened agent)" },
+          "The profiles on offer, the default first (hardened agent judge)" },
         { "profile", ASB_FLAG_LIST, &given.profiles, "NAME|FILE", "One profile on offer" },
         { "preload", ASB_FLAG_TEXT, &config->preload, "MODULES", "Import these for warm starts" },
         { "cold", ASB_FLAG_SWITCH, &config->cold, NULL, "Start no run warm" },
         { "allow-chaos", ASB_FLAG_SWITCH, &config->allow_chaos, NULL,
           "Let the page run chaos and latency" },
         { "jobs", ASB_FLAG_NUMBER, &config->jobs, "N", "Runs at once (twice the CPUs)", 1, 4096 },
-        { "queue", ASB_FLAG_NUMBER, &config->queue, "N", "Runs that may wait (128)", 0, 65536 },
+        { "queue", ASB_FLAG_NUMBER, &config->queue, "N", "Runs that may wait (128; for /run_code, --max-connections)", 0, 65536 },
         { "max-sandboxes", ASB_FLAG_NUMBER, &config->max_sandboxes, "N",
           "Open E2B sandboxes (64); 0 turns them off", 0, 65536 },
         { "max-lifetime", ASB_FLAG_DURATION, &config->max_lifetime_ms, "S",

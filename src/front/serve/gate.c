@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "front/serve/lock.h"
 
 typedef struct asb_gate_waiter {
@@ -13,9 +14,9 @@ typedef struct asb_gate_waiter {
     bool admitted;
 } waiter;
 
-void asb_gate_init(asb_gate *gate, uint64_t most_active, uint64_t most_queued)
+void asb_gate_init(asb_gate *gate, uint64_t most_active)
 {
-    *gate = (asb_gate){ .lock = PTHREAD_MUTEX_INITIALIZER, .most = { most_active, most_queued } };
+    *gate = (asb_gate){ .lock = PTHREAD_MUTEX_INITIALIZER, .most_active = most_active };
     TAILQ_INIT(&gate->waiters);
 }
 
@@ -26,7 +27,7 @@ static void dequeue(asb_gate *gate, waiter *leaving)
 }
 
 /* Called with the lock held, which it gives up while it sleeps. */
-static int wait_for_turn(asb_gate *gate, int gone_fd)
+static int wait_for_turn(asb_gate *gate, int gone_fd, uint64_t deadline_ns)
 {
     ASB_AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC);
     if (wake_fd < 0)
@@ -37,23 +38,25 @@ static int wait_for_turn(asb_gate *gate, int gone_fd)
 
     struct pollfd events[] = { { wake_fd, POLLIN, 0 }, { gone_fd, POLLIN, 0 } };
     pthread_mutex_unlock(&gate->lock);
-    (void)TEMP_FAILURE_RETRY(poll(events, ASB_COUNT(events), -1));
+    (void)TEMP_FAILURE_RETRY(poll(events, ASB_COUNT(events), asb_timeout_ms(deadline_ns)));
     pthread_mutex_lock(&gate->lock);
 
     if (self.admitted)
         return 0;
     dequeue(gate, &self);
-    return -ECANCELED;
+    return events[1].revents ? -ECANCELED : -ETIMEDOUT;
 }
 
-int asb_gate_enter(asb_gate *gate, int gone_fd)
+int asb_gate_enter(asb_gate *gate, int gone_fd, asb_gate_terms terms)
 {
     ASB_LOCK(&gate->lock);
-    if (gate->load.active < gate->most.active) {
+    if (gate->load.active < gate->most_active) {
         gate->load.active++;
         return 0;
     }
-    return gate->load.queued < gate->most.queued ? wait_for_turn(gate, gone_fd) : -EBUSY;
+    if (gate->load.queued >= terms.most_queued)
+        return -EBUSY;
+    return wait_for_turn(gate, gone_fd, terms.deadline_ns);
 }
 
 void asb_gate_leave(asb_gate *gate)

@@ -1,5 +1,6 @@
 cli_sources += files(
-  'access.c', 'fusion.c', 'gate.c', 'metrics.c', 'page.c', 'reports.c', 'routes.c', 'run.c',
+  'access.c', 'fusion/common.c', 'fusion/run_code.c', 'fusion/run_jupyter.c',
+  'gate.c', 'metrics.c', 'page.c', 'reports.c', 'routes.c', 'run.c',
   'server.c', 'tasks.c',
 )
 

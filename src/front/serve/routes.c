@@ -27,6 +27,7 @@ static asb_handler report_health, not_supported, not_found;
 static asb_box_handler report_box_health;
 
 #define OWN ASB_DIALECT_OWN
+#define FUSION ASB_DIALECT_FUSION
 #define E2B ASB_DIALECT_E2B
 #define RPC ASB_DIALECT_CONNECT
 #define RPC_STREAM ASB_DIALECT_CONNECT_STREAM
@@ -39,7 +40,8 @@ static const route routes[] = {
     { "POST", "/v1/latency", WORK, OWN, asb_serve_latency },
     { "GET", "/healthz", PROBE, OWN, report_health },
     { "GET", "/metrics", TOKEN, OWN, asb_serve_metrics },
-    { "POST", "/run_code", WORK, OWN, asb_serve_run_code },
+    { "POST", "/run_code", WORK, FUSION, asb_serve_run_code },
+    { "POST", "/run_jupyter", WORK, FUSION, asb_serve_run_jupyter },
 
     { "POST", "/sandboxes", WORK, E2B, asb_e2b_create },
     { "POST", "/v2/sandboxes", WORK, E2B, asb_e2b_create },
@@ -72,7 +74,6 @@ static const route routes[] = {
     { "POST", "/contexts/*/restart", BOX_KEY, E2B, NULL, asb_e2b_restart_context },
     { "DELETE", "/contexts/*", BOX_KEY, E2B, NULL, asb_e2b_remove_context },
 
-    { NULL, "/run_jupyter", TOKEN, OWN, not_supported },
     { NULL, "/filesystem.Filesystem/WatchDir", BOX_KEY, RPC_STREAM, not_supported },
     { NULL, "/filesystem.Filesystem/*", BOX_KEY, RPC, not_supported },
     { NULL, "/process.Process/StreamInput", BOX_KEY, RPC_STREAM, not_supported },

@@ -9,11 +9,11 @@ void asb_routes_handle(void *userdata, asb_request *request);
 
 typedef void asb_handler(asb_server *server, asb_request *request);
 
-asb_handler asb_serve_run, asb_serve_profiles;  /* run.c */
-asb_handler asb_serve_run_code;                 /* fusion.c */
-asb_handler asb_serve_metrics, asb_serve_runs;  /* metrics.c */
-asb_handler asb_serve_chaos, asb_serve_latency; /* reports.c */
-asb_handler asb_serve_page;                     /* page.c */
+asb_handler asb_serve_run, asb_serve_profiles;         /* run.c */
+asb_handler asb_serve_run_code, asb_serve_run_jupyter; /* fusion/ */
+asb_handler asb_serve_metrics, asb_serve_runs;         /* metrics.c */
+asb_handler asb_serve_chaos, asb_serve_latency;        /* reports.c */
+asb_handler asb_serve_page;                            /* page.c */
 
 /* Whether the path is one of the page's files. */
 bool asb_page_has(const char *path);

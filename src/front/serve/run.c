@@ -1,6 +1,7 @@
 /* POST /v1/run, and GET /v1/profiles, which says what it takes. */
 #include "front/serve/run.h"
 
+#include "base/clock.h"
 #include "front/serve/routes.h"
 #include "sandbox/language/language.h"
 
@@ -27,19 +28,58 @@ static void reply_cancelled(asb_request *request)
                       "the run was ended because the server is shutting down or the client left");
 }
 
-static bool wait_for_turn(asb_server *server, asb_request *request)
+bool asb_server_take_turn(asb_server *server, asb_request *request, asb_gate_terms terms)
 {
-    const int status = asb_gate_enter(&server->gate, request->gone_fd);
+    const int status = asb_gate_enter(&server->gate, request->gone_fd, terms);
     if (status == -ECANCELED)
         reply_cancelled(request);
+    else if (status == -ETIMEDOUT)
+        asb_reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS,
+                          "the server's --jobs stayed full for too long; try again shortly");
     else if (status < 0)
         asb_reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS,
                           "the server's --jobs and --queue are full; try again shortly");
     return status == 0;
 }
 
-asb_result *asb_server_run_job(asb_server *server, asb_request *request, const asb_offer *offer,
-                               asb_job *job)
+static bool is_shortage(int code)
+{
+    return code == -EMFILE || code == -ENFILE || code == -EAGAIN || code == -ENOMEM;
+}
+
+bool asb_server_refuse_failure(asb_request *request, const asb_error *error)
+{
+    if (error->kind == ASB_ERROR_CANCELLED)
+        reply_cancelled(request);
+    else if (error->kind == ASB_ERROR_USAGE)
+        asb_reply_error(request, MHD_HTTP_BAD_REQUEST, error);
+    else if (request->dialect == ASB_DIALECT_FUSION && is_shortage(error->code))
+        asb_reply_error(request, MHD_HTTP_SERVICE_UNAVAILABLE, error); /* a result would score 0 */
+    return request->status != 0;
+}
+
+asb_result *asb_server_use_turn(asb_server *server, asb_request *request, const asb_offer *offer,
+                                asb_job *job)
+{
+    asb_error error;
+    asb_result *result = NULL;
+    asb_job_set_cancel_fd(job, request->gone_fd);
+    const int status = asb_runner_run(offer->runner, NULL, job, &result, &error);
+    asb_gate_leave(&server->gate);
+
+    if (status < 0 && asb_server_refuse_failure(request, &error))
+        return NULL;
+    if (status < 0)
+        result = failed_result(offer, job, &error);
+    if (result)
+        asb_metrics_add_run(&server->metrics, (size_t)(offer - server->offers), result);
+    else
+        asb_reply_no_memory(request);
+    return result;
+}
+
+static asb_result *run_job(asb_server *server, asb_request *request, const asb_offer *offer,
+                           asb_job *job)
 {
     asb_error error;
     /* The runner checks the limits too, but a job that will be refused should not queue first. */
@@ -48,22 +88,10 @@ asb_result *asb_server_run_job(asb_server *server, asb_request *request, const a
         asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
         return NULL;
     }
-    if (!wait_for_turn(server, request))
+    const asb_gate_terms terms = { server->config->queue, ASB_NEVER };
+    if (!asb_server_take_turn(server, request, terms))
         return NULL;
-    asb_result *result = NULL;
-    asb_job_set_cancel_fd(job, request->gone_fd);
-    const int status = asb_runner_run(offer->runner, NULL, job, &result, &error);
-    asb_gate_leave(&server->gate);
-
-    if (status < 0 && error.kind == ASB_ERROR_CANCELLED)
-        reply_cancelled(request);
-    else if (status < 0 && error.kind == ASB_ERROR_USAGE)
-        asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
-    else if (status < 0 && !(result = failed_result(offer, job, &error)))
-        asb_reply_no_memory(request);
-    else
-        asb_metrics_add_run(&server->metrics, (size_t)(offer - server->offers), result);
-    return result;
+    return asb_server_use_turn(server, request, offer, job);
 }
 
 static int read_job(const asb_value *body, asb_job **ret, asb_error *err)
@@ -95,8 +123,7 @@ void asb_serve_run(asb_server *server, asb_request *request)
     }
     asb_document_free(&document); /* the job may wait long */
     const asb_offer *offer = asb_server_choose_offer(server, request, job->profile);
-    ASB_AUTO_RESULT asb_result *result =
-        offer ? asb_server_run_job(server, request, offer, job) : NULL;
+    ASB_AUTO_RESULT asb_result *result = offer ? run_job(server, request, offer, job) : NULL;
     if (!result)
         return;
     ASB_AUTO_FREE char *text = asb_result_to_json(result);

@@ -3,7 +3,7 @@
  *
  *     http/       connections, bounds, requests and answers
  *     routes.c    which handler a request reaches, and what it must show first (access.c)
- *     run.c       one-shot runs, which wait at the gate; fusion.c is a second form of them
+ *     run.c       one-shot runs, which wait at the gate; fusion/ has a second form of them
  *     e2b/        sandboxes that stay open
  *     reports.c   chaos and latency, for the page
  */
@@ -35,10 +35,12 @@ typedef struct {
 
     asb_serve_profile profiles[ASB_SERVE_MOST_PROFILES]; /* the first is the default */
     size_t profile_count;
+    const char *fusion_profile; /* the default for SandboxFusion's calls; NULL: the first */
     const char *preload;
     bool cold, allow_chaos;
 
     uint64_t jobs, queue, max_sandboxes, max_connections, max_body_bytes;
+    uint64_t fusion_queue; /* `queue` for those calls */
     uint64_t max_lifetime_ms, header_timeout_ms, drain_timeout_ms;
 } asb_serve_config;
 

@@ -78,7 +78,7 @@ int asb_server_start(asb_serve_config *config, asb_server **ret, asb_error *err)
         return asb_no_memory(err);
     *server =
         (asb_server){ .config = config, .tasks = ASB_TASKS_INIT, .metrics = ASB_METRICS_INIT };
-    asb_gate_init(&server->gate, config->jobs, config->queue);
+    asb_gate_init(&server->gate, config->jobs);
 
     int status = asb_boxes_init(&server->boxes, config->max_sandboxes, &server->tasks, err);
     for (size_t i = 0; status == 0 && i < config->profile_count; i++)

@@ -11,11 +11,19 @@
 #include "front/serve/serve.h"
 #include "front/serve/tasks.h"
 
+typedef enum {
+    ASB_OFFER_TIMEOUT,
+    ASB_OFFER_CPU_TIME,
+    ASB_OFFER_MEMORY,
+    ASB_OFFER_LIMITS
+} asb_offer_limit;
+
 /* A profile that requests may choose. */
 typedef struct {
     const asb_policy *policy;
     const char *backend; /* the one that "auto" chose */
     asb_runner *runner;
+    atomic_bool was_lowered[ASB_OFFER_LIMITS]; /* a request has asked for more than this has */
 } asb_offer;
 
 struct asb_server {

@@ -33,12 +33,14 @@ static void set_response(asb_request *request, unsigned status, const char *type
         asb_reply_header(request, "Content-Type", type);
     asb_reply_header(request, "Cache-Control", "no-store");
     asb_reply_header(request, "X-Content-Type-Options", "nosniff");
-    if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
+    const bool unable =
+        status == MHD_HTTP_SERVICE_UNAVAILABLE || status == MHD_HTTP_GATEWAY_TIMEOUT;
+    if (status == MHD_HTTP_TOO_MANY_REQUESTS || unable)
         asb_reply_header(request, "Retry-After", "1");
     if (status == MHD_HTTP_UNAUTHORIZED)
         asb_reply_header(request, "WWW-Authenticate", "Bearer");
     /* The next attempt should come on a new connection, which may reach another server. */
-    if (request->surplus || status == MHD_HTTP_SERVICE_UNAVAILABLE)
+    if (request->surplus || unable)
         asb_reply_header(request, "Connection", "close");
 }
 
@@ -125,7 +127,11 @@ void asb_reply_problem(asb_request *request, unsigned status, const char *format
     va_end(arguments);
 
     json_t *message = asb_json_text(text);
-    if (request->dialect == ASB_DIALECT_OWN)
+    const bool try_again =
+        status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE;
+    if (request->dialect == ASB_DIALECT_FUSION && try_again)
+        status = MHD_HTTP_GATEWAY_TIMEOUT;
+    if (request->dialect == ASB_DIALECT_OWN || request->dialect == ASB_DIALECT_FUSION)
         asb_reply_json(request, status, json_pack("{so}", "error", message));
     else if (request->dialect == ASB_DIALECT_E2B)
         asb_reply_json(request, status,

@@ -7,9 +7,10 @@
 
 /* Each protocol has its own form for a failure. */
 typedef enum {
-    ASB_DIALECT_OWN,            /* {"error": TEXT} */
-    ASB_DIALECT_E2B,            /* {"code": STATUS, "message": TEXT} */
-    ASB_DIALECT_CONNECT,        /* {"code": NAME, "message": TEXT} */
+    ASB_DIALECT_OWN,     /* {"error": TEXT} */
+    ASB_DIALECT_FUSION,  /* the same, with 504 for "try again", as trainers retry on no other */
+    ASB_DIALECT_E2B,     /* {"code": STATUS, "message": TEXT} */
+    ASB_DIALECT_CONNECT, /* {"code": NAME, "message": TEXT} */
     ASB_DIALECT_CONNECT_STREAM, /* the same, in the last envelope of a stream */
 } asb_dialect;
 
