@@ -17,6 +17,7 @@ _FLAGS = {
     "allow_syscalls": "allow-syscall",
     "gateway_headers": "gateway-header",
     "gateways": "gateway",
+    "language_files": "language-file",
     "mounts": "mount",
     "packages": "with",
     "wall_seconds": "timeout",

@@ -51,7 +51,12 @@ static char *choose_name(asb_sandbox *sandbox, const asb_job *job, const char *u
     unsigned number = ++sandbox->jobs_started;
     pthread_mutex_unlock(&sandbox->lock);
     char name[96];
-    snprintf(name, sizeof name, ".job-%.8s-%u%s", sandbox->order.id, number, strchrnul(usual, '.'));
+    /* A language that asks for a name of its own may import the file by it, as pytest does. */
+    const char *extension = strchrnul(usual, '.');
+    if (asb_skip_prefix(usual, "main") == extension)
+        snprintf(name, sizeof name, ".job-%.8s-%u%s", sandbox->order.id, number, extension);
+    else
+        snprintf(name, sizeof name, "job_%.8s_%u_%s", sandbox->order.id, number, usual);
     return strdup(name);
 }
 

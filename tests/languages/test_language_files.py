@@ -48,7 +48,7 @@ def test_batch_and_python_have_it_only_when_it_is_named(cli, awk):
     assert known["stdout"] == "6\n"
     assert unknown["status"] == "error"
     assert "unknown language 'cobol'" in unknown["error"]
-    assert Sandbox(language_file=awk).run(SIX, language="awk").stdout == "6\n"
+    assert Sandbox(language_files=[awk]).run(SIX, language="awk").stdout == "6\n"
     with pytest.raises(UsageError, match="unknown language 'awk'"):
         Sandbox().run(SIX, language="awk")
 
@@ -67,7 +67,7 @@ def test_mcp_lists_and_runs_it(cli, awk):
         return "tools/call", {"name": "run_code", "arguments": {"language": language, "code": code}}
 
     calls = [("tools/list", {}), call("awk", SIX), call("python3", "6 * 7")]
-    calls += [call("c", "oops")]
+    calls += [call("pytest", "def test_it(): pass"), call("c", "oops")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     answers = []
     with cli.popen("mcp", "--language-file", awk, **pipes) as server:
@@ -76,7 +76,7 @@ def test_mcp_lists_and_runs_it(cli, awk):
             print(json.dumps(request), file=server.stdin, flush=True)
             answers.append(json.loads(server.stdout.readline())["result"])
     assert "awk" in answers[0]["tools"][0]["inputSchema"]["properties"]["language"]["enum"]
-    for answer, words in zip(answers[1:], ["6\n", "42", "compile_error"]):
+    for answer, words in zip(answers[1:], ["6\n", "42", "1 passed", "compile_error"]):
         assert words in answer["content"][0]["text"]
 
 
@@ -149,3 +149,12 @@ def test_a_file_that_a_job_could_rewrite_is_refused(user_cli, user_dir):
     flags = ["run", "--language-file", "project/awk.ini", "--language", "awk", "--code", SIX]
     assert "could rewrite" in user_cli(*flags, "--mount", "project:/data:rw").stderr
     assert user_cli(*flags, "--mount", "project:/data").stdout == "6\n"
+
+
+def test_pytest_runs_beside_a_mounted_project(tmp_path):
+    (tmp_path / "mine.py").write_text("six = 6")
+    tmp_path.chmod(0o755)
+    code = "from mine import six\ndef test_it(): assert six == 6"
+    result = Sandbox("judge", mounts=[f"{tmp_path}:/work:rw"]).run(code, language="pytest")
+    assert "1 passed" in result.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.py"]

@@ -63,7 +63,7 @@ void asb_language_free(asb_language *language)
 static int check_name(const key *k, const char *name, asb_error *err)
 {
     if (strlen(name) > 40 || name[strspn(name, NAME_LETTERS)] || !name[strspn(name, ".")])
-        return asb_usage(err, "use at most 40 letters, digits and _ + # . -",
+        return asb_usage(err, "use at most 40 ASCII letters, digits and _ + # . -",
                          "'%.60s' cannot be in '%s'", name, k->name);
     return 0;
 }
