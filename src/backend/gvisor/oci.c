@@ -111,6 +111,17 @@ static int add_mount(json_t *mounts, const asb_node *node, uint32_t uid, uint32_
     }
 }
 
+/* Of two mounts on one path, runsc may leave either on top, so a tmpfs that is covered stays out.
+ */
+static bool is_mounted_over(const asb_root *root, size_t index)
+{
+    const asb_node *node = &root->nodes[index];
+    for (size_t i = index + 1; i < root->count && node->kind == ASB_NODE_TMPFS; i++)
+        if (root->nodes[i].kind == ASB_NODE_BIND && asb_streq(root->nodes[i].target, node->target))
+            return true;
+    return false;
+}
+
 /* None, or Docker's defaults; a control gets the powerful ones too. They hold only inside. */
 static json_t *capabilities(const asb_policy *policy)
 {
@@ -170,7 +181,7 @@ int asb_oci_write(const asb_policy *policy, const asb_root *root, const asb_bund
     int r = place_own_files(bundle);
     for (size_t i = 0; i < root->count && r >= 0; i++) {
         const asb_node *node = &root->nodes[i];
-        if (is_emulated(node))
+        if (is_emulated(node) || is_mounted_over(root, i))
             continue;
         if ((r = lay_out(bundle, node)) < 0)
             return asb_fail_errno(err, r, "cannot make '%s' in the sandbox's root", node->target);
