@@ -21,6 +21,7 @@ foreach name : not cmocka.found() ? [] : [
   'test_remote',
   'test_seats',
   'test_session',
+  'test_spec',
 ]
   test(name, executable(name, name + '.c', dependencies: [lib_internal, cmocka]))
 endforeach

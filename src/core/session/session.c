@@ -248,6 +248,13 @@ static uint64_t keep_time(asb_session *session)
 
 enum { STREAM, WAKE, CANCEL, OWN_WATCHES };
 
+/* Asked with the lock held: another job's descriptor may have been bound during a poll(). */
+static bool is_cancelled(const asb_session *session)
+{
+    struct pollfd cancel = { session->cancel_fd, POLLIN | POLLRDHUP, 0 };
+    return poll(&cancel, 1, 0) > 0;
+}
+
 /* Lets each channel do its work, and gathers what they want watched. */
 static uint64_t service_channels(asb_session *session, asb_buf *watches)
 {
@@ -289,7 +296,7 @@ static void pump(asb_session *session, uint64_t deadline_ns)
     eventfd_t ignored;
     if (fds[WAKE].revents)
         eventfd_read(session->wake_fd, &ignored);
-    if (fds[CANCEL].revents) {
+    if (fds[CANCEL].revents && is_cancelled(session)) {
         asb_error error;
         (void)asb_cancelled(&error);
         asb_session_end(session, &error, false);
