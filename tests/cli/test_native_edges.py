@@ -1,5 +1,6 @@
 """Corners of the built-in engine where a protection or a user's file could be lost in silence."""
 
+import json
 import shutil
 import subprocess
 import tempfile
@@ -114,3 +115,11 @@ def test_a_venv_under_var_tmp_is_the_one_that_runs(cli):
 def test_a_server_may_listen_on_port_80(user_cli):
     code = "import socket; print(socket.create_server(('127.0.0.1', 80)).getsockname()[1])"
     assert user_cli.result("--code", code)["stdout"] == "80\n"
+
+
+def test_a_checker_runs_on_a_read_only_working_directory(cli, tmp_path):
+    checker = "import sys; sys.exit(open(sys.argv[2]).read() != open(sys.argv[1]).read() * 2)"
+    cases = [{"stdin": "a", "expected_stdout": ""}]
+    job = {"code": "print(input() * 2, end='')", "cases": cases, "checker": {"code": checker}}
+    done = cli("batch", "-", "--mount", f"{tmp_path}:/work", input=json.dumps(job))
+    assert json.loads(done.stdout)["verdict"] == "passed", done.stdout

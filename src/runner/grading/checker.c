@@ -1,6 +1,8 @@
 /* A job's checker: a program that judges a case's output in a sandbox of its own, as testlib's do.
  */
+#include "backend/backend.h"
 #include "base/text.h"
+#include "core/policy/reach.h"
 #include "runner/grading/steps.h"
 
 enum { EXIT_WRONG_ANSWER = 1, EXIT_PRESENTATION_ERROR = 2, WORDS_MAX = 300 };
@@ -25,13 +27,30 @@ int asb_checker_prepare(asb_checker *checker, asb_result **ret_failure, asb_erro
     return r;
 }
 
+/* Where the working directory is a folder of the user's, the checker's files lie beside its code.
+ */
+static bool works_in_mount(const asb_policy *policy)
+{
+    const asb_backend *backend;
+    return asb_mount_covers(policy, policy->workdir) &&
+           asb_backend_choose(policy, &backend, NULL) == 0 &&
+           !asb_backend_has(backend, ASB_BACKEND_HOST_PATHS);
+}
+
 static int run(const asb_checker *checker, const asb_job_case *one, const asb_buf *output,
                asb_result **ret, asb_error *err)
 {
+    const bool apart = works_in_mount(checker->grader->policy);
     asb_job_file files[] = {
-        { .name = "input.txt", .data = one->input, .mode = 0644 },
-        { .name = "output.txt", .data = *output, .mode = 0644 },
-        { .name = "expected.txt", .data = one->expected, .mode = 0644 },
+        { .name = apart ? ASB_CODE_FOLDER "/input.txt" : "input.txt",
+          .data = one->input,
+          .mode = 0644 },
+        { .name = apart ? ASB_CODE_FOLDER "/output.txt" : "output.txt",
+          .data = *output,
+          .mode = 0644 },
+        { .name = apart ? ASB_CODE_FOLDER "/expected.txt" : "expected.txt",
+          .data = one->expected,
+          .mode = 0644 },
     };
     char *paths[] = { files[0].name, files[1].name, files[2].name, NULL };
     asb_job job = job_of(checker);
