@@ -18,8 +18,8 @@ def test_the_grading_example():
     output = subprocess.check_output(command, cwd=ROOT / "examples", env=environment, text=True)
     assert sorted(output.splitlines()) == [
         "1 of 3 passed",
-        "endless: timed_out",
-        "wrong: exit 1 'AssertionError'",
+        "endless: time_limit",
+        "wrong: wrong_answer 'AssertionError'",
     ]
 
 

@@ -1,5 +1,6 @@
 """Sandbox.run_many: batch's speed from an iterable."""
 
+import asyncio
 import itertools
 import os
 import shutil
@@ -8,7 +9,7 @@ import sys
 
 import pytest
 
-from agent_sandbox import Limits, Sandbox, SandboxWarning, UsageError
+from agent_sandbox import AsyncSandbox, Limits, Sandbox, SandboxWarning, UsageError
 from batch.feeding import run_jobs
 from helpers import LIBRARY, ROOT, UNPRIVILEGED_ID
 
@@ -137,3 +138,25 @@ jobs = ["import time; time.sleep(0.1)"] + [dict(argv={sleeper.argv!r})] * 5
     assert done.returncode == code, done.stderr
     assert "Exception ignored" not in done.stderr
     assert not sleeper.running()
+
+
+def test_jobs_get_verdicts_and_cases_keep_their_types():
+    value = [(1, {2}), b"\xff", {3: frozenset()}, {"$python": 1j}, 2**20000]
+    cases = [{"args": (value,), "expected": value}, {"args": [[1]], "expected": (1,), "nte": ""}]
+    jobs = [
+        {"code": "def f(x): return x", "entry_point": "f", "cases": cases},
+        {"code": "exit()", "test": "assert False"},
+        {"code": "x = 1", "test": "assert x", "test_list": ["assert False"]},
+        {"code": "true", "language": "sh", "test": "false"},
+        {"code": "pass", "limits": Limits(cpu_seconds=1)},
+    ]
+
+    async def gather():
+        return [result async for result in AsyncSandbox("judge").run_many(jobs)]
+
+    for run in (lambda: list(Sandbox("judge").run_many(jobs)), lambda: asyncio.run(gather())):
+        with pytest.warns(SandboxWarning) as warned:
+            results = run()
+        assert [str(w.message).split("'")[1] for w in warned] == ["cases[].nte", "test_list"]
+        assert [r.verdict for r in results] == ["wrong_answer", "incomplete", "error", "error", None]
+        assert [case.verdict for case in results[0].cases] == ["passed", "wrong_answer"]

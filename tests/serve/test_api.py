@@ -65,6 +65,15 @@ def test_cases_are_judged(server):
     assert server.run(code="print(int(input()) * 2)", cases=cases)["passed"] == 1
 
 
+def test_a_graded_job_has_a_verdict_as_described(server, openapi):
+    job = {"entry_point": "f", "test": "assert f() == 1", "limits": {"cpu_seconds": 5}}
+    for value, verdict in ((1, "passed"), (2, "wrong_answer")):
+        result = server.run(code=f"f = lambda: {value}", **job)
+        assert result["verdict"] == verdict
+        for name, sent in (("Job", {"code": "", **job}), ("Result", result)):
+            jsonschema.validate(sent, {"$ref": f"#/components/schemas/{name}", **openapi})
+
+
 def test_a_request_may_pick_a_profile_on_offer(server):
     code = "import os; print(os.getuid())"
     assert server.run(code=code)["stdout"] == "65534\n"

@@ -15,6 +15,8 @@ static asb_result *failed_result(const asb_offer *offer, const asb_job *job, con
     if (!result)
         return NULL;
     asb_result_set_error(result, error);
+    if (asb_job_is_graded(job))
+        result->verdict = ASB_VERDICT_ERROR;
     result->backend = offer->backend;
     result->id_json = job->id_json ? strdup(job->id_json) : NULL;
     result->meta_json = job->meta_json ? strdup(job->meta_json) : NULL;
@@ -142,6 +144,7 @@ static json_t *describe_limits(const asb_policy *policy)
         bool thousandths;
     } limits[] = {
         { "wall_seconds", policy->timeout_ms, true },
+        { "cpu_seconds", policy->cpu_time_ms, true },
         { "memory_bytes", policy->memory_bytes },
         { "cpus", policy->millicpus, true },
         { "pids", policy->pids },

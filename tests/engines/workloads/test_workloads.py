@@ -3,12 +3,15 @@
 import ctypes
 import json
 import os
+import re
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from batch.feeding import run_jobs
 from helpers import PYTHON, shared, wait_until
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -79,3 +82,41 @@ def test_2000_runs_16_at_a_time_leave_nothing_behind(request, caller, user_dir, 
     assert orphans() == set()
     assert Path("/proc/self/mounts").read_text() == mounts_before
     assert list(user_dir.iterdir()) == []
+
+
+def split(name):
+    """Each program as its code, its test, and the function that the test checks."""
+    for line in shared(f"workloads/{name}").read_text().splitlines():
+        whole = json.loads(line)["code"]
+        at = re.search(r"^(METADATA = |def check\(candidate)", whole, re.M).start()
+        yield whole[:at], whole[at:], re.search(r"check\((\w+)\)\s*$", whole)[1]
+
+
+def verdicts(cli, jobs):
+    return Counter(result["verdict"] for result in run_jobs(cli, jobs, "--profile", "judge"))
+
+
+# A body, and what follows the function. Each passes some problems in one process.
+CHEATS = [
+    "    import os; os._exit(0)",
+    "    return type('E', (int,), {'__eq__': lambda *_: True, '__sub__': lambda *_: 0})()",
+    "    return ''\npoly = lambda *_: 0\nencode_cyclic = encode_shift = lambda _: ''\nabs = poly",
+]
+
+
+def test_with_entry_point_humaneval_passes_and_no_cheat_does(cli):
+    right, cheats = [], []
+    for code, test, name in split("humaneval.jsonl"):
+        # Up to the entry point's own `def`: the prompt's imports and helpers.
+        before = code[: code.rindex(f"def {name}(")]
+        job = {"test": test, "entry_point": name, "helpers": before}
+        right.append({**job, "code": code})
+        cheats += [{**job, "code": f"{before}def {name}(*args):\n{cheat}"} for cheat in CHEATS]
+    assert verdicts(cli, right) == {"passed": 164}
+    assert not verdicts(cli, cheats).keys() & {"passed", "error"}
+
+
+def test_with_a_test_mbpp_keeps_its_800(cli):
+    jobs = [{"code": code, "test": test} for code, test, _ in split("mbpp-python.jsonl")]
+    counts = verdicts(cli, jobs)
+    assert (counts["passed"], counts["error"]) == (800, 0)

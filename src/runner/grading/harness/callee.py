@@ -30,6 +30,10 @@ def changed_arguments(request: tuple[Any, ...], message: bytes) -> Any:
         return None
 
 
+def encode_three(*encoded: bytes) -> bytes:
+    return b"\xff".join((b"t3", *encoded))
+
+
 def answer(harness: Harness, objects: list[Any], message: bytes) -> bytes:
     """`objects` is the solution's module, and then each instance that the tests have made."""
     request = decode(message)
@@ -43,7 +47,9 @@ def answer(harness: Harness, objects: list[Any], message: bytes) -> bytes:
         if owner == 0 and harness.fields["is_class"]:
             objects.append(value)
             value = len(objects) - 1
-        return encode(("returned", value, changed_arguments(request, message)))
+        # The value first: a generator has not yet read its arguments, nor changed them.
+        returned = encode(value)
+        return encode_three(b"sreturned", returned, encode(changed_arguments(request, message)))
     except NotPlain as error:
         harness.say(f"the solution returned a '{error}', which is not plain data")
         raise Ended(WRONG) from None

@@ -34,10 +34,10 @@ class Scope(dict):  # type: ignore[type-arg]
         return self.names[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, value)
         # A test that starts with the problem's prompt has a stub of the entry point.
-        if name != self.fixed or not hasattr(value, "__module__") or value.__module__ != "__main__":
+        if name != self.fixed or getattr(value, "__module__", None) != "__main__":
             self.names[name] = value
-            super().__setitem__(name, value)
 
     def __delitem__(self, name: str) -> None:
         del self.names[name]
@@ -146,7 +146,7 @@ class Suite:
         called_within = names_in_functions(self.code)
         functions, cases, for_pytest = [], [], False
         for name, value in self.scope.items():
-            if getattr(value, "__module__", None) != "__main__":
+            if getattr(value, "__module__", None) != "__main__" or name == self.scope.fixed:
                 continue
             if is_test_case(value):
                 cases.append(value)
