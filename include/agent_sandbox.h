@@ -136,7 +136,10 @@ ASB_PUBLIC int asb_job_add_path(asb_job *job, const char *local, const char *nam
 /** Bring back the regular files that match a name, folder or glob (`**` too). */
 ASB_PUBLIC int asb_job_add_file_out(asb_job *job, const char *pattern, asb_error *err);
 
-/** Stream output to `fn`, up to the policy's output limit. The result still holds it. */
+/**
+ * Stream all output to `fn`. The policy's output limit bounds only what the result keeps; with
+ * "none" it keeps nothing. Time for which the program waits on `fn` is kept off its deadline.
+ */
 ASB_PUBLIC void asb_job_on_output(asb_job *job, asb_output_fn *fn, void *userdata);
 
 /**

@@ -15,7 +15,7 @@ from ._call import blocking, current
 from ._errors import SandboxClosedError
 from ._handle import Handle
 from ._job import FilesIn, Job, OnOutput
-from ._library import Data, RawEntry, Text, c_bytes, c_string, check, create, lib, owned
+from ._library import Data, RawEntry, Text, c_bytes, c_string, check, create, lib, owned, take_json
 from ._process import Process
 from ._results import Cell, Entry, Result, take_cell, take_result
 
@@ -37,6 +37,8 @@ class Box:
     """
 
     def __init__(self, policy: c_void_p) -> None:
+        settings = take_json(c_void_p(lib.asb_policy_to_json(policy)))
+        self._output_limit: int = settings["output-limit"] or 0
         sandbox = create(lib.asb_sandbox_open_cancellable, policy, current().cancel_fd())
         interpreter = self._interpreter = c_void_p()
 
@@ -119,7 +121,7 @@ class Box:
 
         def work(sandbox: c_void_p) -> Result | Process:
             if background:
-                return Process(self, sandbox, job, on_stdout, on_stderr)
+                return Process(self, sandbox, job, self._output_limit, on_stdout, on_stderr)
             with job.attended(on_stdout, on_stderr) as built:
                 return take_result(create(lib.asb_sandbox_exec, sandbox, built))
 

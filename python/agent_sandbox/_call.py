@@ -24,6 +24,9 @@ Task = Callable[[], object]
 
 _this_thread = threading.local()
 
+# A flood waits in the program's pipe for a slow callback, and not in this process's memory.
+_POSTED_MAX = 16
+
 
 def run_now(task: Task) -> None:
     task()
@@ -41,6 +44,7 @@ class Call:
     ) -> None:
         self._post = post
         self.post_later = post_later
+        self._room = threading.Semaphore(_POSTED_MAX)
         self._lock = threading.Lock()
         self._fd: int | None = None
         self._on_cancel: list[Task] = []
@@ -77,9 +81,16 @@ class Call:
 
     def post(self, task: Task) -> None:
         """Called from inside C, which an exception cannot cross: it cancels the call instead."""
+
+        def take() -> object:
+            self._room.release()
+            return task()
+
         try:
+            while not self.cancelled and not self._room.acquire(timeout=0.05):
+                pass
             if not self.cancelled:
-                self._post(task)
+                self._post(take)
         except BaseException as error:
             self._failure = error
             self.cancel()

@@ -85,6 +85,7 @@ _FALLIBLE: dict[str, list[Any]] = {
 _PLAIN: dict[str, list[Any]] = {
     "asb_version": [c_char_p],
     "asb_policy_free": [None, c_void_p],
+    "asb_policy_to_json": [c_void_p, c_void_p],
     "asb_policy_on_notice": [None, c_void_p, NoticeFunction, c_void_p],
     "asb_job_free": [None, c_void_p],
     "asb_job_keep_stdin_open": [None, c_void_p],

@@ -28,6 +28,7 @@ class Process:
         box: object,
         sandbox: c_void_p,
         job: Job,
+        output_limit: int,
         on_stdout: OnOutput | None,
         on_stderr: OnOutput | None,
     ) -> None:
@@ -40,8 +41,8 @@ class Process:
         self._changed = threading.Condition()
         self._ended = False
         streams = Streams(
-            self._gatherer(self._stdout, on_stdout),
-            self._gatherer(self._stderr, on_stderr),
+            self._gatherer(self._stdout, output_limit, on_stdout),
+            self._gatherer(self._stderr, output_limit, on_stderr),
             self._deliver,
         )
         with job.built() as built:
@@ -55,9 +56,13 @@ class Process:
         self._handle = Handle(process, lib.asb_process_free, _kill)
         threading.Thread(target=self._attend, args=(streams,), daemon=True).start()
 
-    def _gatherer(self, chunks: list[str], callback: OnOutput | None) -> OnOutput:
+    def _gatherer(self, chunks: list[str], room: int, callback: OnOutput | None) -> OnOutput:
         def gather(text: str) -> None:
-            chunks.append(text)
+            nonlocal room
+            if room > 0:
+                kept = text.encode()[:room]
+                room -= len(kept)
+                chunks.append(kept.decode(errors="ignore"))
             if callback and not self._failure:
                 self._post_later(lambda: callback(text))  # type: ignore[misc]
 

@@ -26,6 +26,8 @@ typedef enum {
     ASB_COMPARE_FLOAT
 } asb_compare;
 
+typedef void asb_drop_fn(void *userdata, asb_stream stream);
+
 struct asb_job {
     /* Either code in a language, or argv. */
     char *language; /* NULL for argv */
@@ -51,9 +53,10 @@ struct asb_job {
 
     asb_output_fn *on_output;
     void *output_userdata;
-    bool stream_all;     /* the callback gets output past the limit too, as it does with a tty */
-    bool output_private; /* the callback writes none of it to the host's own stdout or stderr */
-    int cancel_fd;       /* or -1 */
+    bool stream_capped;   /* the callback gets no more than the output limit, as in `run` */
+    asb_drop_fn *on_drop; /* or NULL: told, with output_userdata, when a stream reaches that cap */
+    bool output_private;  /* the callback writes none of it to the host's own stdout or stderr */
+    int cancel_fd;        /* or -1 */
 
     /* From JSON, for the front doors. asb_run() copies id and meta to the result. */
     char *id_json, *meta_json; /* JSON text, or NULL */

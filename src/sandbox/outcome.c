@@ -135,6 +135,8 @@ int asb_process_conclude(asb_process *process, asb_error *err)
     result->stdout_truncated = asb_capture_truncated(&process->captures[0]);
     result->output_truncated =
         result->stdout_truncated || asb_capture_truncated(&process->captures[1]);
+    if (process->keeps_nothing) /* all of it was streamed */
+        result->stdout_truncated = result->output_truncated = false;
     result->hits = result->output_truncated ? ASB_HIT_OUTPUT : 0;
     asb_capture_finish(&process->captures[0], &result->out);
     asb_capture_finish(&process->captures[1], &result->errors);
@@ -154,6 +156,10 @@ int asb_process_conclude(asb_process *process, asb_error *err)
     if (failure.code < 0)
         asb_result_set_error(result, &failure); /* for the audit trail */
     asb_result_add_exit_hints(result, sandbox->policy, process->wall_ms, &process->exit);
+    if (process->keeps_nothing) {
+        asb_buf_free(&result->out);
+        asb_buf_free(&result->errors);
+    }
     result->duration_ns = asb_now_ns() - process->started_ns;
     asb_sandbox_conclude(sandbox, result);
     return failure.code < 0 ? asb_error_copy(err, &failure) : 0;

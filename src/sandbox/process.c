@@ -27,9 +27,11 @@ static bool take_output(asb_process *process, asb_frame *frame)
     /* The stream itself may be the slow reader, and only the guest sees those waits. */
     if (capture->total > least_flood_bytes && !ASB_TAKE(process->flooded, true))
         postpone(process, asb_slow_reader_allowance_ns(process->wall_ms));
-    if (capture->limit > 0 && !process->stream_all)
-        frame->body.left =
-            (size_t)ASB_MIN(frame->body.left, capture->limit - ASB_MIN(before, capture->limit));
+    /* One byte past the cap is let through, for pass_on() to know that there was more. */
+    if (process->stream_capped) {
+        const uint64_t room = capture->limit + 1 - ASB_MIN(before, capture->limit + 1);
+        frame->body.left = (size_t)ASB_MIN(frame->body.left, room);
+    }
     bool streamed = process->on_output && frame->body.left > 0;
     if (streamed && process->stalled_ns == 0)
         process->stalled_ns = asb_now_ns();
@@ -188,6 +190,21 @@ static bool copy_text(char **to, const char *from)
     return !from || (*to = strdup(from));
 }
 
+static int set_output_limit(asb_process *process, const asb_job *job, asb_error *err)
+{
+    const asb_policy *policy = process->sandbox->policy;
+    if (policy->output_bytes == 0 && !job->on_output)
+        return asb_usage(err, "give a size, or take the output through a callback",
+                         "output-limit none is only for output that is streamed and not kept");
+    uint64_t limit = asb_policy_wants(policy, ASB_P_OUTPUT) ? policy->output_bytes : 0;
+    process->stream_capped = job->stream_capped && limit > 0;
+    process->keeps_nothing = policy->output_bytes == 0;
+    if (process->keeps_nothing)
+        limit = 16 * ASB_KIB; /* hints are read from its end */
+    process->captures[0].limit = process->captures[1].limit = limit;
+    return 0;
+}
+
 static int adopt_job(asb_process *process, const asb_job *job, asb_error *err)
 {
     const asb_sandbox *sandbox = process->sandbox;
@@ -195,14 +212,15 @@ static int adopt_job(asb_process *process, const asb_job *job, asb_error *err)
     process->wall_ms = asb_job_wall_ms(job, policy);
     process->on_output = job->on_output;
     process->output_userdata = job->output_userdata;
-    process->stream_all = job->stream_all || job->tty;
+    process->on_drop = job->on_drop;
     process->stdin_open = job->stdin_open;
     process->stdin_fd = job->stdin_fd;
     process->resize_fd = job->resize_fd;
     process->cancel_fd =
         sandbox->order.one_shot ? -1 : job->cancel_fd; /* else the session has it */
-    process->captures[0].limit = process->captures[1].limit =
-        asb_policy_wants(policy, ASB_P_OUTPUT) ? policy->output_bytes : 0;
+    int r = set_output_limit(process, job, err);
+    if (r < 0)
+        return r;
     asb_buf_add(&process->input, job->input.data, job->input.size);
     asb_strv_extend(&process->files_out, asb_strv_items(&job->files_out));
     bool copied = copy_text(&process->cwd, job->cwd) &&
@@ -372,6 +390,20 @@ bool asb_process_has_backlog(const asb_process *process)
     return waiting;
 }
 
+static void pass_on(asb_process *process, const asb_frame *frame)
+{
+    const bool is_stderr = frame->type == ASB_F_STDERR;
+    const asb_stream stream = is_stderr ? ASB_STDERR : ASB_STDOUT;
+    process->passed_on[is_stderr] += frame->body.left;
+    const bool at_cap =
+        process->stream_capped && process->passed_on[is_stderr] > process->captures[0].limit;
+    const size_t size = frame->body.left - at_cap;
+    if (size > 0)
+        process->on_output(process->output_userdata, stream, frame->body.at, size);
+    if (at_cap && process->on_drop)
+        process->on_drop(process->output_userdata, stream);
+}
+
 int asb_process_poll(asb_process *process, int timeout_ms)
 {
     uint64_t deadline_ns = asb_deadline_ns(timeout_ms);
@@ -382,9 +414,7 @@ int asb_process_poll(asb_process *process, int timeout_ms)
         process->delivered = r == -EPIPE;
         if (r < 0)
             break;
-        process->on_output(process->output_userdata,
-                           frame.type == ASB_F_STDERR ? ASB_STDERR : ASB_STDOUT, frame.body.at,
-                           frame.body.left);
+        pass_on(process, &frame);
         if (!note_delivery(process) || (timeout_ms > 0 && asb_now_ns() >= deadline_ns))
             break;
     }

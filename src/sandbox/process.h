@@ -14,7 +14,10 @@ struct asb_process {
     uint64_t started_ns, wall_ms;
     asb_output_fn *on_output;
     void *output_userdata;
-    bool stream_all, stdin_open, delivered;
+    asb_drop_fn *on_drop;
+    uint64_t passed_on[2];
+    bool keeps_nothing; /* --output-limit none */
+    bool stream_capped, stdin_open, delivered;
 
     /* Under the session's lock. */
     asb_capture captures[2];

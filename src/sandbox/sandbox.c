@@ -77,12 +77,17 @@ uint64_t asb_job_wall_ms(const asb_job *job, const asb_policy *policy)
     return job->timeout_ms > 0 ? (uint64_t)job->timeout_ms : policy->timeout_ms;
 }
 
+static const uint64_t longest_lifetime_ms = (uint64_t)30 * 24 * 3600 * 1000;
+
 /* A backstop only. It leaves time for files, and for a caller that is slow to take the output. */
 uint64_t asb_job_lifetime_ms(const asb_job *job, const asb_policy *policy)
 {
     uint64_t wall_ms = asb_job_wall_ms(job, policy);
-    return (wall_ms ? wall_ms : policy->timeout_ms) + policy->grace_ms +
-           (job->on_output ? 3600000 : 300000);
+    if (wall_ms == 0)
+        wall_ms = policy->timeout_ms;
+    if (wall_ms == 0) /* --timeout none */
+        return longest_lifetime_ms;
+    return wall_ms + policy->grace_ms + (job->on_output ? policy->lifetime_ms : 300000);
 }
 
 int asb_sandbox_bind(asb_sandbox *sandbox, const asb_job *job, asb_error *err)

@@ -294,10 +294,12 @@ int asb_container_unsupervised_flags(const asb_policy *policy, asb_strv *flags, 
 
 void asb_container_gaps(const asb_policy *policy, asb_buf *out)
 {
-    asb_buf_printf(out,
-                   "#   - the deadline of %" PRIu64 " s: kill the container through the engine, "
-                   "since killing the client leaves it running\n",
-                   whole_seconds(policy->timeout_ms));
+    if (policy->timeout_ms > 0)
+        asb_buf_printf(out,
+                       "#   - the deadline of %" PRIu64
+                       " s: kill the container through the engine, "
+                       "since killing the client leaves it running\n",
+                       whole_seconds(policy->timeout_ms));
     asb_buf_add_str(out, "#   - a size limit on each VOLUME that the image declares\n");
     for (size_t i = 0; i < policy->mount_count; i++) {
         if (policy->mounts[i].writable) {

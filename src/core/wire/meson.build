@@ -1,3 +1,2 @@
 lib_sources += files('frame.c', 'message.c', 'plan.c', 'siphash.c')
 guest_sources += files('frame.c', 'message.c', 'plan.c', 'siphash.c')
-guest_sources += files('../guest/doze.c', '../guest/peak.c', '../guest/stall.c', '../guest/suspect.c')

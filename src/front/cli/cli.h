@@ -53,6 +53,7 @@ typedef struct {
     const asb_flag *flags; /* may be NULL; these win over policy flags of the same name */
     size_t max_operands;
     bool takes_command;  /* what follows `--` goes to `command`, not to `operands` */
+    bool streams;        /* it can do without an output limit */
     const char *profile; /* the default profile, replaced by --profile; NULL: no policy flags */
 
     /* Filled by asb_cli_parse(). */

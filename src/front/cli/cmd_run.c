@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     bool one_screen; /* both go to one place, so they share a line */
     bool mid_line, wrote_stderr;
+    uint64_t limit_bytes;
     int failure;
 } console;
 
@@ -208,10 +209,29 @@ static void on_output(void *userdata, asb_stream stream, const void *data, size_
     }
 }
 
+static void start_line(console *screen)
+{
+    if (ASB_TAKE(screen->mid_line, false))
+        fputc('\n', stderr);
+}
+
+/* At once, and under --quiet too: a program that has gone silent looks hung. */
+static void on_drop(void *userdata, asb_stream stream)
+{
+    console *screen = userdata;
+    start_line(screen);
+    asb_cli_say("warning",
+                "%s has reached %s, so the rest is dropped; --output-limit none shows all",
+                stream == ASB_STDERR ? "stderr" : "stdout",
+                asb_format_quantity(ASB_UNIT_BYTES, screen->limit_bytes).text);
+}
+
 static int attach_terminal(asb_job *job, const asb_cli *cli, const options *o, asb_error *err)
 {
     bool at_keyboard = feeds_stdin(o) && !o->json && isatty(STDIN_FILENO);
-    if (at_keyboard && !o->quiet && !asb_strv_get_env(&cli->settings, "timeout"))
+    bool has_default_end =
+        cli->policy->timeout_ms > 0 && !asb_strv_get_env(&cli->settings, "timeout");
+    if (at_keyboard && !o->quiet && has_default_end)
         asb_cli_say(NULL, "this session ends after %s; --timeout makes it longer",
                     asb_format_quantity(ASB_UNIT_MS, cli->policy->timeout_ms).text);
     const char *kind = getenv("TERM");
@@ -230,8 +250,14 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
         r = fill_job(job, cli->policy, o, cli->command, err);
     if (r < 0)
         return r;
+    if (o->json && cli->policy->output_bytes == 0)
+        return asb_usage(err, "give a size, or leave out --json",
+                         "--json keeps the output, so --output-limit cannot be none");
     if (!o->json)
         asb_job_on_output(job, on_output, screen);
+    job->stream_capped = true;
+    job->on_drop = on_drop;
+    screen->limit_bytes = cli->policy->output_bytes;
     job->cancel_fd = asb_cli_catch_signals();
     if (job->cancel_fd < 0)
         return asb_fail_errno(err, job->cancel_fd, "cannot watch for Ctrl-C");
@@ -249,12 +275,6 @@ static int save_files(const asb_result *result, const options *o, asb_error *err
         if (!result->files[i].missing)
             return asb_result_save_files(result, out_folder(o), err);
     return 0;
-}
-
-static void start_line(console *screen)
-{
-    if (ASB_TAKE(screen->mid_line, false))
-        fputc('\n', stderr);
 }
 
 static void print_last_line(const asb_result *result)
@@ -320,6 +340,8 @@ static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
 {
     console screen = { .one_screen = streams_are_joined() };
     ASB_AUTO_RESULT asb_result *result = NULL;
+    if (r == 0 && o->tty && !o->json)
+        cli->policy->output_bytes = 0; /* a terminal gets everything, so nothing is cut */
     if (r == 0)
         r = execute(cli, o, &screen, &result, err);
     if (r == 0)
@@ -379,6 +401,7 @@ int asb_cmd_run(int argc, char **argv)
                  "signal N,\n124 after a timeout, and 125 when the fault is not the program's.",
         .flags = flags,
         .takes_command = true,
+        .streams = true,
         .profile = "hardened",
     };
     asb_error err;

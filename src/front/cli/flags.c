@@ -193,6 +193,9 @@ int asb_cli_policy(const asb_cli *cli, const char *profile, asb_policy **ret, as
     }
     if (r == 0)
         r = asb_policy_check(policy, err);
+    if (r == 0 && policy->output_bytes == 0 && !cli->streams)
+        r = asb_usage(err, "give a size, such as 64m",
+                      "--output-limit none is only for `run`, which streams output and keeps none");
     /* Now, or a mistake in a language's file would fail every job of a batch or a server. */
     ASB_AUTO_LANGUAGES asb_languages languages = { 0 };
     if (r == 0 && policy->language_files.count > 0)

@@ -41,8 +41,10 @@ static int make_standalone(const asb_policy *policy, json_t *pod)
     json_t *spec = json_object_get(pod, "spec");
     json_t *container = json_array_get(json_object_get(spec, "containers"), 0);
     json_int_t deadline_s = (json_int_t)(policy->timeout_ms + 999) / 1000 + START_ALLOWANCE_S;
-    return json_object_set_new(spec, "activeDeadlineSeconds", json_integer(deadline_s)) |
-           json_object_set_new(container, "env", variables(policy)) |
+    int r = 0;
+    if (policy->timeout_ms > 0)
+        r = json_object_set_new(spec, "activeDeadlineSeconds", json_integer(deadline_s));
+    return r | json_object_set_new(container, "env", variables(policy)) |
            json_array_append_new(json_object_get(spec, "volumes"),
                                  json_pack("{ss s{ss sb}}", "name", "input", "configMap", "name",
                                            INPUT_NAME, "optional", true)) |

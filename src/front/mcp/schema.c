@@ -34,10 +34,19 @@ static void describe_list(asb_buf *text, const char *opening, const asb_strv *li
                        i + 1 == list->count ? "." : "");
 }
 
+/* What a call may ask for. Only the operator can do without a timeout. */
+static double longest_timeout_s(const asb_policy *policy)
+{
+    return policy->timeout_ms > 0 ? policy->timeout_ms / 1e3 : 3600;
+}
+
 static void describe_limits(asb_buf *text, const asb_policy *policy)
 {
-    asb_buf_printf(text, " Limits, which you cannot raise: %g s for each call",
-                   policy->timeout_ms / 1e3);
+    asb_buf_add_str(text, " Limits, which you cannot raise: ");
+    if (policy->timeout_ms > 0)
+        asb_buf_printf(text, "%g s for each call", policy->timeout_ms / 1e3);
+    else
+        asb_buf_add_str(text, "none on time");
     describe_size(text, policy->memory_bytes, "of memory");
     if (policy->millicpus)
         asb_buf_printf(text, "; %g CPU", policy->millicpus / 1e3);
@@ -76,7 +85,7 @@ static json_t *input_schema(const asb_mcp_tool *tool, const asb_policy *policy)
         json_t *schema =
             json_pack("{ss ss}", "type", type_names[p->type].schema, "description", p->description);
         if (p->type == ASB_MCP_SECONDS)
-            json_object_set_new(schema, "maximum", json_real(policy->timeout_ms / 1e3));
+            json_object_set_new(schema, "maximum", json_real(longest_timeout_s(policy)));
         if (p->type == ASB_MCP_LANGUAGE)
             json_object_set_new(schema, "enum", asb_language_names_json(policy));
         json_object_set_new(properties, p->name, schema);
@@ -158,9 +167,9 @@ int asb_mcp_check_arguments(const asb_mcp_tool *tool, const asb_policy *policy,
         if (!has_type(value, p->type))
             return asb_usage(err, NULL, "%s needs '%s' to be %s", tool->name, p->name,
                              type_names[p->type].prose);
-        if (p->type == ASB_MCP_SECONDS && json_number_value(value) > policy->timeout_ms / 1e3)
+        if (p->type == ASB_MCP_SECONDS && json_number_value(value) > longest_timeout_s(policy))
             return asb_usage(err, "Split the work, or start it in the background with &.",
-                             "'%s' may be at most %g seconds", p->name, policy->timeout_ms / 1e3);
+                             "'%s' may be at most %g seconds", p->name, longest_timeout_s(policy));
     }
     return r;
 }

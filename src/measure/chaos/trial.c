@@ -183,6 +183,7 @@ static int run_under_policy(chaos_trial *trial, const asb_buf *payload, asb_erro
     ASB_AUTO_CLOSE int stop_fd = either_of(trial->cancel_fd, trial->release_fd);
     asb_job_set_cancel_fd(job, stop_fd);
     asb_job_on_output(job, take_output, trial);
+    job->stream_capped = true; /* what a user of `run` would receive */
     if (attack->judge->file_call)
         return run_then_call(trial, policy, job, err);
     r = setting->runner ? asb_runner_run(setting->runner, policy, job, &trial->result, err)

@@ -36,7 +36,7 @@ static void make_room(asb_policy *policy)
     raise_limit(&policy->pids, 128);
     raise_limit(&policy->nofile, 256);
     raise_limit(&policy->stack_bytes, 8 * ASB_MIB);
-    raise_limit(&policy->output_bytes, 64 * ASB_KIB);
+    policy->output_bytes = ASB_MAX(policy->output_bytes, 64 * ASB_KIB); /* it is kept: never none */
 }
 
 /*

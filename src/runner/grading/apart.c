@@ -192,6 +192,8 @@ int asb_grade_apart(const asb_grader *grader, const asb_policy *policy, const as
     if (call && call->timeout_ms > 0)
         code->timeout_ms = call->timeout_ms;
     p.patience_ms = code->timeout_ms > 0 ? (uint64_t)code->timeout_ms : policy->timeout_ms;
+    if (p.patience_ms == 0) /* --timeout none: the longest that poll() takes, 24 days */
+        p.patience_ms = INT_MAX;
     tests->language = job->language;
     tests->id_json = job->id_json;
     tests->cancel_fd = job->cancel_fd;

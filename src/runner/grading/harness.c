@@ -14,17 +14,12 @@ enum { MARK_START = 0x1e, MARK_SIZE = 25 };
 typedef struct {
     asb_harness *harness;
     char mark[MARK_SIZE + 1];
-    size_t matched;        /* how much of the mark the stream ends with */
-    uint64_t passed_on[3]; /* by stream */
+    size_t matched; /* how much of the mark the stream ends with */
 } watcher;
 
 static void pass_on(watcher *w, asb_stream stream, const char *data, size_t size)
 {
     const asb_job *job = &w->harness->job;
-    uint64_t limit = w->harness->policy->output_bytes;
-    if (limit > 0 && !job->stream_all)
-        size = (size_t)ASB_MIN(size, limit - w->passed_on[stream]);
-    w->passed_on[stream] += size;
     if (job->on_output && size > 0)
         job->on_output(job->output_userdata, stream, data, size);
 }
@@ -152,7 +147,7 @@ int asb_harness_run(const asb_grader *grader, asb_harness *harness, asb_result *
     job.output_private = job.output_private || !job.on_output;
     job.on_output = watch;
     job.output_userdata = &w;
-    job.stream_all = true;
+    job.stream_capped = false;
     r = grader->run(grader->userdata, policy, &job, ret, err);
     if (r < 0)
         return r;

@@ -107,12 +107,9 @@ static void add_output(asb_cell *cell, bool main)
 static void add_plain(asb_cell *cell, asb_stream stream, const char *data, size_t size)
 {
     asb_capture *capture = &cell->streams[stream == ASB_STDERR];
-    size_t streamed = size;
-    if (capture->limit > 0 && !cell->job->stream_all)
-        streamed = ASB_MIN(size, capture->limit - ASB_MIN(capture->total, capture->limit));
     asb_capture_add(capture, data, size);
-    if (cell->job->on_output && streamed > 0)
-        cell->job->on_output(cell->job->output_userdata, stream, data, streamed);
+    if (cell->job->on_output && size > 0)
+        cell->job->on_output(cell->job->output_userdata, stream, data, size);
 }
 
 void asb_cell_add(asb_cell *cell, asb_stream stream, int tag, const char *body, size_t size)

@@ -104,7 +104,7 @@ static int spawn(asb_interpreter *self, asb_error *err)
     job.argv = (asb_strv){ argv, ASB_COUNT(argv) - 1 };
     job.cwd = self->cwd;
     job.timeout_ms = -1;
-    job.stdin_open = job.stream_all = job.output_private = true;
+    job.stdin_open = job.output_private = true;
     asb_job_on_output(&job, on_output, self);
     self->ready = false;
     int r = asb_sandbox_start(self->sandbox, &job, &self->process, err);
@@ -288,6 +288,9 @@ static int report(asb_sandbox *sandbox, asb_cell *cell, char **ret_json, asb_err
 int asb_interpreter_run(asb_interpreter *interpreter, const asb_job *cell, char **ret_json,
                         asb_error *err)
 {
+    if (asb_sandbox_policy(interpreter->sandbox)->output_bytes == 0)
+        return asb_usage(err, "give a size; a callback gets all output whatever it is",
+                         "a cell keeps its output, so output-limit cannot be none");
     int r = check_cell(cell, err);
     if (r == 0)
         r = take_turn(interpreter, cell, err);

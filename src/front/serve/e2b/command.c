@@ -153,7 +153,7 @@ static int launch(asb_e2b_command *command, asb_tasks *tasks, asb_job *job, json
                   asb_request *request, asb_error *err)
 {
     asb_job_on_output(job, on_output, command);
-    job->stream_all = job->output_private = true;
+    job->output_private = true;
     int status = asb_sandbox_start(command->box->sandbox, job, &command->process, err);
     if (status < 0)
         return status;
