@@ -44,6 +44,8 @@ enum {
     ASB_BACKEND_REMOTE = 1 << 10,        /* a client relays its stream, which may stall */
     ASB_BACKEND_DAEMONLESS = 1 << 11,    /* its engine runs only while a container does */
     ASB_BACKEND_ABLATES = 1 << 12,       /* `off` takes away each protection by itself */
+    ASB_BACKEND_WRITES_LAYERS = 1 << 13, /* --writable-root, --home and :overlay mounts */
+    ASB_BACKEND_TAKES_DISK = 1 << 14,    /* --storage disk */
 };
 
 struct asb_backend {

@@ -54,6 +54,10 @@ int asb_backend_check_settings(const asb_spec *spec, asb_error *err)
           "drop it, or use --backend native" },
         { ASB_BACKEND_TAKES_KERNEL, policy->kernel ? "--kernel" : NULL,
           "drop it, or use --backend microvm" },
+        { ASB_BACKEND_WRITES_LAYERS, asb_policy_needs_overlays(policy),
+          "drop it, or use --backend native" },
+        { ASB_BACKEND_TAKES_DISK, asb_policy_stores_on_disk(policy) ? "--storage disk" : NULL,
+          "use --storage memory, or --backend native" },
     };
     for (size_t i = 0; i < ASB_COUNT(checks); i++)
         if (checks[i].setting && !asb_backend_has(spec->backend, checks[i].trait))

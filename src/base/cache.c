@@ -12,17 +12,33 @@
 
 enum { LOCK_POLL_MS = 50, DEPTH_MAX = 64 };
 
+int asb_cache_path(const char *name, char ret_path[PATH_MAX])
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (cache && *cache == '/')
+        return asb_path_format(ret_path, "%s/agent-sandbox/%s", cache, name);
+    if (home && *home == '/')
+        return asb_path_format(ret_path, "%s/.cache/agent-sandbox/%s", home, name);
+    return -ENOENT;
+}
+
+static bool is_private(const struct stat *info)
+{
+    return info->st_uid == geteuid() && !(info->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+bool asb_cache_is_private(int dir_fd)
+{
+    struct stat info;
+    return fstat(dir_fd, &info) == 0 && is_private(&info);
+}
+
 int asb_cache_dir(const char *name, char ret_path[PATH_MAX], asb_error *err)
 {
     const char *const remedy = "set XDG_CACHE_HOME to a folder of your own";
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    int r;
-    if (cache && *cache == '/')
-        r = asb_path_format(ret_path, "%s/agent-sandbox/%s", cache, name);
-    else if (home && *home == '/')
-        r = asb_path_format(ret_path, "%s/.cache/agent-sandbox/%s", home, name);
-    else
-        return asb_fail(err, -ENOENT, remedy, "there is no home folder to keep a cache in");
+    int r = asb_cache_path(name, ret_path);
+    if (r == -ENOENT)
+        return asb_fail(err, r, remedy, "there is no home folder to keep a cache in");
     struct stat info;
     if (r == 0)
         r = asb_mkdir_all(ret_path, 0700);
@@ -30,7 +46,7 @@ int asb_cache_dir(const char *name, char ret_path[PATH_MAX], asb_error *err)
         r = asb_checked(stat(ret_path, &info));
     if (r < 0)
         return asb_fail(err, r, remedy, "cannot create the cache '%s': %s", ret_path, strerror(-r));
-    if (info.st_uid != geteuid() || (info.st_mode & (S_IWGRP | S_IWOTH)))
+    if (!is_private(&info))
         return asb_fail(err, -EPERM, remedy, "another user can write to the cache '%s'", ret_path);
     return 0;
 }

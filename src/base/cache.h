@@ -11,6 +11,10 @@
  */
 int asb_cache_dir(const char *name, char ret_path[PATH_MAX], asb_error *err);
 
+/* That path alone, for one who only looks; then check the open folder with the second call. */
+int asb_cache_path(const char *name, char ret_path[PATH_MAX]);
+bool asb_cache_is_private(int dir_fd);
+
 /*
  * Locks ENTRY.lock, and returns a descriptor that holds the lock; the kernel lets go of it if we
  * die. `waiting`, which may be NULL, is called once if another has the lock.

@@ -7,13 +7,21 @@
 #include "core/plan/root.h"
 #include "sandbox/handle.h"
 
-/* The operator has put a folder of their own there, and it has no size limit. */
+/* The operator has put a folder of their own there, and what is written goes to the host. */
+static bool is_unbounded(const asb_policy *policy, const char *folder)
+{
+    for (size_t i = 0; folder && i < policy->mount_count; i++)
+        if (!policy->mounts[i].overlay && asb_path_within(folder, policy->mounts[i].target))
+            return true;
+    return false;
+}
+
 static void note_covered_folders(const asb_policy *policy, asb_link *link)
 {
     const char **by = link->enforced.by;
-    if (by[ASB_P_WORKSPACE] && !link->workdir && asb_mount_covers(policy, policy->workdir))
+    if (by[ASB_P_WORKSPACE] && !link->workdir && is_unbounded(policy, policy->workdir))
         by[ASB_P_WORKSPACE] = "none";
-    if (by[ASB_P_TMP] && !link->workdir && asb_mount_covers(policy, "/tmp"))
+    if (by[ASB_P_TMP] && !link->workdir && is_unbounded(policy, "/tmp"))
         by[ASB_P_TMP] = "none";
 }
 

@@ -193,6 +193,12 @@ static const asb_rule no_unix[] = {
     { "socketpair", EACCES, { MASKED(1, 0xe, SOCK_DGRAM) } },
 };
 
+/* With one id mapped each of these gives EINVAL, which dpkg, tar and su treat as fatal. */
+static const asb_rule one_user[] = {
+    { "chown fchown lchown fchownat setgroups setuid setgid setreuid setregid setresuid setresgid",
+      0 },
+};
+
 #define RULES(otherwise, rules) { otherwise, rules, ASB_COUNT(rules) }
 
 const asb_rule_set asb_filter_rules[ASB_FILTER_COUNT] = {
@@ -204,6 +210,7 @@ const asb_rule_set asb_filter_rules[ASB_FILTER_COUNT] = {
     [ASB_FILTER_NO_INET] = RULES(ALLOW, no_inet),
     [ASB_FILTER_NO_HOST_IPC] = RULES(ALLOW, no_host_ipc),
     [ASB_FILTER_NO_UNIX] = RULES(ALLOW, no_unix),
+    [ASB_FILTER_ONE_USER] = RULES(ALLOW, one_user),
     [ASB_FILTER_ALLOW_LIST] = RULES(ENOSYS, allow_list),
 };
 /* clang-format on */

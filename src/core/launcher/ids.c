@@ -76,13 +76,24 @@ static int open_idmap(const asb_plan *plan, const struct stat *owner)
 
 static int clone_as_owner(const asb_plan *plan, const asb_node *node)
 {
+    /* The last is kept: an image's layers have one owner, and each namespace takes a fork. */
+    static struct {
+        int fd;
+        uid_t uid;
+        gid_t gid;
+    } idmap = { .fd = -1 };
     struct stat owner;
     if (stat(node->source, &owner) < 0)
         return asb_errno();
-    ASB_AUTO_CLOSE int idmap_fd = open_idmap(plan, &owner);
-    if (idmap_fd < 0)
-        return idmap_fd;
-    return mount_clone_source(node, idmap_fd);
+    if (idmap.fd < 0 || idmap.uid != owner.st_uid || idmap.gid != owner.st_gid) {
+        asb_closep(&idmap.fd);
+        idmap.fd = open_idmap(plan, &owner);
+        idmap.uid = owner.st_uid;
+        idmap.gid = owner.st_gid;
+    }
+    if (idmap.fd < 0)
+        return idmap.fd;
+    return mount_clone_source(node, idmap.fd);
 }
 
 int launch_open_source(const asb_plan *plan, const asb_node *node, asb_error *err)
@@ -93,6 +104,12 @@ int launch_open_source(const asb_plan *plan, const asb_node *node, asb_error *er
             return mapped_fd;
         /* With no id map, what the program wrote would belong to a stranger. A read-only mount can
          * do without: the program only reads less than it might. */
+        if (node->kind == ASB_NODE_LAYER)
+            return asb_refuse(err, mapped_fd,
+                              "for root, a layer needs a file system with id-mapped mounts "
+                              "(ext4, xfs, btrfs); run as an ordinary user",
+                              "cannot mount '%s' as a layer: %s", node->source,
+                              strerror(-mapped_fd));
         if (node->flags & ASB_NODE_WRITABLE)
             return asb_refuse(
                 err, mapped_fd,

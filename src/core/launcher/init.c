@@ -11,6 +11,8 @@
 typedef struct {
     int keeper_fd;
     bool has_cgroup;
+    unsigned unanswered; /* LAUNCH_HOLD requests */
+    int storage_fd;
     guest_cgroup cgroup; /* the sandbox's, until the guest takes it */
     const guest_host *outer;
 } context;
@@ -39,19 +41,30 @@ static void ask(const context *c, launch_question question, uint32_t number)
     asb_send_fds(c->keeper_fd, &request, sizeof request, NULL, 0);
 }
 
-/* It comes unasked, so it must be out of the way before the answer to any question. */
-static int await_cgroup(context *c, asb_error *err)
+/*
+ * Takes the replies that were not waited for, which come before the answer to any later question:
+ * the sandbox's cgroups, then one for each folder to hold. The guest does so before it says READY.
+ */
+static int catch_up(context *c, asb_error *err)
 {
-    if (c->has_cgroup)
-        return 0;
-    c->has_cgroup = true;
-    return await_reply(c, c->cgroup.fds, GUEST_CG_COUNT, err);
+    if (!c->has_cgroup) {
+        c->has_cgroup = true;
+        int r = await_reply(c, c->cgroup.fds, GUEST_CG_COUNT, err);
+        if (r < 0)
+            return r;
+    }
+    for (; c->unanswered > 0; c->unanswered--) {
+        int r = await_reply(c, NULL, 0, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static int open_source(void *userdata, uint32_t index, asb_error *err)
 {
     context *c = userdata;
-    int r = await_cgroup(c, err);
+    int r = catch_up(c, err);
     if (r < 0)
         return r;
     ask(c, LAUNCH_OPEN_SOURCE, index);
@@ -59,7 +72,18 @@ static int open_source(void *userdata, uint32_t index, asb_error *err)
     r = await_reply(c, &fd, 1, err);
     if (r < 0)
         return r;
+    if (fd < 0)
+        return LAUNCH_NOT_MOUNTED;
     return fd;
+}
+
+static void hold(void *userdata, uint32_t index, int folder_fd)
+{
+    context *c = userdata;
+    const launch_request request = { LAUNCH_HOLD, index };
+    const size_t count = folder_fd >= 0;
+    if (asb_send_fds(c->keeper_fd, &request, sizeof request, &folder_fd, count) == 0)
+        c->unanswered++;
 }
 
 static int open_cgroup(void *userdata, uint32_t id, guest_cgroup *ret, asb_error *err)
@@ -69,7 +93,7 @@ static int open_cgroup(void *userdata, uint32_t id, guest_cgroup *ret, asb_error
         ask(c, LAUNCH_OPEN_CGROUP, id);
         return await_reply(c, ret->fds, GUEST_CG_COUNT, err);
     }
-    int r = await_cgroup(c, err);
+    int r = catch_up(c, err);
     *ret = c->cgroup;
     return r;
 }
@@ -113,11 +137,6 @@ static int take_name(const asb_plan *plan)
     return asb_checked(setdomainname(no_domain, strlen(no_domain)));
 }
 
-static uint64_t command_capabilities(const asb_plan *plan)
-{
-    return plan->flags & ASB_PLAN_KEEP_CAPS ? UINT64_MAX : 0;
-}
-
 /*
  * The guest keeps two capabilities, in the sandbox's user namespace only: CAP_SYS_ADMIN to give
  * each command a cgroup namespace, and CAP_SYS_PTRACE to read the memory use of one that is not
@@ -126,12 +145,12 @@ static uint64_t command_capabilities(const asb_plan *plan)
  */
 static int shed_capabilities(const asb_plan *plan)
 {
-    const uint64_t for_commands = command_capabilities(plan);
     /* First: PR_CAPBSET_DROP needs CAP_SETPCAP. */
-    int r = kernel_bound_capabilities(for_commands);
+    int r = kernel_bound_capabilities(plan->capabilities);
     if (r < 0)
         return r;
-    return kernel_keep_capabilities(for_commands | 1U << CAP_SYS_ADMIN | 1U << CAP_SYS_PTRACE);
+    return kernel_keep_capabilities(plan->capabilities | 1U << CAP_SYS_ADMIN |
+                                    1U << CAP_SYS_PTRACE);
 }
 
 /* Each of these sysctls belongs to a namespace that we have made, not to the host. */
@@ -172,7 +191,7 @@ static int build(const asb_plan *plan, context *c, asb_error *err)
 
     /* Opened before the root changes, because the sandbox's own /proc/sys is read-only. */
     ASB_AUTO_CLOSE int sysctl_fd = open("/proc/sys", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    r = launch_enter_root(plan, open_source, c, err);
+    r = launch_build_root(&(launch_builder){ plan, open_source, hold, c }, &c->storage_fd, err);
     if (r < 0)
         return r;
 
@@ -202,7 +221,7 @@ _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int kee
     }
     guest_serve(&(guest_host){ .in_fd = host->in_fd,
                                .out_fd = host->out_fd,
-                               .keep_caps = command_capabilities(plan),
+                               .keep_caps = plan->capabilities,
                                .context = &c,
                                .open_cgroup = open_cgroup,
                                .release_cgroup = release_cgroup,

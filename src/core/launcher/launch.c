@@ -20,6 +20,7 @@ typedef struct {
     int stream_fd, init_fd, signal_fd;
     pid_t init;
     launch_cgroups cgroups;
+    launch_storage storage;
 } keeper;
 
 void launch_report(int stream_fd, const asb_error *error)
@@ -92,18 +93,45 @@ static void send_cgroup(keeper *k, uint32_t id)
 static void send_source(keeper *k, const asb_node *node)
 {
     launch_reply answer = { 0 };
-    int fd = launch_open_source(k->plan, node, &answer.error);
+    int fd;
+    if (node->kind == ASB_NODE_STORAGE)
+        fd = launch_storage_create(&k->storage, k->plan, node, &answer.error);
+    else
+        fd = launch_open_source(k->plan, node, &answer.error);
     reply(k, &answer, &fd, 1);
+}
+
+/* Keeps the first descriptor that comes with a request, if any does, and closes the rest. */
+static int receive_request(const keeper *k, launch_request *ret, int *ret_fd)
+{
+    int fds[ASB_FDS_MAX];
+    int count = asb_receive_fds(k->init_fd, ret, sizeof *ret, fds);
+    if (count < 0)
+        return count;
+    while (count > 1)
+        close(fds[--count]);
+    if (count == 1)
+        *ret_fd = fds[0];
+    return 0;
+}
+
+static void hold_folder(keeper *k, uint32_t index, int folder_fd)
+{
+    launch_storage_hold(&k->storage, &k->plan->root, index, folder_fd);
+    reply(k, &(launch_reply){ 0 }, NULL, 0);
 }
 
 /* Init is inside, so it names things only by their number in the plan. False once it has gone. */
 static bool serve_request(keeper *k)
 {
     launch_request request;
-    if (read(k->init_fd, &request, sizeof request) != sizeof request)
+    ASB_AUTO_CLOSE int given_fd = -1;
+    if (receive_request(k, &request, &given_fd) < 0)
         return false;
     if (request.question == LAUNCH_OPEN_SOURCE && request.number < k->plan->root.count)
         send_source(k, &k->plan->root.nodes[request.number]);
+    else if (request.question == LAUNCH_HOLD)
+        hold_folder(k, request.number, given_fd);
     else if (request.question == LAUNCH_OPEN_CGROUP && request.number > 0)
         send_cgroup(k, request.number);
     else if (request.question == LAUNCH_RELEASE_CGROUP)
@@ -223,7 +251,10 @@ static int keep_sandbox(const asb_plan *plan, const guest_host *host)
     reply(&k, &mapped, NULL, 0);
     send_cgroup(&k, 0);
     keep_watch(&k);
-    if (!remove_cgroups(&k))
+    /* Only now: with init, every process that could write there has gone. */
+    const bool storage_gone = launch_storage_remove(&k.storage);
+    const bool cgroups_gone = remove_cgroups(&k);
+    if (!storage_gone || !cgroups_gone)
         return EXIT_FAILURE;
     return EXIT_SUCCESS;
 }

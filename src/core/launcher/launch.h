@@ -10,7 +10,8 @@
  * pivot_root(). No untrusted code has started by then.
  *
  * Input. The plan comes from the caller and is trusted. Once init is the guest it shares the
- * sandbox with the program, so all that the keeper takes from it is a launch_request: two numbers.
+ * sandbox with the program, so all that the keeper takes from it is a launch_request: two numbers,
+ * and before any program has started, folders to hold.
  *
  * The two work side by side while the sandbox starts, and talk over a private socket. The keeper
  * outlives both init and the caller, so the cgroups go even when the caller is killed.
@@ -37,6 +38,7 @@ void launch_report(int stream_fd, const asb_error *error);
 /* What init may ask of the keeper. */
 typedef enum {
     LAUNCH_OPEN_SOURCE,    /* node `number`'s source, as a detached mount */
+    LAUNCH_HOLD,           /* keep the descriptor that comes with this, for node `number` */
     LAUNCH_OPEN_CGROUP,    /* the cgroups for command `number` */
     LAUNCH_RELEASE_CGROUP, /* no reply */
 } launch_question;
@@ -73,6 +75,22 @@ typedef int launch_source_fn(void *userdata, uint32_t index, asb_error *err);
 int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void *userdata,
                       asb_error *err);
 
+/* From a launch_source_fn: the folder is there now, and init is to mount it by itself. */
+#define LAUNCH_NOT_MOUNTED (-ENODATA)
+
+typedef struct {
+    const asb_plan *plan;
+    launch_source_fn *open_source;
+    void (*hold)(void *userdata, uint32_t index, int folder_fd); /* may be NULL */
+    void *userdata;
+} launch_builder;
+
+/* The same, and gives the folder of the plan's STORAGE, or -1. */
+int launch_build_root(const launch_builder *b, int *ret_storage_fd, asb_error *err);
+
+/* Sets *ret_fd to a node's source if that takes the keeper's rights. Otherwise leaves it. */
+int launch_ask_for_source(const launch_builder *b, uint32_t index, int *ret_fd, asb_error *err);
+
 /*
  * Builds the plan's fixed nodes, and takes nearly all else out of this mount namespace. In a copy
  * of it, a plan with ASB_PLAN_SHARED_ROOT starts from those nodes. It can bind nothing of the
@@ -83,6 +101,19 @@ int launch_share_root(const asb_plan *plan, asb_error *err);
 /* ids.c */
 int launch_map_ids(const asb_plan *plan, pid_t init, asb_error *err);
 int launch_open_source(const asb_plan *plan, const asb_node *node, asb_error *err);
+
+/* storage.c. A zeroed one has nothing to remove. */
+typedef struct {
+    const char *path;
+    int lock_fd;
+    uint64_t held; /* bit N: the Nth HELD node has been given */
+} launch_storage;
+
+/* Makes a STORAGE node's folder. Returns its detached mount, or LAUNCH_NOT_MOUNTED. */
+int launch_storage_create(launch_storage *storage, const asb_plan *plan, const asb_node *node,
+                          asb_error *err);
+void launch_storage_hold(launch_storage *storage, const asb_root *root, uint32_t index, int fd);
+bool launch_storage_remove(launch_storage *storage);
 
 /* refuse.c: the error for a namespace or mount that the kernel would not make. */
 int launch_refuse(asb_error *err, int code, const char *what);

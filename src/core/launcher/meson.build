@@ -1,4 +1,5 @@
 guest_sources += files(
-  'cgroup.c', 'ids.c', 'init.c', 'launch.c', 'mount.c', 'network.c', 'node.c', 'refuse.c', 'root.c',
+  'cgroup.c', 'ids.c', 'init.c', 'launch.c', 'mount.c', 'network.c', 'node.c',
+  'overlays.c', 'storage.c', 'refuse.c', 'root.c',
   'scope_holder.c',
 )

@@ -104,10 +104,25 @@ int mount_new_tmpfs(uint64_t size_bytes, uint32_t node_flags)
     return mount_new("tmpfs", size_bytes > 0 ? bounded : unbounded, attributes);
 }
 
+/* With mount(2), since fsconfig() takes no value past 255 bytes, and a root may have 127 layers. */
+int mount_overlay(const char *name, const char *options, bool noexec)
+{
+    unsigned long flags = MS_NOSUID | MS_NODEV;
+    if (noexec)
+        flags |= MS_NOEXEC;
+    return asb_checked(syscall(SYS_mount, "overlay", name, "overlay", flags, options));
+}
+
 int mount_attach(int mount_fd, int target_fd)
 {
     return asb_checked(syscall(NR_MOVE_MOUNT, mount_fd, "", target_fd, "",
                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
+}
+
+int mount_over_root(int mount_fd)
+{
+    return asb_checked(
+        syscall(NR_MOVE_MOUNT, mount_fd, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH));
 }
 
 int mount_bind_by_name(const asb_node *node, const char *name)
@@ -127,6 +142,15 @@ int mount_seal(int mount_fd)
 int mount_make_all_private(void)
 {
     return asb_checked(syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+}
+
+int mount_detach(int mount_fd)
+{
+    if (fchdir(mount_fd) < 0)
+        return asb_errno();
+    if (syscall(SYS_umount2, ".", MNT_DETACH) < 0)
+        return asb_errno();
+    return asb_checked(chdir("/"));
 }
 
 /* Unlike chroot(), this leaves no mount of the host's in the namespace to find a way back to. */

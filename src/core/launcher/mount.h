@@ -22,7 +22,13 @@ int mount_new(const char *type, const char *const *options, uint64_t attributes)
 /* `size_bytes` may be 0, for no bound. `node_flags` gives its mode, and whether it is noexec. */
 int mount_new_tmpfs(uint64_t size_bytes, uint32_t node_flags);
 
+/* Mounts an overlay on `name` in the working directory. Paths in `options` start there too. */
+int mount_overlay(const char *name, const char *options, bool noexec);
+
 int mount_attach(int mount_fd, int target_fd);
+
+/* Attaches it on top of "/". Paths without `..` still start from the root that lies beneath. */
+int mount_over_root(int mount_fd);
 
 /*
  * Binds a node's source on `name` in the working directory. This is half the work of a detached
@@ -36,6 +42,9 @@ int mount_seal(int mount_fd);
 
 /* Keeps every later mount and unmount in this mount namespace from reaching another, and back. */
 int mount_make_all_private(void);
+
+/* Takes this mount, and all beneath it, out of the namespace. It changes the working directory. */
+int mount_detach(int mount_fd);
 
 /* Makes this mount the root, and leaves no other in the namespace. */
 int mount_pivot(int root_fd);

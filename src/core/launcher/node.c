@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -91,6 +92,24 @@ static bool is_cover(const asb_node *node)
     return node->kind == ASB_NODE_MASK || node->kind == ASB_NODE_READONLY;
 }
 
+/* A layer chose what is there. What is not a regular file is left as it is. */
+static int append_once(const char *name, const char *text)
+{
+    ASB_AUTO_CLOSE int fd =
+        open(name, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+    if (fd < 0)
+        return 0;
+    ASB_AUTO_BUF asb_buf old = { 0 };
+    if (asb_read_all(fd, ASB_MIB, &old) < 0 || strstr(asb_buf_str(&old), text))
+        return 0;
+    if (old.size > 0 && old.data[old.size - 1] != '\n') {
+        int r = asb_write_all(fd, "\n", 1);
+        if (r < 0)
+            return r;
+    }
+    return asb_write_all(fd, text, strlen(text));
+}
+
 static int make_leaf(node_place *at, const asb_node *node)
 {
     int r = enter_parent(at, node->target);
@@ -99,6 +118,8 @@ static int make_leaf(node_place *at, const asb_node *node)
     const char *name = last_step(node->target);
     if (node->kind == ASB_NODE_SYMLINK)
         return asb_checked(symlink(node->source, name));
+    if (node->flags & ASB_NODE_APPEND)
+        return append_once(name, node->source);
     ASB_AUTO_CLOSE int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
         return asb_errno();
@@ -161,8 +182,42 @@ static int new_mount(const asb_node *node)
     }
 }
 
+/* The layers are named by descriptor, since the mount table shows an overlay's options. */
+static int underlay(int root_fd, const asb_node *node)
+{
+    ASB_AUTO_CLOSE int target_fd = find_or_make(root_fd, node->target, false);
+    if (target_fd < 0)
+        return target_fd;
+    ASB_AUTO_CLOSE int source_fd = open(node->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (source_fd < 0)
+        return asb_errno();
+    char layers[64];
+    snprintf(layers, sizeof layers, "/proc/self/fd/%d:/proc/self/fd/%d", target_fd, source_fd);
+    const char *const options[] = { "lowerdir", layers, NULL };
+    ASB_AUTO_CLOSE int mount_fd = mount_new("overlay", options, MOUNT_HARMLESS | MOUNT_ATTR_RDONLY);
+    if (mount_fd < 0)
+        return mount_fd;
+    return mount_attach(mount_fd, target_fd);
+}
+
+/* unlink() follows no link, and refuses a folder, which then is used as it is. */
+static int clear_place(node_place *at, const asb_node *node)
+{
+    int r = enter_parent(at, node->target);
+    if (r < 0)
+        return r;
+    if (unlink(last_step(node->target)) < 0 && errno != ENOENT && errno != EISDIR)
+        return asb_errno();
+    return 0;
+}
+
 int node_make(node_place *at, const asb_node *node, int given_fd)
 {
+    if (node->flags & ASB_NODE_REPLACE) {
+        int r = clear_place(at, node);
+        if (r < 0)
+            return r;
+    }
     if (node_is_leaf(node))
         return make_leaf(at, node);
     if (make_system_entry(at, node))
@@ -171,6 +226,8 @@ int node_make(node_place *at, const asb_node *node, int given_fd)
     at->path = NULL; /* a mount may be about to hide it */
     if (is_cover(node))
         return cover(at->root_fd, node);
+    if (node->kind == ASB_NODE_UNDERLAY)
+        return underlay(at->root_fd, node);
     ASB_AUTO_CLOSE int target_fd =
         find_or_make(at->root_fd, node->target, node->flags & ASB_NODE_IS_FILE);
     if (target_fd < 0)

@@ -66,7 +66,13 @@ static void make_environment(const asb_policy *policy, asb_link *link)
     if (asb_policy_wants(policy, ASB_P_SECCOMP) &&
         !asb_strv_contains(&policy->allow_syscalls, "ptrace"))
         asb_strv_put_env(env, "ASAN_OPTIONS=detect_leaks=0");
-    asb_link_set_home(policy, link, policy->workdir, "/tmp");
+    asb_link_set_home(policy, link, asb_policy_home(policy), "/tmp");
+}
+
+/* 0, which is no limit, where the protection is off. */
+static uint64_t limit(const asb_policy *policy, asb_protection protection, uint64_t value)
+{
+    return asb_policy_wants(policy, protection) ? value : 0;
 }
 
 void asb_link_init(const asb_policy *policy, asb_link *link)
@@ -98,19 +104,21 @@ void asb_link_init(const asb_policy *policy, asb_link *link)
         setup->flags |= common[i].setup_flag;
         link->filter_parts |= common[i].filter_parts;
     }
-    setup->flags |= (policy->off & ASB_BIT(ASB_P_WALL) ? ASB_SETUP_LEAVE_ORPHANS : 0) |
-                    (policy->off & ASB_BIT(ASB_P_FILE_OUT) ? ASB_SETUP_NAIVE_FILES : 0);
+    if (!(wanted & ASB_BIT(ASB_P_WALL)))
+        setup->flags |= ASB_SETUP_LEAVE_ORPHANS;
+    if (!(wanted & ASB_BIT(ASB_P_FILE_OUT)))
+        setup->flags |= ASB_SETUP_NAIVE_FILES;
     for (size_t i = 0; i < policy->mount_count && wanted & ASB_BIT(ASB_P_FILESYSTEM); i++)
         if (policy->mounts[i].writable)
             link->filter_parts |= 1U << ASB_FILTER_NO_SETID;
 
-    setup->nofile = wanted & ASB_BIT(ASB_P_NOFILE) ? policy->nofile : 0;
-    setup->fsize_bytes = wanted & ASB_BIT(ASB_P_FSIZE) ? policy->fsize_bytes : 0;
+    setup->nofile = limit(policy, ASB_P_NOFILE, policy->nofile);
+    setup->fsize_bytes = limit(policy, ASB_P_FSIZE, policy->fsize_bytes);
     setup->stack_bytes = policy->stack_bytes;
-    setup->cpus = wanted & ASB_BIT(ASB_P_CPUS) ? asb_policy_whole_cpus(policy) : 0;
-    setup->memory_bytes = wanted & ASB_BIT(ASB_P_MEMORY) ? policy->memory_bytes : 0;
-    setup->pids = wanted & ASB_BIT(ASB_P_PIDS) ? policy->pids : 0;
-    setup->workspace_bytes = wanted & ASB_BIT(ASB_P_WORKSPACE) ? policy->workspace_bytes : 0;
+    setup->cpus = (uint32_t)limit(policy, ASB_P_CPUS, asb_policy_whole_cpus(policy));
+    setup->memory_bytes = limit(policy, ASB_P_MEMORY, policy->memory_bytes);
+    setup->pids = limit(policy, ASB_P_PIDS, policy->pids);
+    setup->workspace_bytes = limit(policy, ASB_P_WORKSPACE, policy->workspace_bytes);
     make_environment(policy, link);
 }
 
@@ -119,6 +127,7 @@ void asb_link_free(asb_link *link)
     asb_closep(&link->stream_fd);
     asb_buf_free(&link->preamble);
     asb_setup_free(&link->setup);
+    asb_strv_free(&link->held);
     free(ASB_TAKE(link->workdir, NULL));
     free(ASB_TAKE(link->interpreter_path, NULL));
 }

@@ -23,6 +23,7 @@ typedef struct {
     char *workdir;          /* from malloc(), when it is not the policy's */
     char *interpreter_path; /* from malloc(): the host's folders to find interpreters in, if the
                                program's PATH is not to be used */
+    asb_strv held;          /* the folders inside whose writes the caller can reach: storage.h */
     void *state;            /* the back end's own */
 } asb_link;
 

@@ -1,5 +1,6 @@
 /* Turning a policy into a plan for the launcher. */
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include "core/plan/host_ids.h"
 #include "core/plan/native.h"
 #include "core/plan/root.h"
+#include "core/plan/storage.h"
 
 static void plan_walls(const asb_policy *policy, asb_link *link, asb_plan *plan,
                        asb_protections wanted)
@@ -35,7 +37,9 @@ static void plan_walls(const asb_policy *policy, asb_link *link, asb_plan *plan,
         { ASB_P_WORKSPACE, 0, "tmpfs" },
         { ASB_P_TMP, 0, "tmpfs" },
     };
-    plan->namespaces = CLONE_NEWNS | (plan->flags & ASB_PLAN_PRIVILEGED ? 0 : CLONE_NEWUSER);
+    plan->namespaces = CLONE_NEWNS;
+    if (!(plan->flags & ASB_PLAN_PRIVILEGED)) /* an ordinary user can make no other without it */
+        plan->namespaces |= CLONE_NEWUSER;
     for (size_t i = 0; i < ASB_COUNT(walls); i++) {
         if (wanted & ASB_BIT(walls[i].protection)) {
             plan->namespaces |= walls[i].namespace;
@@ -48,11 +52,37 @@ static void plan_walls(const asb_policy *policy, asb_link *link, asb_plan *plan,
     }
     if (!(plan->namespaces & CLONE_NEWUSER) && wanted & ASB_BIT(ASB_P_USER_NS))
         link->enforced.by[ASB_P_USER_NS] = "none";
-    plan->flags |= (wanted & ASB_BIT(ASB_P_READONLY) ? 0 : ASB_PLAN_WRITABLE_ROOT) |
-                   (wanted & ASB_BIT(ASB_P_CAPABILITIES) ? 0 : ASB_PLAN_KEEP_CAPS);
+    if (!(wanted & ASB_BIT(ASB_P_READONLY)))
+        plan->flags |= ASB_PLAN_WRITABLE_ROOT;
+    if (!(wanted & ASB_BIT(ASB_P_CAPABILITIES)))
+        plan->capabilities = UINT64_MAX;
     link->private_loopback = plan->namespaces & CLONE_NEWNET;
     if (plan->namespaces & CLONE_NEWCGROUP)
         link->setup.flags |= ASB_SETUP_CGROUP_NS;
+}
+
+/*
+ * Root inside is the same lone host user as any other. Its two capabilities reach only files whose
+ * owner is mapped, which are its own: it needs them for an image's folders that have no write bit.
+ */
+static void plan_root_inside(const asb_policy *policy, asb_link *link, asb_plan *plan)
+{
+    plan->capabilities |= 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+    link->filter_parts |= 1U << ASB_FILTER_ONE_USER;
+    link->enforced.by[ASB_P_USER] = "root-inside-only";
+    if (asb_policy_wants(policy, ASB_P_CAPABILITIES))
+        link->enforced.by[ASB_P_CAPABILITIES] = "own-files-only";
+}
+
+/* A folder on disk has no size to set, so the guest measures it. /tmp counts as a part of it. */
+static void plan_disk(asb_link *link)
+{
+    const char **by = link->enforced.by;
+    const bool bounded = link->setup.workspace_bytes > 0;
+    if (bounded)
+        by[ASB_P_WORKSPACE] = NULL;
+    if (by[ASB_P_TMP])
+        by[ASB_P_TMP] = bounded ? "watchdog" : "none";
 }
 
 /* Before Linux 5.14, RLIMIT_NPROC counts a user's processes across the whole host. */
@@ -96,6 +126,10 @@ int asb_native_plan_with(const asb_spec *spec, asb_link *link, asb_plan *plan, a
 {
     plan_walls(spec->policy, link, plan, asb_policy_protections(spec->policy));
     plan_limits(spec->policy, link, plan);
+    if (asb_policy_is_root_inside(spec->policy))
+        plan_root_inside(spec->policy, link, plan);
+    if (asb_policy_stores_on_disk(spec->policy))
+        plan_disk(link);
     return asb_root_plan(spec, link, &plan->root, err);
 }
 
@@ -115,7 +149,9 @@ int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_er
                           "run as an ordinary user, or map more ids into this namespace",
                           "the sandbox's user would be the host's root, as no other id is mapped");
     int r = asb_cgroup_plan_make(spec->policy, &plan->cgroups, err);
-    return r < 0 ? r : asb_native_plan_with(spec, link, plan, err);
+    if (r < 0)
+        return r;
+    return asb_native_plan_with(spec, link, plan, err);
 }
 
 int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err)
@@ -123,7 +159,9 @@ int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err)
     size_t start = asb_frame_begin(&link->preamble, 0, ASB_F_PLAN);
     asb_plan_write(&link->preamble, plan);
     asb_frame_end(&link->preamble, start, NULL);
-    return link->preamble.failed ? asb_no_memory(err) : 0;
+    if (link->preamble.failed)
+        return asb_no_memory(err);
+    return 0;
 }
 
 int asb_native_sweep(const asb_sweep *sweep, asb_error *err)
@@ -131,15 +169,21 @@ int asb_native_sweep(const asb_sweep *sweep, asb_error *err)
     ASB_AUTO_POLICY asb_policy *policy = NULL;
     ASB_AUTO(asb_cgroup_plan_free) asb_cgroup_plan cgroups = { 0 };
     int r = asb_policy_new(NULL, &policy, err);
-    if (r < 0 || (r = asb_cgroup_plan_make(policy, &cgroups, err)) < 0)
+    if (r < 0)
         return r;
-    return asb_cgroup_sweep(&cgroups, sweep);
+    r = asb_cgroup_plan_make(policy, &cgroups, err);
+    if (r < 0)
+        return r;
+    return asb_cgroup_sweep(&cgroups, sweep) + asb_storage_sweep(sweep);
 }
 
 void asb_native_finish(asb_link *link, bool orderly)
 {
-    /* SIGTERM has the keeper kill the sandbox, and stay to remove its cgroups. */
-    int status = orderly ? asb_child_wait(&link->child, 5000) : -ETIMEDOUT;
+    asb_storage_sweep(NULL); /* while the kernel takes the namespaces down */
+    int status = -ETIMEDOUT;
+    if (orderly)
+        status = asb_child_wait(&link->child, 5000);
+    /* SIGTERM has the keeper kill the sandbox, and stay to remove its cgroups and its storage. */
     if (status == -ETIMEDOUT) {
         asb_child_signal(&link->child, SIGTERM);
         status = asb_child_finish(&link->child, 30000);

@@ -19,5 +19,5 @@ int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err);
 /* Blocks until the launcher has gone. Without `orderly`, it is first told to kill the sandbox. */
 void asb_native_finish(asb_link *link, bool orderly);
 
-/* Removes the cgroups of launchers that were killed, and counts them. `sweep` may be NULL. */
+/* Removes the cgroups and storage of keepers that were killed; counts them. `sweep` may be NULL. */
 int asb_native_sweep(const asb_sweep *sweep, asb_error *err);

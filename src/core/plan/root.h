@@ -4,8 +4,9 @@
 #include "core/plan/link.h"
 
 /*
- * Plans the system folders (or --rootfs), /etc, /dev, /proc, /sys, /tmp, the working directory,
- * --python and --mount, and puts the interpreter's folder on the PATH in link->setup.env.
+ * Plans the system folders (or --rootfs, or layers), /etc, /dev, /proc, /sys, /tmp, the working
+ * directory, --python and --mount, and puts the interpreter's folder on the PATH in
+ * link->setup.env.
  */
 int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error *err);
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "core/plan/layers.h"
 #include "core/policy/policy.h"
 #include "core/wire/plan.h"
 
@@ -16,6 +17,8 @@ typedef struct {
     /* The user's settings, with the mounts and variables that provisioning has added. */
     const asb_policy *policy;
 
+    asb_layers layers;
+
     /* An earlier plan whose fixed nodes are to be used again, or NULL. Borrowed. */
     const asb_root *fixed_root;
 } asb_spec;
@@ -23,6 +26,10 @@ typedef struct {
 /* Takes `policy`, even when it fails. The spec starts with one reference. */
 int asb_spec_new(const struct asb_backend *backend, asb_policy *policy, const asb_spec **ret,
                  asb_error *err);
+
+/* The same, and takes what is in `layers` too. */
+int asb_spec_new_layered(const struct asb_backend *backend, asb_policy *policy, asb_layers *layers,
+                         const asb_spec **ret, asb_error *err);
 
 /* For a spec from asb_spec_new(). One on the stack borrows its parts, and serves only to plan. */
 const asb_spec *asb_spec_hold(const asb_spec *spec);

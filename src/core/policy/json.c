@@ -86,13 +86,20 @@ static json_t *headers_json(const asb_strv *headers)
     return array;
 }
 
+static const char *mount_suffix(const asb_mount *mount)
+{
+    if (mount->overlay)
+        return ":overlay";
+    return mount->writable ? ":rw" : "";
+}
+
 static json_t *mounts_json(const asb_policy *policy)
 {
     ASB_AUTO_STRV asb_strv lines = { 0 };
     for (size_t i = 0; i < policy->mount_count; i++) {
         const asb_mount *mount = &policy->mounts[i];
         asb_strv_printf(&lines, "%s%s:%s%s", mount->volume ? "volume:" : "", mount->source,
-                        mount->target, mount->writable ? ":rw" : "");
+                        mount->target, mount_suffix(mount));
     }
     if (lines.failed)
         return NULL;

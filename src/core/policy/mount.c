@@ -49,7 +49,7 @@ static void normalise(char *path)
 static int check_target(char *target, const char *text, asb_error *err)
 {
     if (*target != '/')
-        return asb_usage(err, "write LOCAL:INSIDE or LOCAL:INSIDE:rw",
+        return asb_usage(err, "write LOCAL:INSIDE, and then :rw, :overlay or nothing",
                          "mount '%s': the path inside must be absolute, not '%s'", text, target);
     normalise(target);
     if (!*target)
@@ -97,6 +97,8 @@ int asb_policy_parse_mount(asb_policy *policy, const char *text, const char *fol
         return asb_no_memory(err);
     asb_mount mount = { .writable = cut_suffix(local, ":rw") };
     if (!mount.writable)
+        mount.overlay = cut_suffix(local, ":overlay");
+    if (!mount.writable && !mount.overlay)
         cut_suffix(local, ":ro");
 
     /* The last colon parts the two, so the host's path may hold others. */

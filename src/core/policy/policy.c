@@ -78,13 +78,25 @@ int asb_policy_copy(const asb_policy *policy, asb_policy **ret, asb_error *err)
     return 0;
 }
 
+const char *asb_policy_needs_overlays(const asb_policy *policy)
+{
+    if (policy->writable_root)
+        return "--writable-root";
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (policy->mounts[i].overlay)
+            return ":overlay in --mount";
+    if (policy->home && policy->workdir && !asb_streq(policy->home, policy->workdir))
+        return "--home";
+    return NULL;
+}
+
 int asb_policy_check(const asb_policy *policy, asb_error *err)
 {
     if (policy->image && policy->rootfs)
         return asb_usage(err, "drop one of them",
                          "image and rootfs both name the root file system");
-    if (policy->uid == 0 && asb_policy_wants(policy, ASB_P_USER))
-        return asb_usage(err, "name another user, or use the docker-baseline profile",
+    if (policy->uid == 0 && asb_policy_wants(policy, ASB_P_USER) && !policy->writable_root)
+        return asb_usage(err, "name another user, or add --writable-root to be root inside only",
                          "profile '%s' never runs a program as root, so user cannot be 0",
                          policy->profile);
     if (policy->allow_hosts.count > 0 && !asb_policy_wants(policy, ASB_P_NETWORK) &&

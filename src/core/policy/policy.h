@@ -13,9 +13,11 @@ typedef enum {
 } asb_level;
 
 typedef struct {
-    char *source; /* an absolute path on the host, or a volume's name */
-    char *target; /* absolute and normalised */
-    bool writable, volume;
+    char *source;  /* an absolute path on the host, or a volume's name */
+    char *target;  /* absolute and normalised */
+    bool writable; /* what the program writes reaches the host */
+    bool overlay;  /* it goes to a layer of the sandbox's own */
+    bool volume;
 } asb_mount;
 
 /* A limit of 0 means none, and a string that is not set is NULL. */
@@ -26,7 +28,10 @@ struct asb_policy {
 
     uint32_t uid, gid; /* ignored at ASB_LEVEL_NONE */
     char *workdir;     /* "/work"; NULL at ASB_LEVEL_NONE */
-    char *network;     /* "none", "full", "policy", an engine's network, or NULL for its default */
+    char *home;        /* NULL: the working directory */
+    char *storage;     /* "memory", "disk" or NULL */
+    bool writable_root;
+    char *network; /* "none", "full", "policy", an engine's network, or NULL for its default */
 
     uint64_t timeout_ms, grace_ms, cpu_time_ms;
     uint64_t lifetime_ms; /* of a sandbox that stays open; the default is an hour */
@@ -76,6 +81,25 @@ static inline uint32_t asb_policy_whole_cpus(const asb_policy *policy)
 {
     return (uint32_t)((policy->millicpus + 999) / 1000);
 }
+
+static inline const char *asb_policy_home(const asb_policy *policy)
+{
+    return policy->home ? policy->home : policy->workdir;
+}
+
+static inline bool asb_policy_stores_on_disk(const asb_policy *policy)
+{
+    return policy->storage && asb_streq(policy->storage, "disk");
+}
+
+/* Whether the program is user 0 in its user namespace, and still nobody on the host. */
+static inline bool asb_policy_is_root_inside(const asb_policy *policy)
+{
+    return policy->uid == 0 && policy->writable_root && asb_policy_wants(policy, ASB_P_USER);
+}
+
+/* The setting that asks for a writable layer, or NULL. */
+const char *asb_policy_needs_overlays(const asb_policy *policy);
 
 /* Adds a mount that is already checked. */
 int asb_policy_add_mount(asb_policy *policy, const asb_mount *mount, asb_error *err);

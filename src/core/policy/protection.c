@@ -64,7 +64,7 @@ asb_protections asb_policy_protections(const asb_policy *policy)
         [ASB_P_ENVIRONMENT] = contained,
         [ASB_P_USER_NS] = hardened,
         [ASB_P_FILESYSTEM] = contained,
-        [ASB_P_READONLY] = hardened,
+        [ASB_P_READONLY] = hardened && !policy->writable_root,
         [ASB_P_DEV] = contained,
         [ASB_P_PROC] = contained,
         [ASB_P_PID_NS] = contained,

@@ -63,6 +63,13 @@ static int check_workdir(const char *name, const char *value, asb_error *err)
     return 0;
 }
 
+static int check_storage(const char *name, const char *value, asb_error *err)
+{
+    if (asb_streq(value, "memory") || asb_streq(value, "disk"))
+        return 0;
+    return asb_usage(err, NULL, "%s must be memory or disk, not '%s'", name, value);
+}
+
 #define FIELD(type, member) ASB_SETTING_##type, offsetof(asb_policy, member)
 
 /* clang-format off */
@@ -103,10 +110,16 @@ const asb_setting asb_settings[] = {
       "Ignore a case's stderr, and drop its output if it passes" },
     { "env", FIELD(ENV, env), "K=V",
       "Set a variable (repeatable)" },
-    { "mount", FIELD(MOUNT, mounts), "LOCAL:INSIDE[:rw]",
-      "Share a file or folder, read-only unless rw (repeatable)" },
+    { "mount", FIELD(MOUNT, mounts), "LOCAL:INSIDE[:MODE]",
+      "Share a file or folder: ro (default), rw or overlay (repeatable)" },
     { "workdir", FIELD(TEXT, workdir), "PATH",
       "Where the working directory is, inside", .check = check_workdir },
+    { "home", FIELD(TEXT, home), "PATH",
+      "A writable HOME apart from the working directory", .check = check_workdir },
+    { "storage", FIELD(TEXT, storage), "memory|disk",
+      "Where the sandbox's own files live", .check = check_storage },
+    { "writable-root", FIELD(SWITCH, writable_root), NULL,
+      "Writes to the root go to a throwaway layer; allows --user 0" },
     { "user", FIELD(USER, uid), "UID[:GID]",
       "The user inside" },
     { "compile-flags", FIELD(TEXT, compile_flags), "TEXT",

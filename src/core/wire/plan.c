@@ -51,6 +51,7 @@ void asb_plan_write(asb_buf *out, const asb_plan *plan)
     asb_put_u32(out, plan->gid);
     asb_put_u32(out, plan->host_uid);
     asb_put_u32(out, plan->host_gid);
+    asb_put_u64(out, plan->capabilities);
     out->failed |= plan->root.failed;
     asb_put_u32(out, (uint32_t)plan->root.fixed);
     asb_put_u32(out, (uint32_t)plan->root.count);
@@ -79,7 +80,7 @@ static void read_root(asb_reader *in, asb_root *root)
         const char *target = asb_get_str(in);
         const char *source = asb_get_str(in);
         const uint64_t size_bytes = asb_get_u64(in);
-        in->failed |= kind > ASB_NODE_READONLY || *target != '/';
+        in->failed |= kind >= ASB_NODE_KIND_COUNT || *target != '/';
         asb_root_add(root, kind, flags, target, source, size_bytes);
     }
     in->failed |= root->failed || root->fixed > root->count;
@@ -108,6 +109,7 @@ int asb_plan_read(asb_reader *in, asb_plan *ret)
     plan.gid = asb_get_u32(in);
     plan.host_uid = asb_get_u32(in);
     plan.host_gid = asb_get_u32(in);
+    plan.capabilities = asb_get_u64(in);
     read_root(in, &plan.root);
     read_cgroups(in, &plan.cgroups);
     if (in->failed || in->left > 0) {

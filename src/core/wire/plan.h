@@ -13,6 +13,18 @@ typedef enum {
     ASB_NODE_DEVPTS,
     ASB_NODE_MASK,     /* hide it, if it exists */
     ASB_NODE_READONLY, /* make it read-only, if it exists */
+    ASB_NODE_UNDERLAY, /* the host's folder `source` shows beneath it, and it becomes read-only */
+
+    /* Holds what is written to overlays: the host's folder `source`, which the keeper makes and
+     * removes, or with no source a tmpfs of `size_bytes`. It comes first, and has no place inside.
+     */
+    ASB_NODE_STORAGE,
+    /* A lower layer of the next OVERLAY, lowest first: the host's folder `source`, or with no
+     * source what the root's overlay has at `target`. */
+    ASB_NODE_LAYER,
+    /* The layers before it, merged. One at "/" is the root, in place of an empty tmpfs. */
+    ASB_NODE_OVERLAY,
+    ASB_NODE_KIND_COUNT,
 } asb_node_kind;
 
 enum {
@@ -24,7 +36,14 @@ enum {
     ASB_NODE_AS_OWNER = 1 << 5, /* the sandbox's user stands in for the source's owner */
     ASB_NODE_SHARED = 1 << 6,   /* mode 1777 */
     ASB_NODE_NO_LINKS = 1 << 7, /* another sandbox could put one on the way to the source */
+    ASB_NODE_REPLACE = 1 << 8,  /* a file or link that a layer has at `target` gives way */
+    ASB_NODE_APPEND = 1 << 9,   /* a FILE that a layer has is added to, unless it holds the text */
+    ASB_NODE_SPARE = 1 << 10,   /* made only where the kernel has refused the UNDERLAY */
+    ASB_NODE_HELD = 1 << 11,    /* the keeper holds the folder that takes its writes: see below */
 };
+
+/* The keeper has the Nth node that is HELD as descriptor ASB_HELD_FD_BASE + N. */
+enum { ASB_HELD_FD_BASE = 64, ASB_HELD_MAX = 64 };
 
 /* One thing in the root. Folders above a target are created as needed. */
 typedef struct {
@@ -67,7 +86,6 @@ void asb_cgroup_plan_free(asb_cgroup_plan *cgroups);
 enum {
     ASB_PLAN_PRIVILEGED = 1 << 0, /* the caller may map any id, and drops its groups */
     ASB_PLAN_WRITABLE_ROOT = 1 << 1,
-    ASB_PLAN_KEEP_CAPS = 1 << 2,   /* for controls: commands inherit every capability */
     ASB_PLAN_SHARED_ROOT = 1 << 3, /* the fixed nodes have been built already */
 };
 
@@ -75,6 +93,7 @@ typedef struct {
     uint32_t flags;
     uint32_t namespaces; /* CLONE_NEW* */
     uint32_t uid, gid, host_uid, host_gid;
+    uint64_t capabilities; /* 1 << CAP_X for each that commands keep, in the user namespace */
     asb_root root;
     asb_cgroup_plan cgroups;
 } asb_plan;
