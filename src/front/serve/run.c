@@ -2,7 +2,9 @@
 #include "front/serve/run.h"
 
 #include "base/clock.h"
+#include "core/policy/limit_keys.h"
 #include "front/serve/routes.h"
+#include "provision/failure.h"
 #include "sandbox/language/language.h"
 
 /* Each case's output is held until the last has run. */
@@ -11,15 +13,9 @@ enum { MOST_CASES = 1000 };
 /* A sandbox that could not start is a result too, as it is in `batch`. */
 static asb_result *failed_result(const asb_offer *offer, const asb_job *job, const asb_error *error)
 {
-    asb_result *result = asb_result_new(offer->policy);
-    if (!result)
-        return NULL;
-    asb_result_set_error(result, error);
-    if (asb_job_is_graded(job))
-        result->verdict = ASB_VERDICT_ERROR;
-    result->backend = offer->backend;
-    result->id_json = job->id_json ? strdup(job->id_json) : NULL;
-    result->meta_json = job->meta_json ? strdup(job->meta_json) : NULL;
+    asb_result *result = asb_result_of_failure(offer->policy, job, error);
+    if (result)
+        result->backend = offer->backend;
     return result;
 }
 
@@ -135,41 +131,14 @@ void asb_serve_run(asb_server *server, asb_request *request)
     asb_reply_buf(request, MHD_HTTP_OK, "application/json", &body);
 }
 
-/* A limit that the profile does not set is left out. */
-static json_t *describe_limits(const asb_policy *policy)
-{
-    const struct {
-        const char *name;
-        uint64_t value;
-        bool thousandths;
-    } limits[] = {
-        { "wall_seconds", policy->timeout_ms, true },
-        { "cpu_seconds", policy->cpu_time_ms, true },
-        { "memory_bytes", policy->memory_bytes },
-        { "cpus", policy->millicpus, true },
-        { "pids", policy->pids },
-        { "nofile", policy->nofile },
-        { "fsize_bytes", policy->fsize_bytes },
-        { "workspace_bytes", policy->workspace_bytes },
-        { "output_bytes", policy->output_bytes },
-    };
-    json_t *object = json_object();
-    for (size_t i = 0; i < ASB_COUNT(limits); i++)
-        if (limits[i].value)
-            json_object_set_new(object, limits[i].name,
-                                limits[i].thousandths ? json_real((double)limits[i].value / 1000)
-                                                      : json_integer((json_int_t)limits[i].value));
-    return object;
-}
-
 void asb_serve_profiles(asb_server *server, asb_request *request)
 {
     json_t *profiles = json_array();
     for (const asb_offer *offer = server->offers; offer < server->offers + server->offer_count;
          offer++)
-        json_array_append_new(profiles,
-                              json_pack("{ss,ss,so}", "name", offer->policy->profile, "backend",
-                                        offer->backend, "limits", describe_limits(offer->policy)));
+        json_array_append_new(profiles, json_pack("{ss,ss,so}", "name", offer->policy->profile,
+                                                  "backend", offer->backend, "limits",
+                                                  asb_limits_json(offer->policy, false)));
     json_t *languages = asb_language_names_json(server->offers[0].policy);
     const asb_serve_config *config = server->config;
     asb_reply_json(request, MHD_HTTP_OK,
