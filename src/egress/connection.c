@@ -19,6 +19,7 @@ void asb_connection_init(asb_connection *c, const asb_routes *routes, int stop_f
     c->server_fd = -1;
     c->stream = stream;
     c->sending = NULL;
+    c->by_door = false;
     c->ended_writing = false;
     c->give_up_ns = ASB_NEVER;
     c->client.unread = (asb_span){ c->client.buffer, 0 };
@@ -198,6 +199,8 @@ void asb_connection_answer(asb_connection *c, int status, const char *message)
 {
     ASB_AUTO_BUF asb_buf answer = { 0 };
 
+    if (c->by_door)
+        return;
     asb_buf_printf(&answer,
                    "HTTP/1.1 %d agent-sandbox: %s\r\n"
                    "Content-Type: text/plain\r\n"

@@ -38,6 +38,7 @@ typedef struct asb_connection {
     int server_fd; /* non-blocking; -1 until it is connected */
     asb_egress_client *stream;
     atomic_uint *sending; /* counts this connection until asb_connection_sent_all(); or NULL */
+    bool by_door;         /* the client speaks no HTTP with us, so it gets no answer of ours */
     bool ended_writing;
     uint64_t give_up_ns; /* see asb_connection_abandoned() */
 

@@ -9,18 +9,22 @@
 #include "base/clock.h"
 #include "egress/connection.h"
 #include "egress/proxy.h"
+#include "egress/resolver.h"
 #include "egress/thread.h"
 
 typedef struct {
     asb_connection connection; /* first, so that report() finds the rest */
     asb_egress *egress;
     const asb_gateway *gateway; /* NULL for the proxy */
+    const asb_door *door;       /* NULL for the proxy's port and the gateways' */
+    bool is_query;
     pthread_t thread;
     atomic_bool finished;
 } worker;
 
 struct asb_egress {
     asb_routes routes;
+    asb_doors doors;
     int stop_fd;
     worker *workers[ASB_EGRESS_CONNECTIONS_MAX];
 
@@ -28,7 +32,8 @@ struct asb_egress {
     int (*report)(void *context, const asb_egress_decision *decision);
     void *context;
     atomic_uint refusals;
-    atomic_uint sending; /* byte gateways' connections whose program may have more to say */
+    atomic_uint
+        sending; /* connections to byte gateways and doors whose program may have more to say */
 };
 
 static int load_routes(asb_routes *routes, const asb_egress_options *options, asb_error *err)
@@ -52,6 +57,10 @@ int asb_egress_new(const asb_egress_options *options, asb_egress **ret, asb_erro
     if (!egress)
         return asb_no_memory(err);
     *egress = (asb_egress){
+        .doors = { .rules = &egress->routes.rules,
+                   .listen = options->listen,
+                   .context = options->context,
+                   .lock = PTHREAD_MUTEX_INITIALIZER },
         .stop_fd = eventfd(0, EFD_CLOEXEC),
         .report_lock = PTHREAD_MUTEX_INITIALIZER,
         .report = options->report,
@@ -84,6 +93,8 @@ void asb_egress_free(asb_egress *egress)
         if (egress->workers[i])
             reap(&egress->workers[i]);
 
+    free(egress->doors.items);
+    pthread_mutex_destroy(&egress->doors.lock);
     asb_rules_clear(&egress->routes.rules);
     asb_upstreams_clear(&egress->routes.upstreams);
     asb_gateways_clear(&egress->routes.gateways);
@@ -101,6 +112,13 @@ size_t asb_egress_ports(const asb_egress *egress, uint16_t ret[static ASB_EGRESS
     for (size_t i = 0; i < egress->routes.gateways.count; i++)
         ret[count++] = egress->routes.gateways.items[i].port;
     return count;
+}
+
+int asb_egress_open_doors(asb_egress *egress)
+{
+    if (egress->routes.rules.count == 0)
+        return 0;
+    return asb_doors_open(&egress->doors);
 }
 
 static void add_proxy_variables(const asb_rules *rules, asb_strv *env)
@@ -156,6 +174,10 @@ static void *serve(void *argument)
 
     if (w->gateway)
         asb_gateway_serve(&w->connection, w->gateway);
+    else if (w->is_query)
+        asb_resolver_serve(&w->connection, &w->egress->doors);
+    else if (w->door)
+        asb_proxy_serve_door(&w->connection, &w->door->target);
     else
         asb_proxy_serve(&w->connection);
     asb_connection_close(&w->connection);
@@ -177,10 +199,9 @@ static int find_slot(asb_egress *egress)
     return found;
 }
 
-int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *client)
+static int start_worker(asb_egress *egress, const asb_gateway *gateway, const asb_door *door,
+                        asb_egress_client *client)
 {
-    const asb_endpoint inside = { .host.text = "127.0.0.1", .port = port };
-
     int slot = egress->refusals >= ASB_EGRESS_REFUSALS_MAX ? -EACCES : find_slot(egress);
     if (slot < 0)
         return slot;
@@ -191,9 +212,11 @@ int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *clie
     asb_connection_init(&w->connection, &egress->routes, egress->stop_fd, client);
     w->connection.report = report;
     w->egress = egress;
-    w->gateway = asb_gateways_find(&egress->routes.gateways, &inside);
+    w->gateway = gateway;
+    w->door = door;
+    w->is_query = door && door == &egress->doors.items[ASB_RESOLVER_DOOR];
     atomic_init(&w->finished, false);
-    if (w->gateway && w->gateway->kind != ASB_GATEWAY_URL) {
+    if ((gateway && gateway->kind != ASB_GATEWAY_URL) || (door && !w->is_query)) {
         w->connection.sending = &egress->sending;
         egress->sending++;
     }
@@ -206,6 +229,21 @@ int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *clie
     }
     egress->workers[slot] = w;
     return 0;
+}
+
+int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *client)
+{
+    const asb_endpoint inside = { .host.text = "127.0.0.1", .port = port };
+
+    return start_worker(egress, asb_gateways_find(&egress->routes.gateways, &inside), NULL, client);
+}
+
+int asb_egress_accept_at_door(asb_egress *egress, uint32_t index, asb_egress_client *client)
+{
+    const asb_door *door = asb_doors_get(&egress->doors, index);
+    if (!door)
+        return -EINVAL;
+    return start_worker(egress, NULL, door, client);
 }
 
 void asb_egress_flush(const asb_egress *egress, int timeout_ms)

@@ -14,6 +14,7 @@ enum {
     ASB_EGRESS_CONNECTIONS_MAX = 128, /* the guest carries 64, but closes one before we do */
     ASB_EGRESS_REFUSALS_MAX = 10000,  /* in all, so that a program cannot fill the log's disk */
     ASB_EGRESS_GATEWAYS_MAX = 15,
+    ASB_EGRESS_DOORS_MAX = 480,
 };
 
 typedef struct asb_egress asb_egress;
@@ -29,11 +30,24 @@ typedef struct {
     const char *reason;   /* why it was refused, or why an allowed connection failed */
 } asb_egress_decision;
 
+/* Where to listen inside, for programs that ignore the proxy variables. See doors.h. */
+typedef struct {
+    uint32_t index;
+    bool for_queries; /* UDP, each datagram being one client; else TCP */
+    const uint8_t *address;
+    size_t address_size;
+    uint16_t port;
+} asb_egress_door;
+
+/* Called from any thread, and maybe again for the same door, before any client is told of it. */
+typedef void asb_egress_listen_fn(void *context, const asb_egress_door *door);
+
 /* The lists end with NULL, or are NULL. They are copied. */
 typedef struct {
     const char *const *allow_hosts, *const *gateways, *const *gateway_headers;
     /* Called from any thread, one call at a time. A failure cancels an allowed connection. */
     int (*report)(void *context, const asb_egress_decision *decision);
+    asb_egress_listen_fn *listen;
     void *context;
 } asb_egress_options;
 
@@ -48,6 +62,9 @@ size_t asb_egress_ports(const asb_egress *egress, uint16_t ret[static ASB_EGRESS
 
 /* Add the variables that tell programs of those ports to a list of NAME=VALUE. */
 void asb_egress_environment(const asb_egress *egress, asb_strv *env);
+
+/* Open the first doors, if any host is allowed. */
+int asb_egress_open_doors(asb_egress *egress);
 
 /* The program's end of a connection. One thread may read while another writes. */
 typedef struct asb_egress_client {
@@ -65,5 +82,9 @@ typedef struct asb_egress_client {
  */
 int asb_egress_accept(asb_egress *egress, uint16_t port, asb_egress_client *client);
 
-/* Wait until the TCP and Unix gateways have all that the programs, now ended, sent to them. */
+/* The same for one that came by a door. */
+int asb_egress_accept_at_door(asb_egress *egress, uint32_t index, asb_egress_client *client);
+
+/* Wait until the TCP and Unix gateways, and the doors, have all that the programs, now ended, sent
+ * to them. */
 void asb_egress_flush(const asb_egress *egress, int timeout_ms);

@@ -255,8 +255,9 @@ static void tunnel(asb_connection *c, const asb_upstream *upstream)
 {
     static const char access_denied_alert[] = { 21, 3, 3, 0, 2, 2, 49 };
 
-    if ((upstream && open_upstream_tunnel(c, upstream) < 0) ||
-        asb_connection_send(c, &c->client, asb_span_of(established)) < 0)
+    if (upstream && open_upstream_tunnel(c, upstream) < 0)
+        return;
+    if (!c->by_door && asb_connection_send(c, &c->client, asb_span_of(established)) < 0)
         return;
     if (asb_relay(c, check_server_name) == -EACCES)
         asb_connection_send(c, &c->client,
@@ -278,22 +279,10 @@ static void hand_to_gateway(asb_connection *c, const asb_gateway *gateway)
     }
 }
 
-void asb_proxy_serve(asb_connection *c)
+static void decide_and_carry(asb_connection *c)
 {
     const asb_endpoint *target = &c->request.endpoint;
     verdict v;
-
-    if (asb_connection_read_request(c, NULL) < 0)
-        return;
-    if (c->request.form == ASB_HTTP_ORIGIN) {
-        asb_connection_answer(c, 400, "this port is a proxy: send CONNECT or an absolute URL");
-        return;
-    }
-    const asb_gateway *gateway = asb_gateways_find(&c->routes->gateways, target);
-    if (gateway) {
-        hand_to_gateway(c, gateway);
-        return;
-    }
 
     start_verdict(c, &v);
     if (check_name(c, &v) < 0)
@@ -307,4 +296,29 @@ void asb_proxy_serve(asb_connection *c)
         tunnel(c, upstream);
     else
         forward(c, upstream);
+}
+
+void asb_proxy_serve(asb_connection *c)
+{
+    const asb_endpoint *target = &c->request.endpoint;
+
+    if (asb_connection_read_request(c, NULL) < 0)
+        return;
+    if (c->request.form == ASB_HTTP_ORIGIN) {
+        asb_connection_answer(c, 400, "this port is a proxy: send CONNECT or an absolute URL");
+        return;
+    }
+    const asb_gateway *gateway = asb_gateways_find(&c->routes->gateways, target);
+    if (gateway)
+        hand_to_gateway(c, gateway);
+    else
+        decide_and_carry(c);
+}
+
+void asb_proxy_serve_door(asb_connection *c, const asb_endpoint *target)
+{
+    c->by_door = true;
+    c->request.form = ASB_HTTP_CONNECT;
+    c->request.endpoint = *target;
+    decide_and_carry(c);
 }

@@ -47,14 +47,6 @@ static int check_enforced(const asb_spec *spec, asb_link *link, asb_error *err)
     return 0;
 }
 
-static int accept_connection(void *userdata, uint32_t index, asb_channel *channel)
-{
-    const asb_sandbox *sandbox = userdata;
-    return index < sandbox->link.setup.port_count
-               ? asb_tunnels_accept(sandbox->tunnels, index, channel)
-               : -EPROTO;
-}
-
 static int write_hello(asb_sandbox *sandbox, asb_error *err)
 {
     asb_link *link = &sandbox->link;
@@ -93,8 +85,9 @@ static int greet(asb_sandbox *sandbox, asb_error *err)
         return asb_sandbox_explain(sandbox, -EPIPE, err);
     session->cancel_fd = sandbox->order.cancel_fd = -1; /* it was lent for the start alone */
     session->ends_ns = asb_deadline_ns((int64_t)sandbox->order.lifetime_ms) + session->slack_ns;
-    session->accept = sandbox->tunnels ? accept_connection : NULL;
-    session->accept_userdata = sandbox;
+    r = asb_tunnels_serve(sandbox->tunnels, session, err);
+    if (r < 0)
+        return r;
     if (sandbox->order.one_shot && !session->remote && !sandbox->tunnels)
         return 0;
     r = asb_session_start_thread(session);

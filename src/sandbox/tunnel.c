@@ -3,19 +3,20 @@
 #include "sandbox/tunnel.h"
 
 #include <pthread.h>
-#include <sys/socket.h>
 
-#include "base/clock.h"
-#include "base/io.h"
-#include "egress/egress.h"
+#include "core/session/session.h"
+#include "egress/doors.h"
+#include "sandbox/channel_client.h"
 
 enum { HINTS_MAX = 5, FLUSH_MS = 1000 };
 
 _Static_assert(ASB_EGRESS_GATEWAYS_MAX + 1 <= ASB_PORTS_MAX, "every port must fit in HELLO");
+_Static_assert(ASB_PORTS_MAX + ASB_EGRESS_DOORS_MAX <= ASB_LISTENERS_MAX, "and every door");
 
 struct asb_tunnels {
     asb_egress *egress;
     asb_audit *audit;
+    asb_session *session;
     uint16_t ports[ASB_EGRESS_GATEWAYS_MAX + 1];
     size_t port_count;
     bool one_shot;
@@ -24,59 +25,6 @@ struct asb_tunnels {
     bool refused;
     asb_strv hints;
 };
-
-typedef struct {
-    asb_egress_client client; /* first, so that its calls find the rest */
-    asb_channel *channel;
-    asb_reader unread; /* of the current frame */
-    bool at_end;       /* the program has finished sending */
-} tunnel;
-
-static ssize_t tunnel_read(asb_egress_client *client, void *out, size_t size, int timeout_ms)
-{
-    tunnel *t = (tunnel *)client;
-    uint64_t deadline_ns = asb_deadline_ns(timeout_ms);
-
-    while (t->unread.left == 0) {
-        asb_frame frame;
-        int r = asb_channel_next(t->channel, t->at_end ? 0 : deadline_ns, &frame);
-        if (r < 0)
-            return r == -ETIMEDOUT && t->at_end ? 0 : r;
-        if (frame.type == ASB_F_EOF) {
-            t->at_end = true;
-            return 0;
-        }
-        if (frame.type != ASB_F_DATA || t->at_end)
-            return -EPIPE;
-        t->unread = frame.body;
-    }
-    size = ASB_MIN(size, t->unread.left);
-    memcpy(out, t->unread.at, size);
-    t->unread.at += size;
-    t->unread.left -= size;
-    return (ssize_t)size;
-}
-
-static int tunnel_write(asb_egress_client *client, const void *data, size_t size)
-{
-    return asb_channel_write(((tunnel *)client)->channel, data, size, ASB_NEVER);
-}
-
-static int tunnel_write_from_pipe(asb_egress_client *client, int pipe_fd, size_t size)
-{
-    return asb_channel_splice(((tunnel *)client)->channel, pipe_fd, size);
-}
-
-static void tunnel_end_writing(asb_egress_client *client)
-{
-    asb_channel_tell(((tunnel *)client)->channel, ASB_F_EOF, NULL, 0);
-}
-
-static void tunnel_close(asb_egress_client *client)
-{
-    asb_channel_close(((tunnel *)client)->channel);
-    free(client);
-}
 
 static void add_hint(asb_tunnels *tunnels, const asb_egress_decision *decision)
 {
@@ -99,6 +47,23 @@ static int on_decision(void *context, const asb_egress_decision *decision)
     if (decision->reason)
         add_hint(tunnels, decision);
     return asb_audit_network(tunnels->audit, decision);
+}
+
+/* To the guest, a door's index comes after those of the ports. */
+static void on_door(void *context, const asb_egress_door *door)
+{
+    asb_session *session = ((asb_tunnels *)context)->session;
+    ASB_AUTO_BUF asb_buf body = { 0 };
+
+    asb_put_u32(&body, ASB_PORTS_MAX + door->index);
+    asb_put_u32(&body, door->for_queries);
+    asb_put_u32(&body, door->port);
+    asb_put_bytes(&body, door->address, door->address_size);
+    if (body.failed)
+        return;
+    pthread_mutex_lock(&session->lock);
+    asb_session_send(session, 0, ASB_F_LISTEN, body.data, body.size);
+    pthread_mutex_unlock(&session->lock);
 }
 
 /*
@@ -126,6 +91,7 @@ static int start(asb_tunnels *tunnels, const asb_spec *spec, asb_link *link, asb
         .gateways = asb_strv_items(&spec->policy->gateways),
         .gateway_headers = asb_strv_items(&spec->policy->gateway_headers),
         .report = on_decision,
+        .listen = on_door,
         .context = tunnels,
     };
     int r = check_isolation(spec, link, err);
@@ -134,11 +100,9 @@ static int start(asb_tunnels *tunnels, const asb_spec *spec, asb_link *link, asb
     if (r < 0)
         return r;
 
-    r = asb_set_nonblocking(link->stream_fd);
+    r = asb_channel_client_prepare(link->stream_fd, err);
     if (r < 0)
-        return asb_fail_errno(err, r, "cannot prepare the sandbox's stream");
-    /* With a whole window in the kernel, a download is seldom queued and copied a second time. */
-    setsockopt(link->stream_fd, SOL_SOCKET, SO_SNDBUF, &(int){ ASB_WINDOW }, sizeof(int));
+        return r;
 
     tunnels->port_count = asb_egress_ports(tunnels->egress, tunnels->ports);
     link->setup.port_count = (uint32_t)tunnels->port_count;
@@ -168,21 +132,37 @@ int asb_tunnels_new(const asb_order *order, asb_link *link, asb_audit *audit, as
     return 0;
 }
 
-int asb_tunnels_accept(asb_tunnels *tunnels, uint32_t index, asb_channel *channel)
+static int accept_connection(void *userdata, uint32_t index, asb_channel *channel)
 {
-    if (index >= tunnels->port_count)
-        return -EINVAL;
-    tunnel *t = malloc(sizeof *t);
-    if (!t)
-        return -ENOMEM;
-    *t = (tunnel){ { tunnel_read, tunnel_write, tunnel_write_from_pipe, tunnel_end_writing,
-                     tunnel_close },
-                   channel };
+    asb_tunnels *tunnels = userdata;
+    const bool is_door = index >= ASB_PORTS_MAX;
+    int r;
 
-    int r = asb_egress_accept(tunnels->egress, tunnels->ports[index], &t->client);
+    if (!is_door && index >= tunnels->port_count)
+        return -EPROTO;
+    asb_egress_client *client =
+        asb_channel_client_new(channel, index == ASB_PORTS_MAX + ASB_RESOLVER_DOOR);
+    if (!client)
+        return -ENOMEM;
+    if (is_door)
+        r = asb_egress_accept_at_door(tunnels->egress, index - ASB_PORTS_MAX, client);
+    else
+        r = asb_egress_accept(tunnels->egress, tunnels->ports[index], client);
     if (r < 0)
-        free(t);
+        free(client);
     return r;
+}
+
+int asb_tunnels_serve(asb_tunnels *tunnels, asb_session *session, asb_error *err)
+{
+    if (!tunnels)
+        return 0;
+    tunnels->session = session;
+    session->accept = accept_connection;
+    session->accept_userdata = tunnels;
+    if (asb_egress_open_doors(tunnels->egress) < 0)
+        return asb_no_memory(err);
+    return 0;
 }
 
 void asb_tunnels_report(asb_tunnels *tunnels, asb_result *result)

@@ -13,12 +13,9 @@ typedef struct asb_tunnels asb_tunnels;
 int asb_tunnels_new(const asb_order *order, asb_link *link, asb_audit *audit, asb_tunnels **ret,
                     asb_error *err);
 
-/*
- * A program connected to setup.ports[index]. Called on the session's thread with its lock held,
- * so it must not block or use the channel: hand that to a thread, which ends with
- * asb_channel_close(). A negative return leaves the channel to the caller, who drops it.
- */
-int asb_tunnels_accept(asb_tunnels *tunnels, uint32_t index, asb_channel *channel);
+/* Serves the guest's connections from now on. Called after READY, before the session's thread. */
+struct asb_session;
+int asb_tunnels_serve(asb_tunnels *tunnels, struct asb_session *session, asb_error *err);
 
 /* A command has ended: adds ASB_HIT_NETWORK and hints for the refusals since the last call. */
 void asb_tunnels_report(asb_tunnels *tunnels, asb_result *result);

@@ -83,8 +83,8 @@ def running(server):
         server.server_close()
 
 
-def serve(handler, port=0, certificate=None):
-    server = TcpServer(("127.0.0.1", port), handler)
+def serve(handler, port=0, certificate=None, address="127.0.0.1"):
+    server = TcpServer((address, port), handler)
     if certificate:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(certificate, certificate.with_suffix(".key"))

@@ -103,7 +103,7 @@ def test_a_malformed_request_is_answered_and_the_proxy_goes_on(cli, web):
 def test_only_an_allowed_name_is_resolved_and_only_once(dns, web):
     script = f"""curl -s -o /dev/null -w '%{{http_code}} ' http://secret.other.test:{web.port}
         curl -s -o /dev/null -w '%{{http_code}} ' http://WWW.good.test.:{web.port}
-        getent hosts direct.good.test || echo unresolved"""
+        getent hosts direct.other.test || echo unresolved"""
     rules = ["--allow-host", f"*.good.test:{web.port}", "--allow-host", web.host]
     assert output(shell(dns.cli, script, *rules)) == "403 200 unresolved\n"
     assert sorted(dns.seen) == [("www.good.test", 1), ("www.good.test", 28)]

@@ -9,7 +9,7 @@ enum {
 };
 
 typedef struct {
-    /* Optional: SIGNAL, RESIZE. */
+    /* Optional: SIGNAL, RESIZE, REPLY. */
     void (*control)(guest *g, guest_channel *channel, asb_frame *frame);
     /* Called after every event. Returns the time by which it wants another call. */
     uint64_t (*step)(guest *g, guest_channel *channel);
@@ -66,7 +66,7 @@ void guest_channel_finish(guest *g, guest_channel *channel, int error);
 /* The kinds. Each takes the frame or the event that opens one. */
 void guest_command_start(guest *g, asb_frame *frame);
 void guest_file_start(guest *g, asb_frame *frame);
-void guest_tunnel_accept(guest *g, uint32_t index);
+void guest_tunnel_accept(guest *g, const guest_listener *listener);
+void guest_tunnel_connect(guest *g, asb_frame *frame);
 
-int guest_tunnel_listen(guest *g, asb_error *err);
 bool guest_tunnel_has_room(const guest *g);

@@ -66,6 +66,12 @@ typedef struct {
     uint64_t disk_mark;                /* the size at which the disk was overfilled, or 0 */
 } guest_watch;
 
+typedef struct {
+    int fd;
+    uint32_t index;   /* by which the host knows it */
+    bool for_queries; /* UDP, for DNS */
+} guest_listener;
+
 struct guest {
     guest_host host;
     asb_buf in, out;
@@ -76,7 +82,8 @@ struct guest {
 
     guest_channel *channels; /* the newest first */
     size_t channel_count;
-    int listen_fds[ASB_PORTS_MAX];
+    guest_listener listeners[ASB_LISTENERS_MAX];
+    size_t listener_count;
     uint32_t connections_made;
     size_t connection_count;
 

@@ -5,10 +5,11 @@
 #include "core/guest/channel.h"
 #include "core/guest/command.h"
 #include "core/guest/gate.h"
+#include "core/guest/listeners.h"
 #include "core/guest/suspect.h"
 #include "core/guest/watchdog.h"
 
-enum { WATCHED_MAX = 4 + ASB_PORTS_MAX + 3 * GUEST_CHANNELS_MAX };
+enum { WATCHED_MAX = 4 + ASB_LISTENERS_MAX + 3 * GUEST_CHANNELS_MAX };
 
 static const uint64_t hello_patience_ns = 120 * ASB_SECOND, farewell_patience_ns = 5 * ASB_SECOND;
 
@@ -102,6 +103,12 @@ static void dispatch(guest *g, asb_frame *frame)
         break;
     case ASB_F_LIFETIME:
         g->ends_ns = asb_now_ns() + asb_get_u64(&frame->body) * ASB_MS;
+        break;
+    case ASB_F_LISTEN:
+        guest_listeners_add(g, &frame->body);
+        break;
+    case ASB_F_CONNECT:
+        guest_tunnel_connect(g, frame);
         break;
     case ASB_F_EXEC:
         guest_command_start(g, frame);
@@ -205,7 +212,7 @@ static void watch_channel(const guest *g, watch_list *list, guest_channel *chann
 static void handle(guest *g, const owner *whose)
 {
     if (!whose->channel)
-        guest_tunnel_accept(g, (uint32_t)whose->index);
+        guest_tunnel_accept(g, &g->listeners[whose->index]);
     else if (whose->index < 0)
         guest_channel_flush_sink(g, whose->channel);
     else if (guest_channel_may_send(g, whose->channel))
@@ -222,8 +229,8 @@ static void wait_for_events(guest *g, uint64_t wake_ns)
     watch(&list, g->out.size > 0 ? g->host.out_fd : -1, POLLOUT, NULL, 0);
     watch(&list, g->signal_fd, POLLIN, NULL, 0);
     watch(&list, guest_gate_fd(), POLLIN, NULL, 0);
-    for (uint32_t i = 0; i < g->setup.port_count && guest_tunnel_has_room(g); i++)
-        watch(&list, g->listen_fds[i], POLLIN, NULL, (int)i);
+    for (size_t i = 0; i < g->listener_count && guest_tunnel_has_room(g); i++)
+        watch(&list, g->listeners[i].fd, POLLIN, NULL, (int)i);
     for (guest_channel *channel = g->channels; channel; channel = channel->next)
         watch_channel(g, &list, channel);
 

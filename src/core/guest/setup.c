@@ -7,12 +7,12 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "core/guest/channel.h"
 #include "core/guest/cpus.h"
 #include "core/guest/gate.h"
 #include "core/guest/hidden.h"
 #include "core/guest/kernel.h"
 #include "core/guest/landlock.h"
+#include "core/guest/listeners.h"
 #include "core/guest/meter.h"
 #include "core/guest/processes.h"
 
@@ -162,7 +162,7 @@ int guest_set_up(guest *g, asb_reader *body, asb_error *err)
     r = open_folders(g);
     if (r < 0)
         return asb_fail_errno(err, r, "cannot open the working directory '%s'", setup->workdir);
-    r = guest_tunnel_listen(g, err);
+    r = guest_listeners_open(g, err);
     if (r < 0)
         return r;
     guest_cpus_init(g);

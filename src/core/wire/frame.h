@@ -12,8 +12,9 @@ enum {
     ASB_FRAME_HEADER = 12, /* body size, channel and type: 32 bits each, big-endian */
     ASB_FRAME_TAG = 8,     /* follows the body once a key is in use */
     ASB_FRAME_MAX = 1 << 20,
-    ASB_CHUNK = 128 << 10, /* the most data in one frame */
-    ASB_WINDOW = 1 << 20,  /* what each side may send on a channel before it gets credit */
+    ASB_CHUNK = 128 << 10,   /* the most data in one frame */
+    ASB_WINDOW = 1 << 20,    /* what each side may send on a channel before it gets credit */
+    ASB_LISTENERS_MAX = 512, /* the ports of HELLO, and those of LISTEN */
     ASB_KEY_SIZE = 16,
     ASB_ERRNO_MAX = 4095,
 };
@@ -30,10 +31,12 @@ typedef enum {
     ASB_F_PING,     /* host; the guest answers with the same */
     ASB_F_LIFETIME, /* host: milliseconds from now */
     ASB_F_BYE,      /* host: all is received, so end */
+    ASB_F_LISTEN,   /* host: index, whether for queries, port, address */
     /* Opening a channel */
     ASB_F_EXEC = 16, /* host: asb_exec */
     ASB_F_FILE,      /* host: asb_file_request */
-    ASB_F_ACCEPT,    /* guest: the index of the port that was connected to */
+    ASB_F_ACCEPT,    /* guest: the index of the listener that was connected to */
+    ASB_F_CONNECT,   /* host: a port inside. STARTED says that it is connected. */
     /* On an open channel */
     ASB_F_DATA = 32, /* either: input, output, a file's or a connection's bytes */
     ASB_F_STDERR,    /* guest */
@@ -43,6 +46,7 @@ typedef enum {
     ASB_F_ENTRY,     /* guest: asb_file_entry */
     ASB_F_SIGNAL,    /* host: signal */
     ASB_F_RESIZE,    /* host: rows, columns */
+    ASB_F_REPLY,     /* host: the datagram that answers a query */
     ASB_F_CANCEL,    /* host: give up the channel; a command's whole tree is killed */
     ASB_F_END,       /* guest: errno, then asb_exit for a command. The channel's last frame. */
 } asb_frame_type;
