@@ -190,7 +190,7 @@ class Box:
 
     def _is_folder(self, path: Text) -> bool:
         try:
-            self._on_file(lib.asb_sandbox_mkdir, os.fsencode(path) + b"/.")
+            self._on_file(lib.asb_sandbox_mkdir, os.path.join(path, "."))
         except NotADirectoryError:
             return False
         except FileExistsError:

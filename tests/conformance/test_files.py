@@ -154,6 +154,11 @@ def test_a_folder_keeps_its_times_and_empty_folders_both_ways(box, tmp_path):
     assert [(tmp_path / "out" / name).stat().st_mtime for name in names] == [1e9] * 3
 
 
+def test_a_folder_with_no_file_in_it_comes_out(box, tmp_path):
+    assert box.run("--file-out", "a", "--", "mkdir", "-p", "a/b").returncode == 0
+    assert (tmp_path / "sandbox-out/a/b").is_dir()
+
+
 @pytest.mark.needs("workspace")
 def test_a_file_that_two_patterns_match_counts_once(box):
     script = "head -c 300k /dev/zero > a; head -c 600k /dev/zero > b"

@@ -14,6 +14,7 @@
 #include "provision/failure.h"
 #include "sandbox/language/language.h"
 #include "sandbox/result.h"
+#include "sandbox/save.h"
 
 #define EXIT_NOT_THE_PROGRAM 125
 #define CODE_MAX (256 * ASB_MIB)
@@ -269,12 +270,15 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
     return r;
 }
 
-static int save_files(const asb_result *result, const options *o, asb_error *err)
+static int save_files(const asb_result *result, const asb_policy *policy, const options *o,
+                      asb_error *err)
 {
-    for (size_t i = 0; i < result->file_count && out_folder(o); i++)
-        if (!result->files[i].missing)
-            return asb_result_save_files(result, out_folder(o), err);
-    return 0;
+    bool any = result->folder_count > 0;
+    for (size_t i = 0; i < result->file_count; i++)
+        any |= !result->files[i].missing;
+    if (!any || !out_folder(o))
+        return 0;
+    return asb_result_save_under(result, policy, out_folder(o), err);
 }
 
 static void print_last_line(const asb_result *result)
@@ -345,7 +349,7 @@ static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
     if (r == 0)
         r = execute(cli, o, &screen, &result, err);
     if (r == 0)
-        r = save_files(result, o, err);
+        r = save_files(result, cli->policy, o, err);
 
     /* A reader that went away ends us quietly, like any filter; a full disk is an error. */
     bool unwritable = screen.failure < 0 && screen.failure != -EPIPE;
