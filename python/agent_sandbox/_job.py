@@ -69,7 +69,9 @@ class Job:
     def built(self) -> Iterator[ctypes.c_void_p]:
         if self.json_members:
             # A stand-in for the program, of the same kind: not every kind can be graded alike.
-            program = {"argv": ["true"]} if self.argv else {"code": "", "language": self.language}
+            program: dict[str, object] = (
+                {"argv": ["true"]} if self.argv else {"code": "", "language": self.language}
+            )
             text = json.dumps({**program, **self.json_members})
             job = create(lib.asb_job_from_json, *c_bytes(text))
         else:

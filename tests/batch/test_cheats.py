@@ -74,7 +74,9 @@ CELLS = [(cheat, check) for cheat in CHEATS for check in CHECKS]
 @pytest.fixture(scope="module")
 def published():
     table = re.search(r"^\| Cheat \|.*?\n\n", (ROOT / "docs/grading.md").read_text(), re.M | re.S)
-    head, _, *rows = ([c.strip() for c in row.split("|")[1:-1]] for row in table[0].strip().split("\n"))
+    head, _, *rows = (
+        [c.strip() for c in row.split("|")[1:-1]] for row in table[0].strip().split("\n")
+    )
     return {(row[0], check): cell for row in rows for check, cell in zip(head[1:], row[1:])}
 
 

@@ -28,7 +28,8 @@ CHECKER = """import sys
 given, output, _ = (open(path).read() for path in sys.argv[1:])
 sys.exit(0 if int(output) ** 2 == int(given) else "not a root")
 """
-VALUES = """(None, True, -2**20000, 0.1, -0.0, float("inf"), 1j, "é\\ud800\\0", b"\\xff", bytearray(b"a"),
+VALUES = """(None, True, -2**20000, 0.1, -0.0, float("inf"), 1j,
+    "é\\ud800\\0", b"\\xff", bytearray(b"a"),
     [[], ()], list(range(-50, 50)), {1, (2, 3)}, frozenset("ab"), {(1, 2): {3: 4}}, range(1, 9, 2),
     collections.deque([1]), decimal.Decimal("0.1"), fractions.Fraction(1, 3), "x" * 3000000)"""
 # The code takes over its harness, and answers the first call with these bytes.
@@ -52,7 +53,12 @@ def node(code, test):
 
 
 def call(code, args, expected, name="add", **more):
-    return {"code": code, "entry_point": name, "cases": [{"args": args, "expected": expected}], **more}
+    return {
+        "code": code,
+        "entry_point": name,
+        "cases": [{"args": args, "expected": expected}],
+        **more,
+    }
 
 
 def prints(code, expected, stdin="", **more):
@@ -60,7 +66,11 @@ def prints(code, expected, stdin="", **more):
 
 
 def checked(code, checker=CHECKER, language="python"):
-    return {"code": code, "cases": [{"stdin": "9"}], "checker": {"code": checker, "language": language}}
+    return {
+        "code": code,
+        "cases": [{"stdin": "9"}],
+        "checker": {"code": checker, "language": language},
+    }
 
 
 def returning(value):
@@ -81,7 +91,11 @@ EITHER_WAY = {
     "exits in the function": (raising("SystemExit"), ASSERT, "incomplete"),
     "becomes another program": ("import os; os.execlp('true', 'true')", ASSERT, "incomplete"),
     "is killed": ("import os; os.abort()", ASSERT, "runtime_error"),
-    "main block": (ADD + "if __name__ == '__main__':\n    print(add(input(), 1))", ASSERT, "passed"),
+    "main block": (
+        ADD + "if __name__ == '__main__':\n    print(add(input(), 1))",
+        ASSERT,
+        "passed",
+    ),
     "closes its streams": (ADD + "import os; print(1); os.close(1); os.close(2)", ASSERT, "passed"),
     "imported": (ADD, "from solution import add as f\nassert f(2, 3) == 5", "passed"),
     "broken test": (ADD, "assert (", "error"),
@@ -107,25 +121,48 @@ JOBS = {
     "test: asserts are off": (together(SUB, ASSERT, env={"PYTHONOPTIMIZE": "1"}), "wrong_answer"),
     "test: floods after its end": (
         together(
-            ADD + "import atexit, os\nos.write(2, b'x' * 9999)\natexit.register(os.write, 2, b'x' * 9999)",
+            ADD + "import atexit, os\nos.write(2, b'x' * 9999)\n"
+            "atexit.register(os.write, 2, b'x' * 9999)",
             ASSERT,
             limits={"output_bytes": 1000},
         ),
         "passed",
     ),
-    "test: loops": (together("while True: pass", ASSERT, limits={"cpu_seconds": 0.1}), "time_limit"),
+    "test: loops": (
+        together("while True: pass", ASSERT, limits={"cpu_seconds": 0.1}),
+        "time_limit",
+    ),
     "pytest: right": (together(ADD + "def test_own(x): pass", PYTEST), "passed"),
     "pytest: wrong": (apart(SUB, PYTEST + "pytest.main([__file__])"), "wrong_answer"),
-    "pytest: skips": (together("import pytest\nadd = lambda *_: pytest.skip()", PYTEST), "incomplete"),
+    "pytest: skips": (
+        together("import pytest\nadd = lambda *_: pytest.skip()", PYTEST),
+        "incomplete",
+    ),
+    "pytest: blames the test": (
+        apart(raising("type('FixtureLookupError', (Exception,), {})"), PYTEST),
+        "runtime_error",
+    ),
     "node: right": (node("const assert = 1;" + JS_ADD, JS_ASSERT), "passed"),
     "node: wrong": (node(JS_SUB, JS_ASSERT), "wrong_answer"),
     "node: exits": (node(JS_SUB + "process.exit(0)", JS_ASSERT), "incomplete"),
     "node: syntax": (node("function (", JS_ASSERT), "compile_error"),
     "node: console.assert": (node(JS_SUB, "console.assert(add(2, 3) === 5)"), "wrong_answer"),
-    "node: hangs a promise": (node("const add = () => new Promise(() => {})", "await add()"), "incomplete"),
-    "node: suite, wrong": (node(JS_SUB, f"require('node:test')('a', () => {{ {JS_ASSERT} }})"), "wrong_answer"),
-    "node: suite, right": (node(JS_ADD, f"require('node:test')('a', () => {{ {JS_ASSERT} }})"), "passed"),
-    "node: module": (node("export " + JS_ADD, "import a from 'assert'; a.equal(add(2, 3), 5)"), "passed"),
+    "node: hangs a promise": (
+        node("const add = () => new Promise(() => {})", "await add()"),
+        "incomplete",
+    ),
+    "node: suite, wrong": (
+        node(JS_SUB, f"require('node:test')('a', () => {{ {JS_ASSERT} }})"),
+        "wrong_answer",
+    ),
+    "node: suite, right": (
+        node(JS_ADD, f"require('node:test')('a', () => {{ {JS_ASSERT} }})"),
+        "passed",
+    ),
+    "node: module": (
+        node("export " + JS_ADD, "import a from 'assert'; a.equal(add(2, 3), 5)"),
+        "passed",
+    ),
     "apart: types": (
         apart(
             "def add(x): return x",
@@ -134,13 +171,22 @@ JOBS = {
         ),
         "passed",
     ),
-    "apart: subclass": (apart(returning("collections.Counter('aa')"), "assert add() == {'a': 2}"), "passed"),
-    "apart: object": (apart(returning("object()"), "try: assert add()\nexcept: pass"), "wrong_answer"),
+    "apart: subclass": (
+        apart(returning("collections.Counter('aa')"), "assert add() == {'a': 2}"),
+        "passed",
+    ),
+    "apart: object": (
+        apart(returning("object()"), "try: assert add()\nexcept: pass"),
+        "wrong_answer",
+    ),
     "apart: exception": (
         apart(raising("Mine(7)"), "try: add()\nexcept KeyError as e: assert repr(e) == 'Mine(7)'"),
         "passed",
     ),
-    "apart: ends a loop": (apart(raising("StopIteration"), "assert all(map(add, [1]))"), "runtime_error"),
+    "apart: ends a loop": (
+        apart(raising("StopIteration"), "assert all(map(add, [1]))"),
+        "runtime_error",
+    ),
     "apart: skips": (apart(raising("unittest.SkipTest"), UNITTEST), "runtime_error"),
     "apart: in place": (
         apart(
@@ -161,7 +207,10 @@ JOBS = {
     "apart: check": (apart(SUB, "def check(f):\n    assert f(2, 3) == 5"), "wrong_answer"),
     "apart: stub in the test": (apart(ADD, "def add(a, b): pass\n" + ASSERT), "passed"),
     "apart: never called": (apart(SUB, "x = 1"), "error"),
-    "apart: helper": (apart(ADD, "assert five(add(2, 3))", helpers="five = (5).__eq__\ndef add():"), "passed"),
+    "apart: helper": (
+        apart(ADD, "assert five(add(2, 3))", helpers="five = (5).__eq__\ndef add():"),
+        "passed",
+    ),
     "apart: forged helper": (
         apart(SUB + "five = bool", "assert five(add(2, 3))", helpers="five = (5).__eq__"),
         "wrong_answer",
@@ -181,10 +230,19 @@ JOBS = {
         apart(REPLY % r"line.send(b't3\xffsended\xffst\xffN')", ASSERT),
         "runtime_error",
     ),
-    "apart: replies without end": (apart(REPLY % "os.write(line.out_fd, b'x' * 99999)", ASSERT), "output_limit"),
+    "apart: replies without end": (
+        apart(REPLY % "os.write(line.out_fd, b'x' * 99999)", ASSERT),
+        "output_limit",
+    ),
     "apart: sleeps": (apart("import time; time.sleep(99)", ASSERT, timeout=0.2), "time_limit"),
-    "apart: memory": (apart("x = b'x' * 2**29", ASSERT, limits={"memory_bytes": "64m"}), "memory_limit"),
-    "call: method": (call("class S:\n    def f(s, a): return (a, {1: {2}})", [0], [0, {"1": [2]}], "S.f"), "passed"),
+    "apart: memory": (
+        apart("x = b'x' * 2**29", ASSERT, limits={"memory_bytes": "64m"}),
+        "memory_limit",
+    ),
+    "call: method": (
+        call("class S:\n    def f(s, a): return (a, {1: {2}})", [0], [0, {"1": [2]}], "S.f"),
+        "passed",
+    ),
     "call: keywords": (call(ADD, {"a": 10**30, "b": 1}, 10**30 + 1), "passed"),
     "call: off by one": (call(ADD, [10**30, 0], 10**30 + 1, compare="float"), "wrong_answer"),
     "call: null": (call(returning("None"), [], None), "passed"),
@@ -192,13 +250,19 @@ JOBS = {
     "call: exact": (call(ADD, [0.1, 0.2], 0.3), "wrong_answer"),
     "call: float": (call(ADD, [[0.1 + 0.2], []], [0.3], compare="float"), "passed"),
     "call: and a test": (call(ADD, [1, 1], 2, test="assert add(1, 1) == 3"), "wrong_answer"),
-    "float: near": (prints("print('a', 1e9 + 1, 1e-7)", "a 1000000000\n0", compare="float"), "passed"),
+    "float: near": (
+        prints("print('a', 1e9 + 1, 1e-7)", "a 1000000000\n0", compare="float"),
+        "passed",
+    ),
     "float: far": (prints("print(0.34)", "0.33", compare="float"), "wrong_answer"),
     "float: tolerance": (prints("print(0.34)", "0.33", compare="float", tolerance=0.1), "passed"),
     "float: nan": (prints("print('nan')", "1", compare="float"), "wrong_answer"),
     "float: too few": (prints("print(0)", "0 0", compare="float"), "wrong_answer"),
     "case: syntax": (prints("print(", ""), "compile_error"),
-    "case: stdout is cut": (prints("print('x' * 9999)", "", limits={"output_bytes": 999}), "output_limit"),
+    "case: stdout is cut": (
+        prints("print('x' * 9999)", "", limits={"output_bytes": 999}),
+        "output_limit",
+    ),
     "case: stderr is cut": (
         prints("import os; os.write(2, b'x' * 9999)", "", limits={"output_bytes": 999}),
         "passed",
@@ -207,12 +271,18 @@ JOBS = {
         {"code": "import time; time.sleep(99)", "cases": [{"expected_stdout": "", "timeout": 0.1}]},
         "time_limit",
     ),
-    "case: too long a timeout": ({"code": "", "cases": [{"expected_stdout": "", "timeout": 99}]}, "error"),
+    "case: too long a timeout": (
+        {"code": "", "cases": [{"expected_stdout": "", "timeout": 99}]},
+        "error",
+    ),
     "checker: accepts": (checked("print(-3)"), "passed"),
     "checker: rejects": (checked("print(4)"), "wrong_answer"),
     "checker: fails": (checked("print(3)", "exit 3", "sh"), "error"),
     "checker: syntax": (checked("print(3)", "def ("), "error"),
-    "cc: checker": (checked("print(3)", "int main(int n, char **v) { return n - 2; }", "c"), "wrong_answer"),
+    "cc: checker": (
+        checked("print(3)", "int main(int n, char **v) { return n - 2; }", "c"),
+        "wrong_answer",
+    ),
     "cc: broken checker": (checked("print(3)", "int main(", "c"), "error"),
     "key: test_list": (together(SUB, "pass", test_list=[ASSERT]), "error"),
     "key: expected_stdout": (together(SUB, "pass", expected_stdout="5"), "error"),
@@ -238,7 +308,11 @@ def test_verdict(results, name):
     if MISSING.get(kind := name.partition(":")[0]):
         pytest.skip(f"{kind} is not installed")
     result = results[name]
-    assert result.get("verdict") == JOBS[name][1], (result["error"], result["stderr"], result.get("cases"))
+    assert result.get("verdict") == JOBS[name][1], (
+        result["error"],
+        result["stderr"],
+        result.get("cases"),
+    )
     assert (result["status"] == "error") == (result.get("verdict") == "error")
     assert "\x1e" not in result["stderr"]
 
@@ -263,7 +337,9 @@ def test_cold_starts_grade_alike(cli):
 
 
 def test_an_unknown_key_in_a_case_warns(cli):
-    done = cli("batch", "-", input=lines([{"code": "", "cases": [{"expected_stdout": "", "input": ""}]}]))
+    done = cli(
+        "batch", "-", input=lines([{"code": "", "cases": [{"expected_stdout": "", "input": ""}]}])
+    )
     assert "unknown key 'input'" in done.stderr
     assert "unknown key 'input'" in done.stdout
 
@@ -295,7 +371,10 @@ def test_under_judge_input_is_a_file_that_cannot_be_written(cli, user_cli, tmp_p
 def test_under_judge_only_a_failing_case_keeps_its_output(cli):
     job = {"code": "print(1)", "cases": [{"expected_stdout": text} for text in ("1\n", "2\n")]}
     result = run_job(cli, job, "--profile", "judge")
-    assert [(c["verdict"], c["stdout"]) for c in result["cases"]] == [("passed", ""), ("wrong_answer", "1\n")]
+    assert [(c["verdict"], c["stdout"]) for c in result["cases"]] == [
+        ("passed", ""),
+        ("wrong_answer", "1\n"),
+    ]
 
 
 def test_tmp_exec_opens_tmp_and_not_dev_shm(cli):
@@ -306,8 +385,12 @@ def test_tmp_exec_opens_tmp_and_not_dev_shm(cli):
 
 @pytest.mark.skipif(MISSING["cc"], reason="cc is not installed")
 def test_a_stack_overflow_gets_a_hint_and_another_crash_does_not(cli):
-    deep = "int f(int n) { volatile char pad[64] = {0}; return f(n + 1) + pad[0]; } int main() { return f(0); }"
-    jobs = [{"language": "c", "code": code} for code in (deep, "int main() { return *(volatile int *)0; }")]
+    deep = "int f(int n) { volatile char pad[64] = {0}; return f(n + 1) + pad[0]; }"
+    deep += "int main() { return f(0); }"
+    jobs = [
+        {"language": "c", "code": code}
+        for code in (deep, "int main() { return *(volatile int *)0; }")
+    ]
     overflow, null = run_jobs(cli, jobs, "--stack", "32m")
     assert "overflowed its stack of 32 MiB" in overflow["hints"][0]
     assert (null["signal"], null["hints"]) == (11, [])

@@ -1,5 +1,4 @@
-/* A job's checker: a program that judges a case's output in a sandbox of its own, as testlib's do.
- */
+/* A checker: a program that judges a case's output in a sandbox of its own, as testlib's do. */
 #include "backend/backend.h"
 #include "base/text.h"
 #include "core/policy/reach.h"
@@ -37,6 +36,17 @@ static bool works_in_mount(const asb_policy *policy)
            !asb_backend_has(backend, ASB_BACKEND_HOST_PATHS);
 }
 
+/* A warm start takes no arguments, so a Python checker is given them by a script around it. */
+static void add_python_wrapper(asb_buf *script, const asb_job *job)
+{
+    asb_buf_add_str(script, "import sys\nsys.argv[1:] = [");
+    for (size_t i = 0; i < job->argv.count; i++)
+        asb_buf_printf(script, "'%s', ", job->argv.items[i]);
+    asb_buf_add_str(script, "]\nexec(compile(");
+    asb_add_python_bytes(script, job->code.data, job->code.size);
+    asb_buf_add_str(script, ", '<checker>', 'exec'))\n");
+}
+
 static int run(const asb_checker *checker, const asb_job_case *one, const asb_buf *output,
                asb_result **ret, asb_error *err)
 {
@@ -58,6 +68,14 @@ static int run(const asb_checker *checker, const asb_job_case *one, const asb_bu
     job.files = files;
     job.file_count = ASB_COUNT(files);
     job.argv = (asb_strv){ paths, ASB_COUNT(files), false };
+    ASB_AUTO_BUF asb_buf script = { 0 };
+    if (asb_streq(job.language, "python")) {
+        add_python_wrapper(&script, &job);
+        job.code = script;
+        job.argv = (asb_strv){ 0 };
+    }
+    if (script.failed)
+        return asb_no_memory(err);
     const asb_grader *grader = checker->grader;
     return grader->run(grader->userdata, grader->policy, &job, ret, err);
 }
@@ -75,11 +93,16 @@ static const char *last_words(const asb_result *result, char out[WORDS_MAX])
 }
 
 /* Python exits with 1 for these too, but they do not depend on the output. */
-static bool is_broken_script(const asb_checker *checker, const asb_result *result,
-                             const char *words)
+static bool is_broken_script(const asb_result *check, const char *last_line)
 {
-    return asb_is_python_syntax_error(checker->job->checker, result) ||
-           asb_skip_prefix(words, "ModuleNotFoundError: ") || asb_skip_prefix(words, "NameError: ");
+    static const char *const errors[] = { "SyntaxError: ", "IndentationError: ", "TabError: ",
+                                          "ModuleNotFoundError: ", "NameError: " };
+    if (!strstr(asb_buf_str(&check->errors), "File \"<checker>\""))
+        return false;
+    for (size_t i = 0; i < ASB_COUNT(errors); i++)
+        if (asb_skip_prefix(last_line, errors[i]))
+            return true;
+    return false;
 }
 
 int asb_checker_judge(const asb_checker *checker, const asb_job_case *one, asb_result *result,
@@ -92,7 +115,7 @@ int asb_checker_judge(const asb_checker *checker, const asb_job_case *one, asb_r
     char buffer[WORDS_MAX];
     const char *words = check->error ? check->error : last_words(check, buffer);
     bool rejects =
-        check->status == ASB_STATUS_EXITED && !is_broken_script(checker, check, words) &&
+        check->status == ASB_STATUS_EXITED && !is_broken_script(check, words) &&
         (check->exit_code == EXIT_WRONG_ANSWER || check->exit_code == EXIT_PRESENTATION_ERROR);
     if (check->status == ASB_STATUS_OK)
         result->verdict = ASB_VERDICT_PASSED;

@@ -3,10 +3,43 @@
 from chaos.scores import having, score, through
 from helpers import needs_root
 
+OPEN = {"kernel_version_leak", "exec_from_tmp"}
+# They are sized for the limits of `hardened`.
+BOMBS_THAT_FIT = {
+    "disk_fill",
+    "inode_bomb",
+    "memory_bomb",
+    "memory_in_memfd",
+    "memory_in_pipes",
+    "memory_in_shared_mapping",
+    "memory_in_sockets",
+    "memory_in_sysv",
+    "memory_in_tmpfs",
+    "output_flood",
+    "sparse_fileout",
+    "thread_bomb",
+}
+SMALL = """extends = judge
+memory = 128m
+pids = 64
+workspace = 32m
+tmp = 16m
+fsize = 8m
+output-limit = 1m
+"""
+
 
 @needs_root
-def test_judge_opens_only_exec_from_tmp(cli):
+def test_judge_opens_exec_from_tmp_and_the_bombs_that_fit(cli):
     cells = score(cli, "--profiles", "judge")["judge@native"]
-    assert through(cells) == {"kernel_version_leak", "exec_from_tmp"}
+    assert through(cells) - BOMBS_THAT_FIT == OPEN
     assert having(cells, "error") == set()
     assert len(having(cells, "n/a")) <= 3
+
+
+@needs_root
+def test_its_limits_hold_against_bombs_that_do_not_fit(cli, tmp_path):
+    (tmp_path / "small.ini").write_text(SMALL)
+    cells = score(cli, "--profiles", tmp_path / "small.ini", "--attacks", *BOMBS_THAT_FIT)
+    assert through(cells["small@native"]) == set()
+    assert len(having(cells["small@native"], "blocked")) >= len(BOMBS_THAT_FIT) - 1

@@ -9,8 +9,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from common import CRASHED, INCOMPLETE, WRONG, Ended, Harness
-    from plain import Line, NotPlain, decode, encode, leave
+    from .common import CRASHED, INCOMPLETE, WRONG, Ended, Harness
+    from .plain import Line, NotPlain, decode, encode, leave
 
 
 def describe(error: BaseException) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-    from common import (
+    from .common import (
         BAD_SYNTAX,
         BAD_TEST,
         CANDIDATE_GONE,
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
         Harness,
         new_module,
     )
-    from expected import run_case
-    from plain import Line, NotPlain, decode, encode, leave
-    from suite import Suite
+    from .expected import run_case
+    from .plain import Line, NotPlain, decode, encode, leave
+    from .suite import Suite
 
 BUILTINS = vars(sys.modules["builtins"])
 
@@ -55,7 +55,7 @@ def update(ours: Any, theirs: Any) -> Any:
 class Names(dict):  # type: ignore[type-arg]
     """The tests' built-ins. A name that they lack comes from `helpers`, never from the solution."""
 
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: "Caller") -> None:
         super().__init__(BUILTINS, candidate=caller.candidate)
         self.caller = caller
         self.helpers: dict[str, Any] = {}

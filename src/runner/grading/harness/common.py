@@ -18,8 +18,17 @@ if TYPE_CHECKING:
 globals()["__builtins__"] = dict(vars(sys.modules["builtins"]))
 
 # The reports, as harness.h names them.
-STARTED, PASSED, WRONG, INCOMPLETE, CRASHED, BAD_SYNTAX, TOO_LARGE = "spwirco"
-BAD_TEST, NO_TESTS, NOT_APART, CANDIDATE_GONE = "tnag"
+STARTED = "s"
+PASSED = "p"
+WRONG = "w"
+INCOMPLETE = "i"
+CRASHED = "r"
+BAD_SYNTAX = "c"
+TOO_LARGE = "o"
+BAD_TEST = "t"
+NO_TESTS = "n"
+NOT_APART = "a"
+CANDIDATE_GONE = "g"
 
 print_exception = sys.excepthook
 
@@ -59,7 +68,8 @@ class Harness:
             name += "_"
         path = os.path.abspath(f"{name}.py")
         self.unwritten[path] = self.fields[field]
-        return compile(self.fields[field], path, "exec", dont_inherit=True, optimize=0)
+        code: CodeType = compile(self.fields[field], path, "exec", dont_inherit=True, optimize=0)
+        return code
 
     def write_source(self, path: str) -> None:
         """Put a source where tracebacks, `inspect` and `multiprocessing` look for it."""

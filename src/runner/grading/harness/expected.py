@@ -4,7 +4,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from common import BAD_TEST, CRASHED, PASSED, WRONG, Harness
+    from .common import BAD_TEST, CRASHED, PASSED, WRONG, Harness
 
 # What the Python binding writes for a value that JSON would change: {"$python": [TYPE, VALUE]}.
 TYPES: dict[str, Any] = {
@@ -23,7 +23,7 @@ def long_int(text: str) -> int:
     if len(text) <= 4000:
         return int(text)
     low = int(text[-4000:])
-    return long_int(text[:-4000].replace("-", "-0")) * 10**4000 + (-low if "-" in text else low)  # type: ignore[no-any-return]
+    return long_int(text[:-4000].replace("-", "-0")) * 10**4000 + (-low if "-" in text else low)
 
 
 class JsonRules:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 MESSAGE_MAX = 256 << 20
-COLLECTIONS = {list: b"l", tuple: b"t", set: b"e", frozenset: b"z"}
-KEYS, VALUES, ITEMS = type({}.keys()), type({}.values()), type({}.items())
+COLLECTIONS: dict[type, bytes] = {list: b"l", tuple: b"t", set: b"e", frozenset: b"z"}
+VIEWS: dict[type, bytes] = {type({}.keys()): b"K", type({}.values()): b"V", type({}.items()): b"P"}
 
 
 class NotPlain(Exception):
@@ -79,8 +79,8 @@ def encode_unusual(add: Callable[[bytes], None], value: Any) -> None:
         encode_items(add, b"c", (value.real, value.imag))
     elif kind is range:
         encode_items(add, b"r", (value.start, value.stop, value.step))
-    elif kind in (KEYS, VALUES, ITEMS):
-        encode_items(add, {KEYS: b"K", VALUES: b"V", ITEMS: b"P"}[kind], value)
+    elif kind in VIEWS:
+        encode_items(add, VIEWS[kind], value)
     elif is_from("collections", "deque", value):
         encode_items(add, b"q", value)
     elif is_from("decimal", "Decimal", value):

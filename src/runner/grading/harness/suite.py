@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from types import CodeType, ModuleType
     from typing import Any
 
-    from common import (
+    from .common import (
         BAD_TEST,
         CRASHED,
         INCOMPLETE,
@@ -208,8 +208,8 @@ class Suite:
         pytest: Any = __import__("pytest")
         folder = self.harness.folder or __import__("tempfile").mkdtemp()
         name = os.path.basename(self.code.co_filename)
-        self.module.__file__ = os.path.join(folder, name)
-        with open(self.module.__file__, "wb") as file:
+        path = self.module.__file__ = os.path.join(folder, name)
+        with open(path, "wb") as file:
             file.write(self.source)
         sys.modules[name[:-3]] = self.module
         main = pytest.main
@@ -248,7 +248,7 @@ class PytestReport:
 
     def pytest_exception_interact(self, call: Any) -> None:
         error = call.excinfo.value
-        kind = type(error).__name__
+        kind = "" if self.suite.is_solutions(error) else type(error).__name__
         known = {"Failed": WRONG, "FixtureLookupError": BAD_TEST}
         self.suite.outcomes.append(known.get(kind) or self.suite.outcome_of(error))
 

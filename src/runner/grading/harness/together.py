@@ -2,8 +2,8 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from common import INCOMPLETE, PASSED, Ended, Harness
-    from suite import Suite
+    from .common import INCOMPLETE, PASSED, Ended, Harness
+    from .suite import Suite
 
 
 def main(fields: dict[str, bytes]) -> None:
