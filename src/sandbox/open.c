@@ -232,7 +232,10 @@ int asb_sandbox_open_spec(const asb_spec *spec, const asb_open_options *options,
 {
     asb_sandbox *sandbox = NULL;
     asb_error failure = { 0 };
-    int r = asb_mounts_check_nesting(spec->policy, err);
+    /* Again for each open: an earlier sandbox of this spec may have left links in its mounts. */
+    int r = asb_policy_check(spec->policy, err);
+    if (r == 0)
+        r = asb_mounts_check_nesting(spec->policy, err);
     if (r == 0)
         r = asb_sandbox_new(spec->policy, &sandbox, err);
     if (r < 0)
