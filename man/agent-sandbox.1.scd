@@ -220,10 +220,12 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 	auto, native, landlock, docker, podman, gvisor, microvm or kubernetes.
 
 *--timeout* _seconds_, *--grace* _seconds_
-	Wall time, at most 3600, and the time from SIGTERM to SIGKILL after it.
+	Wall time, at most 3600 or *none*, and the time from SIGTERM to SIGKILL
+	after it. Time spent waiting for the output to be read does not count.
 
 *--cpu-time* _seconds_, *--lifetime* _seconds_
-	CPU time, and the life of a sandbox that stays open.
+	CPU time, and the life of a sandbox that stays open or whose output
+	nobody reads.
 
 *--memory* _size_, *--cpus* _n_, *--pids* _n_
 	Memory with no swap, CPUs, and processes and threads.
@@ -233,6 +235,7 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 
 *--workspace* _size_, *--tmp* _size_, *--output-limit* _size_
 	The working directory, _/tmp_, and the output kept from each stream.
+	*run* without *--json* takes *--output-limit none*, and streams it all.
 
 *--tmp-exec*
 	Let programs in _/tmp_ be executed.

@@ -1,6 +1,9 @@
 """A live stream never goes silent, and an operator can do without the time and output limits."""
 
+import json
 import subprocess
+
+import pytest
 
 
 def test_callbacks_get_everything_and_the_limit_bounds_what_is_kept(in_box):
@@ -52,3 +55,43 @@ def test_a_terminal_gets_everything_and_no_cut_is_claimed(caller):
     assert done.stdout.split()[-1] == "9999"
     assert "TRUNCATED" not in done.stderr
     assert "hint" not in done.stderr
+
+
+def test_output_limit_none_streams_everything(caller, backend):
+    line = ["head", "-c", 3_000_000, "/dev/zero"]
+    done = caller("run", *backend.flags, "--output-limit", "none", "--", *line)
+    assert (len(done.stdout), done.returncode) == (3_000_000, 0)
+    assert "TRUNCATED" not in done.stderr
+
+
+@pytest.mark.parametrize("command", [["run", "--json", "--code", "1"], ["batch", "-"], ["mcp"]])
+def test_output_limit_none_is_refused_where_output_is_kept(cli, command):
+    done = cli(*command, "--output-limit", "none")
+    assert done.returncode != 0
+    assert "--output-limit" in done.stdout + done.stderr
+
+
+def test_with_no_output_limit_a_call_needs_a_callback_and_keeps_nothing(in_box):
+    script = """
+got = []
+result = box.exec("yes | head -c 2000000", on_stdout=got.append)
+answer = [len("".join(got)), result.stdout, result.output_truncated]
+try:
+    box.exec("true")
+except agent_sandbox.UsageError:
+    answer.append("refused")
+"""
+    assert in_box(script, output_limit="none") == [2_000_000, "", False, "refused"]
+
+
+def test_timeout_none_is_for_the_operator_and_never_for_a_job(caller):
+    jobs = [
+        {"id": "free", "code": "print(1)"},
+        {"id": "bound", "argv": ["sleep", "60"], "timeout": 0.1},
+        {"id": "greedy", "code": "1", "timeout": "none"},
+    ]
+    lines = "".join(json.dumps(job) + "\n" for job in jobs)
+    done = caller("batch", "-", "--quiet", "--timeout", "none", input=lines)
+    results = {result["id"]: result for result in map(json.loads, done.stdout.splitlines())}
+    assert [results[job["id"]]["status"] for job in jobs] == ["ok", "timed_out", "error"]
+    assert "wall" not in results["free"]["enforced"]

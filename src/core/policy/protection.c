@@ -80,8 +80,8 @@ asb_protections asb_policy_protections(const asb_policy *policy)
         [ASB_P_NOFILE] = policy->nofile > 0,
         [ASB_P_FSIZE] = policy->fsize_bytes > 0,
         [ASB_P_CPU_TIME] = policy->cpu_time_ms > 0,
-        [ASB_P_WALL] = true,
-        [ASB_P_OUTPUT] = true,
+        [ASB_P_WALL] = policy->timeout_ms > 0,
+        [ASB_P_OUTPUT] = policy->output_bytes > 0,
         [ASB_P_FILE_OUT] = true,
     };
     asb_protections set = 0;
