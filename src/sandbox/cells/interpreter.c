@@ -20,6 +20,8 @@
 #define START_NS (60 * ASB_SECOND)
 /* A grace of 0 suits a program that is thrown away, but would always cost the variables here. */
 #define GRACE_MIN_MS 500
+/* A flood outruns any callback. One that is quicker than this earns the cell no time. */
+#define SLOW_CALLBACK_NS ASB_MS
 
 struct asb_interpreter {
     asb_sandbox *sandbox;
@@ -32,7 +34,8 @@ struct asb_interpreter {
     bool loss_untold; /* variables are gone, and no cell has said so */
 
     asb_cell *cell;
-    asb_stream stream; /* the one being split */
+    asb_stream stream;  /* the one being split */
+    uint64_t lagged_ns; /* in slow calls of the caller's callback, during this pump */
     bool ready, started, ended[2];
 };
 
@@ -53,7 +56,11 @@ static void on_output(void *userdata, asb_stream stream, const void *data, size_
 {
     asb_interpreter *self = userdata;
     self->stream = stream;
+    const uint64_t before_ns = asb_now_ns();
     asb_splitter_feed(&self->splitters[stream == ASB_STDERR], data, size, on_packet, self);
+    const uint64_t taken_ns = asb_now_ns() - before_ns;
+    if (taken_ns >= SLOW_CALLBACK_NS && self->cell && self->cell->job->on_output)
+        self->lagged_ns += taken_ns;
 }
 
 static bool cancelled(const asb_job *job)
@@ -178,11 +185,14 @@ static void word_request(const asb_cell *cell, asb_buf *request)
 static uint64_t time_lost_ns(const asb_interpreter *self, uint64_t pumped_ns,
                              uint64_t *allowance_ns)
 {
-    if (pumped_ns < ASB_SECOND && !asb_process_has_backlog(self->process))
-        return 0;
     if (pumped_ns > ASB_READER_STOPPED_NS)
         return pumped_ns;
-    const uint64_t granted_ns = ASB_MIN(pumped_ns, *allowance_ns);
+    uint64_t lost_ns = 0;
+    if (pumped_ns >= ASB_SECOND)
+        lost_ns = pumped_ns;
+    else if (asb_process_has_backlog(self->process))
+        lost_ns = self->lagged_ns;
+    const uint64_t granted_ns = ASB_MIN(lost_ns, *allowance_ns);
     *allowance_ns -= granted_ns;
     return granted_ns;
 }
@@ -195,6 +205,7 @@ static bool watch(asb_interpreter *self, uint64_t deadline_ns)
     uint64_t allowance_ns = asb_slow_reader_allowance_ns(cell->timeout_ms);
     for (;;) {
         const uint64_t before_ns = asb_now_ns();
+        self->lagged_ns = 0;
         if (!pump(self, deadline_ns))
             return false;
         if (deadline_ns != ASB_NEVER)
