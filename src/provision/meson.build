@@ -1,1 +1,2 @@
 lib_sources += files('failure.c', 'fresh.c', 'provision.c', 'run.c')
+lib_sources += files('etc/copy.c', 'etc/md5.c', 'etc/packaged.c', 'etc/sync.c')

@@ -2,6 +2,7 @@
 #include "provision/provision.h"
 
 #include "core/plan/root.h"
+#include "provision/etc/etc.h"
 #include "provision/packages/packages.h"
 
 static int check_policy(const asb_policy *policy, asb_error *err)
@@ -10,6 +11,12 @@ static int check_policy(const asb_policy *policy, asb_error *err)
     if (r < 0)
         return r;
     return asb_mounts_check_nesting(policy, err);
+}
+
+static bool sees_host_etc(const asb_policy *policy, const asb_backend *backend)
+{
+    return asb_backend_has(backend, ASB_BACKEND_BUILT_IN) && !policy->rootfs && !policy->image &&
+           asb_policy_wants(policy, ASB_P_FILESYSTEM);
 }
 
 /* The back end comes first, since what is built here fits one boundary and its interpreter. */
@@ -23,7 +30,10 @@ static int resolve(const asb_policy *policy, const asb_backend *backend, int can
     r = asb_packages_prepare(resolved, backend, cancel_fd, err);
     if (r < 0)
         return r;
-    return asb_spec_new(backend, ASB_TAKE(resolved, NULL), ret, err);
+    asb_layers layers = { 0 };
+    if (sees_host_etc(resolved, backend))
+        layers.host_etc = asb_etc_copy(resolved);
+    return asb_spec_new_layered(backend, ASB_TAKE(resolved, NULL), &layers, ret, err);
 }
 
 int asb_provision(const asb_policy *policy, const asb_backend *backend, int cancel_fd,

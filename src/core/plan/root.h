@@ -10,6 +10,9 @@
  */
 int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error *err);
 
+/* Whether what the program writes goes to overlays, and not to a tmpfs for each folder. */
+bool asb_root_has_storage(const asb_spec *spec);
+
 /* Refuses a host tree that holds a socket or FIFO or, if it will be writable, a setuid file. */
 int asb_mount_inspect(const char *source, bool writable, asb_error *err);
 

@@ -22,7 +22,7 @@ bool asb_root_is_layered(const asb_spec *spec)
     return spec->layers.whole_root || spec->policy->writable_root;
 }
 
-static bool has_storage(const asb_spec *spec)
+bool asb_root_has_storage(const asb_spec *spec)
 {
     const asb_policy *policy = spec->policy;
     if (asb_policy_needs_overlays(policy) || asb_policy_stores_on_disk(policy))
@@ -67,7 +67,7 @@ static int add_storage(const asb_spec *spec, asb_link *link, asb_root *root, asb
 int asb_root_add_base(const asb_spec *spec, asb_link *link, asb_root *root, asb_error *err)
 {
     const asb_policy *policy = spec->policy;
-    if (has_storage(spec)) {
+    if (asb_root_has_storage(spec)) {
         int r = add_storage(spec, link, root, err);
         if (r < 0)
             return r;
@@ -127,7 +127,7 @@ void asb_root_add_writable(const asb_spec *spec, asb_link *link, asb_root *root)
 {
     const asb_policy *policy = spec->policy;
     add_tmp(policy, root);
-    if (!has_storage(spec)) {
+    if (!asb_root_has_storage(spec)) {
         uint32_t flags = 0;
         if (!(link->setup.flags & ASB_SETUP_ONE_SHOT))
             flags = hold(link, policy->workdir);
