@@ -92,7 +92,10 @@ ASB_PUBLIC void asb_job_free(asb_job *job);
 /** Read a job from one JSON object, in the form that `batch` takes. */
 ASB_PUBLIC int asb_job_from_json(const char *text, size_t size, asb_job **ret, asb_error *err);
 
-/** Run source code. `language` is python (also for NULL), sh, bash, node, c, cpp, ruby or perl. */
+/**
+ * Run source code in one of the languages of docs/languages.md; NULL means python. A policy can add
+ * languages, so an unknown name is refused when the job is run.
+ */
 ASB_PUBLIC int asb_job_set_code(asb_job *job, const char *language, const void *code, size_t size,
                                 asb_error *err);
 

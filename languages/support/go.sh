@@ -1,6 +1,7 @@
 #!/bin/sh
 # go.sh build|test SOURCE PROGRAM [CACHE] compiles one file.
-# go.sh fill CACHE compiles the usual part of the standard library, which Go 1.20 stopped shipping.
+# go.sh fill CACHE [PACKAGE] compiles the usual part of the standard library, which Go 1.20 stopped
+# shipping, and PACKAGE if it is installed.
 set -eu
 
 # Packages come from the distribution's golang-*-dev, since there is no network.
@@ -8,7 +9,11 @@ export GOPATH="${GOPATH:-/usr/share/gocode}" GO111MODULE="${GO111MODULE:-auto}"
 export GOTOOLCHAIN=local CGO_ENABLED=0 GOFLAGS="${GOFLAGS:--buildvcs=false}"
 
 if [ "$1" = fill ]; then
-    GOCACHE=$PWD/$2 exec go build bufio bytes container/... crypto/md5 crypto/sha256 \
+    export GOCACHE="$PWD/$2"
+    if [ -n "${3:-}" ] && [ -d "$GOPATH/src/$3" ]; then
+        go build "$3"
+    fi
+    exec go build bufio bytes container/... crypto/md5 crypto/sha256 \
         encoding/json fmt math/... os reflect regexp sort strconv strings sync testing \
         testing/internal/testdeps time unicode/...
 fi

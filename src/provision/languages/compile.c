@@ -154,7 +154,11 @@ static int run_compiler(const build *b, asb_result **ret, asb_error *err)
 static void make_compile_error(asb_result *result)
 {
     asb_strv_free(&result->hints);
-    if (result->timed_out || result->out_of_memory)
+    if (result->timed_out && result->cpu_ns < result->program_ns / 2)
+        asb_strv_add(&result->hints, "The compiler ran out of time with little use of a CPU: the "
+                                     "host was busy, or it waited for a file. Run fewer jobs at "
+                                     "once, or raise --timeout above 30 s.");
+    else if (result->timed_out || result->out_of_memory)
         asb_strv_printf(&result->hints, "The compiler ran out of %s; simplify the program.",
                         result->out_of_memory ? "memory" : "time");
     if (result->status == ASB_STATUS_OK)
