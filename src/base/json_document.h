@@ -77,8 +77,10 @@ const char *asb_value_text(const asb_value *value);
 /* An array's next item, or an object's next key, after `previous`. NULL starts and ends. */
 const asb_value *asb_value_next(const asb_value *container, const asb_value *previous);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
 #define ASB_VALUE_FOREACH(item, container)                                                         \
     for (const asb_value *item = NULL; ((item) = asb_value_next(container, item));)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline const asb_value *asb_value_of_key(const asb_value *key)
 {
