@@ -60,8 +60,8 @@ foreach folder : [
   'provision', 'provision/images', 'provision/languages', 'provision/packages', 'provision/store',
   'runner', 'runner/warm',
   'measure/chaos', 'measure/latency', 'measure/statistics', 'measure/targets',
-  'front/batch', 'front/cli', 'front/export', 'front/mcp', 'front/serve', 'front/serve/e2b',
-  'front/serve/http',
+  'front/batch', 'front/cli', 'front/export', 'front/grade', 'front/mcp', 'front/serve',
+  'front/serve/e2b', 'front/serve/http',
   'core/guest',
 ]
   subdir('src' / folder)

@@ -14,7 +14,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "front/batch/lines.h"
-#include "front/batch/progress.h"
 #include "provision/failure.h"
 #include "sandbox/result.h"
 
@@ -105,7 +104,8 @@ static int read_job(asb_lines *lines, job_line *line, asb_error *err)
 static int preview_jobs(batch *b, asb_error *err)
 {
     off_t start = lseek(b->lines.fd, 0, SEEK_CUR);
-    if (b->progress.total_bytes == 0 || start < 0 || !asb_journal_unclaimed(b->options->journal))
+    if (b->options->rerun_edited || b->progress.total_bytes == 0 || start < 0 ||
+        !asb_journal_unclaimed(b->options->journal))
         return 0;
     ASB_AUTO(asb_lines_free) asb_lines lines = b->lines;
     for (;;) {
@@ -183,23 +183,15 @@ static int result_of(batch *b, const job_line *line, json_t **ret, asb_error *er
     return *ret ? 0 : asb_no_memory(err);
 }
 
-static void count_job(asb_progress *progress, const job_line *line, asb_status status)
+/* With the output lock held. */
+static void count_job(batch *b, const job_line *line, asb_job_outcome outcome)
 {
-    progress->by_status[status]++;
-    progress->finished++;
-    progress->finished_bytes += line->bytes;
-}
-
-static void count_result(asb_progress *progress, const job_line *line, const json_t *result)
-{
-    int status = asb_status_of_json(result);
-    count_job(progress, line, status < 0 ? ASB_STATUS_ERROR : (asb_status)status);
-    progress->warm += json_is_true(json_object_get(result, "warm"));
-    const asb_value *list = asb_value_member(line->document.root, "cases");
-    size_t cases = asb_value_is(list, ASB_VALUE_ARRAY) ? list->count : 0;
-    progress->with_cases += cases > 0;
-    progress->all_passed +=
-        cases > 0 && json_integer_value(json_object_get(result, "passed")) == (json_int_t)cases;
+    b->progress.by_status[outcome.status]++;
+    b->progress.by_verdict[outcome.verdict]++;
+    b->progress.finished++;
+    b->progress.finished_bytes += line->bytes;
+    if (b->options->tally)
+        b->options->tally(b->options->tally_userdata, line->document.root, outcome);
 }
 
 static int record_result(batch *b, const job_line *line, json_t *result, asb_error *err)
@@ -215,8 +207,10 @@ static int record_result(batch *b, const job_line *line, json_t *result, asb_err
     int r =
         b->cannot_write ? asb_cancelled(err) : asb_journal_append(b->options->journal, &text, err);
     b->cannot_write = r < 0;
-    if (r == 0)
-        count_result(&b->progress, line, result);
+    if (r == 0) {
+        count_job(b, line, asb_job_outcome_of(result));
+        b->progress.warm += json_is_true(json_object_get(result, "warm"));
+    }
     pthread_mutex_unlock(&b->output_lock);
     return r;
 }
@@ -225,18 +219,19 @@ static int record_result(batch *b, const job_line *line, json_t *result, asb_err
 static int do_next_job(batch *b, asb_error *err)
 {
     ASB_AUTO(job_line_free) job_line line = { 0 };
-    asb_status status = ASB_STATUS_ERROR;
+    asb_job_outcome outcome = { 0 };
     pthread_mutex_lock(&b->input_lock);
     int r = b->cannot_read ? 0 : read_job(&b->lines, &line, err);
     b->cannot_read |= r < 0;
-    bool done_earlier = r > 0 && asb_journal_claim(b->options->journal, line.key, &status);
+    bool done_earlier = r > 0 && asb_journal_claim(b->options->journal, line.key,
+                                                   b->options->rerun_edited, &outcome);
     pthread_mutex_unlock(&b->input_lock);
     if (r <= 0)
         return r;
 
     if (done_earlier) {
         pthread_mutex_lock(&b->output_lock);
-        count_job(&b->progress, &line, status);
+        count_job(b, &line, outcome);
         b->progress.earlier++;
         b->progress.earlier_bytes += line.bytes;
         pthread_mutex_unlock(&b->output_lock);
@@ -306,7 +301,8 @@ static void conclude(batch *b)
         fprintf(stderr,
                 "agent-sandbox: warning: %zu earlier result%s in the file %s to no job here\n",
                 strays, strays == 1 ? "" : "s", strays == 1 ? "belongs" : "belong");
-    if (!b->options->quiet && (b->failure.code == 0 || b->progress.finished > 0))
+    if (!b->options->quiet && !b->options->tally &&
+        (b->failure.code == 0 || b->progress.finished > 0))
         asb_progress_summarise(&b->progress);
 }
 

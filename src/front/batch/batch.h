@@ -2,6 +2,7 @@
 #pragma once
 
 #include "front/batch/journal.h"
+#include "front/batch/progress.h"
 #include "sandbox/job.h"
 
 /*
@@ -11,6 +12,9 @@
 typedef int asb_batch_run_fn(void *userdata, const asb_job *job, const asb_value *object,
                              json_t **ret_result, asb_error *err);
 
+/* Told of each job that is done, now or by an earlier run, and of one at a time. */
+typedef void asb_batch_tally_fn(void *userdata, const asb_value *object, asb_job_outcome outcome);
+
 typedef struct {
     int jobs_fd;
     const char *jobs_name;
@@ -19,6 +23,9 @@ typedef struct {
     unsigned workers;
     asb_batch_run_fn *run;
     void *userdata;
+    asb_batch_tally_fn *tally; /* may be NULL. With one, the summary is the caller's to print. */
+    void *tally_userdata;
+    bool rerun_edited; /* an earlier result answers for no job but the one that gave it */
 
     int cancel_fd;               /* the batch stops once it is readable */
     void (*cancel)(void);        /* makes it so */

@@ -24,7 +24,7 @@ enum { SHORT_LINE = 4096 };
 
 typedef struct {
     asb_job_key key; /* `content` is 0 for a result that another tool rewrote without it */
-    uint8_t status;
+    asb_job_outcome outcome;
     bool previewed, claimed;
 } earlier_result;
 
@@ -81,9 +81,23 @@ static int status_named(const char *name)
     return -1;
 }
 
-int asb_status_of_json(const json_t *result)
+static asb_job_outcome outcome_named(const char *status, const char *verdict, const char *check)
 {
-    return status_named(json_string_value(json_object_get(result, "status")));
+    asb_job_outcome outcome = {
+        .status = (uint8_t)(status_named(status) < 0 ? ASB_STATUS_ERROR : status_named(status)),
+        .weaker = check && asb_streq(check, ASB_WEAKER_CHECK),
+    };
+    for (asb_verdict known = ASB_VERDICT_PASSED; verdict && known <= ASB_VERDICT_ERROR; known++)
+        if (asb_streq(verdict, asb_verdict_name(known)))
+            outcome.verdict = (uint8_t)known;
+    return outcome;
+}
+
+asb_job_outcome asb_job_outcome_of(const json_t *result)
+{
+    return outcome_named(json_string_value(json_object_get(result, "status")),
+                         json_string_value(json_object_get(result, "verdict")),
+                         json_string_value(json_object_get(result, ASB_CHECK_KEY)));
 }
 
 static int by_key(const void *left, const void *right)
@@ -117,12 +131,15 @@ static bool parse_result(const asb_line *line, earlier_result *ret)
     asb_document_parse(line->text, line->size, SIZE_MAX, &result, NULL);
     const asb_value *id = asb_value_find(result.root, "id");
     const char *digest = asb_value_text(asb_value_member(result.root, DIGEST_KEY));
-    int status = status_named(asb_value_text(asb_value_member(result.root, "status")));
-    if (status >= 0 && holds_error(result.root))
-        status = ASB_STATUS_ERROR;
-    *ret = (earlier_result){ .key.content = digest ? strtoull(digest, NULL, 16) : 0,
-                             .status = (uint8_t)status };
-    return id && status >= 0 && hash_json(id, &ret->key.id) == 0;
+    const char *status = asb_value_text(asb_value_member(result.root, "status"));
+    *ret = (earlier_result){
+        .key.content = digest ? strtoull(digest, NULL, 16) : 0,
+        .outcome = outcome_named(status, asb_value_text(asb_value_member(result.root, "verdict")),
+                                 asb_value_text(asb_value_member(result.root, ASB_CHECK_KEY))),
+    };
+    if (holds_error(result.root))
+        ret->outcome.status = ASB_STATUS_ERROR;
+    return id && status_named(status) >= 0 && hash_json(id, &ret->key.id) == 0;
 }
 
 /*
@@ -178,7 +195,7 @@ static int survey_file(const asb_journal *journal, survey *found, asb_error *err
                              "cannot resume '%s': line %" PRIu64 " is not a result", journal->name,
                              lines.number);
         const byte_range place = { found->whole_bytes, lines.consumed };
-        if (result.status == ASB_STATUS_ERROR)
+        if (result.outcome.status == ASB_STATUS_ERROR)
             asb_buf_add(&found->errors, &place, sizeof place);
         else
             asb_buf_add(&found->results, &result, sizeof result);
@@ -433,15 +450,15 @@ void asb_journal_preview(asb_journal *journal, asb_job_key key)
     journal->previewed = true;
 }
 
-bool asb_journal_claim(asb_journal *journal, asb_job_key key, asb_status *ret_status)
+bool asb_journal_claim(asb_journal *journal, asb_job_key key, bool unedited, asb_job_outcome *ret)
 {
     earlier_result *result = find_exact(journal, key, false);
-    if (!result)
+    if (!result && !unedited)
         result = find_orphan(journal, key.id);
     if (!result)
         return false;
     result->claimed = true;
     journal->unclaimed--;
-    *ret_status = result->status;
+    *ret = result->outcome;
     return true;
 }

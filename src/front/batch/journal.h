@@ -1,6 +1,7 @@
 /* The results file, which is also the record of what `--resume` need not run again. */
 #pragma once
 
+#include "agent_sandbox/runner.h"
 #include "base/json_document.h"
 
 /* Hashes of a job's id and of its content. The second tells apart jobs that share an id. */
@@ -11,6 +12,19 @@ typedef struct {
 /* `job` is NULL for a line that is not JSON, whose text then stands for it. */
 int asb_job_key_of(const asb_value *id, const asb_value *job, const char *text, size_t size,
                    asb_job_key *ret);
+
+/* The key of a result of `grade` that says how it was checked, and the weaker of its values. */
+#define ASB_CHECK_KEY "check"
+#define ASB_WEAKER_CHECK "one_process"
+
+/* What a summary needs of a result. */
+typedef struct {
+    uint8_t status;  /* an asb_status */
+    uint8_t verdict; /* an asb_verdict */
+    bool weaker;
+} asb_job_outcome;
+
+asb_job_outcome asb_job_outcome_of(const json_t *result);
 
 typedef enum { ASB_JOURNAL_NEW, ASB_JOURNAL_REPLACE, ASB_JOURNAL_RESUME } asb_journal_mode;
 
@@ -38,8 +52,8 @@ size_t asb_journal_unclaimed(const asb_journal *journal);
  */
 void asb_journal_preview(asb_journal *journal, asb_job_key key);
 
-/* Whether an earlier run left a result for this job. Each result answers for one job only. */
-bool asb_journal_claim(asb_journal *journal, asb_job_key key, asb_status *ret_status);
-
-/* The status that a result in JSON names, or -1. */
-int asb_status_of_json(const json_t *result);
+/*
+ * Whether an earlier run left a result for this job. Each result answers for one job only, and with
+ * `unedited` only for the very job that gave it.
+ */
+bool asb_journal_claim(asb_journal *journal, asb_job_key key, bool unedited, asb_job_outcome *ret);

@@ -32,6 +32,18 @@ static void add_statuses(asb_buf *text, const asb_progress *progress)
     }
 }
 
+void asb_progress_add_verdicts(asb_buf *text, const uint64_t by_verdict[ASB_VERDICT_ERROR + 1])
+{
+    const char *separator = ": ";
+    for (asb_verdict verdict = ASB_VERDICT_PASSED; verdict <= ASB_VERDICT_ERROR; verdict++) {
+        if (by_verdict[verdict] == 0)
+            continue;
+        asb_buf_printf(text, "%s%" PRIu64 " %s", separator, by_verdict[verdict],
+                       asb_verdict_name(verdict));
+        separator = ", ";
+    }
+}
+
 /* Progress is by bytes, so that no pass over the file has to count its jobs first. */
 static void add_bar(asb_buf *text, const asb_progress *progress)
 {
@@ -56,7 +68,10 @@ void asb_progress_draw(asb_progress *progress)
     if (progress->total_bytes > 0)
         add_bar(&text, progress);
     asb_buf_printf(&text, "%.0f/s, %" PRIu64 " done", jobs_a_second(progress), progress->finished);
-    add_statuses(&text, progress);
+    if (progress->by_verdict[ASB_VERDICT_NONE] == 0)
+        asb_progress_add_verdicts(&text, progress->by_verdict);
+    else
+        add_statuses(&text, progress);
 
     /* A line that wraps cannot be redrawn. */
     struct winsize size = { 0 };
@@ -77,9 +92,10 @@ void asb_progress_summarise(asb_progress *progress)
     asb_buf_printf(&text, "%" PRIu64 " job%s", progress->finished,
                    progress->finished == 1 ? "" : "s");
     add_statuses(&text, progress);
-    if (progress->with_cases > 0)
-        asb_buf_printf(&text, "; %" PRIu64 " of %" PRIu64 " passed every case",
-                       progress->all_passed, progress->with_cases);
+    const uint64_t graded = progress->finished - progress->by_verdict[ASB_VERDICT_NONE];
+    if (graded > 0)
+        asb_buf_printf(&text, "; %" PRIu64 " of %" PRIu64 " passed",
+                       progress->by_verdict[ASB_VERDICT_PASSED], graded);
     asb_buf_printf(&text, " (%.2f s, %.1f a second", seconds_taken(progress),
                    jobs_a_second(progress));
     if (progress->warm > 0)

@@ -1,7 +1,8 @@
 /* What a batch tells its operator on standard error: a bar on a terminal, and a summary. */
 #pragma once
 
-#include "base/error.h"
+#include "agent_sandbox/runner.h"
+#include "base/buf.h"
 
 typedef struct {
     bool show_bar;
@@ -9,11 +10,15 @@ typedef struct {
     uint64_t total_bytes; /* of the jobs; 0 when it is not known */
 
     uint64_t by_status[ASB_STATUS_ERROR + 1];
+    uint64_t by_verdict[ASB_VERDICT_ERROR + 1];
     uint64_t finished, finished_bytes;
     uint64_t earlier, earlier_bytes; /* the part of those that an earlier run finished */
-    uint64_t warm, with_cases, all_passed;
+    uint64_t warm;
     bool bar_shown;
 } asb_progress;
+
+/* Adds counts such as ": 5 passed, 1 wrong_answer". */
+void asb_progress_add_verdicts(asb_buf *text, const uint64_t by_verdict[ASB_VERDICT_ERROR + 1]);
 
 void asb_progress_draw(asb_progress *progress);
 

@@ -20,6 +20,7 @@ int asb_cmd_cleanup(int argc, char **argv);
 int asb_cmd_demo(int argc, char **argv);
 int asb_cmd_doctor(int argc, char **argv);
 int asb_cmd_export(int argc, char **argv);
+int asb_cmd_grade(int argc, char **argv);
 int asb_cmd_image(int argc, char **argv);
 int asb_cmd_latency(int argc, char **argv);
 int asb_cmd_mcp(int argc, char **argv);
@@ -40,7 +41,7 @@ typedef enum {
 } asb_flag_type;
 
 typedef struct {
-    const char *name; /* without dashes; one letter makes it a short flag. NULL ends the list */
+    const char *name; /* without dashes; one letter takes one dash or two. NULL ends the list */
     asb_flag_type type;
     void *target;
     const char *value_name, *help;

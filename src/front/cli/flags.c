@@ -29,7 +29,7 @@ static const asb_flag *find_flag(const asb_cli *cli, const char *name)
 static void print_flag(const char *name, const char *value_name, const char *help)
 {
     enum { HELP_COLUMN = 27 };
-    int used = printf("  %s%s%s%s", name[1] ? "--" : "-", name, value_name ? " " : "",
+    int used = printf("  %s%s%s%s", name[1] || value_name ? "--" : "-", name, value_name ? " " : "",
                       value_name ? value_name : "");
     printf("%*s%s\n", ASB_MAX(2, HELP_COLUMN - used), "", help ? help : "");
 }
@@ -126,7 +126,7 @@ static int parse_flag(parser *p, const char *word, asb_error *err)
     size_t length = strcspn(name, "=");
     snprintf(p->name, sizeof p->name, "%.*s", (int)length, name);
     p->attached = name[length] ? name + length + 1 : NULL;
-    if (is_long != (length > 1))
+    if (length == 0 || (!is_long && length > 1))
         return unknown_flag(p, word, err);
 
     const asb_flag *flag = find_flag(p->cli, p->name);

@@ -16,6 +16,7 @@ typedef struct {
 static const command commands[] = {
     { "run", asb_cmd_run, true, "Run code or a command in a sandbox" },
     { "batch", asb_cmd_batch, true, "Run a file of jobs, each in a fresh sandbox" },
+    { "grade", asb_cmd_grade, true, "Score a model's samples on a benchmark, as pass@k" },
     { "serve", asb_cmd_serve, true, "Offer sandboxes over HTTP, with a web page" },
     { "mcp", asb_cmd_mcp, true, "Offer a sandbox to a model as an MCP server" },
     { "image", asb_cmd_image, true, "Pull, list and remove images and snapshots" },

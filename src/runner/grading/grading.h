@@ -14,3 +14,6 @@ typedef struct asb_grader {
 /* `policy` has the job's limits. */
 int asb_grade(const asb_grader *grader, const asb_policy *policy, const asb_job *job,
               asb_result **ret, asb_error *err);
+
+/* The verdict that a run has whatever it answered, or ASB_VERDICT_NONE. */
+asb_verdict asb_verdict_of_limits(const asb_result *result);

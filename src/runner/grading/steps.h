@@ -38,9 +38,6 @@ int asb_checker_judge(const asb_checker *checker, const asb_job_case *one, asb_r
 
 /* verdict.c */
 
-/* The verdict that a run has whatever it answered, or ASB_VERDICT_NONE. */
-asb_verdict asb_verdict_of_limits(const asb_result *result);
-
 /* Whether Python refused the job's script, and so ran none of it. */
 bool asb_is_python_syntax_error(const asb_job *job, const asb_result *result);
 

@@ -1,9 +1,9 @@
 /* E2B's /files: the contents of files, in and out. */
 #include <strings.h>
 
+#include "base/gzip.h"
 #include "base/text.h"
 #include "front/serve/e2b/common.h"
-#include "front/serve/http/gzip.h"
 #include "front/serve/http/multipart.h"
 #include "front/serve/routes.h"
 

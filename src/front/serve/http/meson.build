@@ -1,3 +1,3 @@
 cli_sources += files(
-  'address.c', 'gzip.c', 'http.c', 'json.c', 'libmhd.c', 'multipart.c', 'reply.c', 'request.c',
+  'address.c', 'http.c', 'json.c', 'libmhd.c', 'multipart.c', 'reply.c', 'request.c',
 )

@@ -1,5 +1,5 @@
 /* Loads zlib for each use, so that the commands which never need it do not link to it. */
-#include "front/serve/http/gzip.h"
+#include "base/gzip.h"
 
 #include "base/io.h"
 #include "base/library.h"
@@ -42,7 +42,7 @@ int asb_gunzip(const void *data, size_t size, asb_gunzip_check *check, void *use
     if (asb_library_load("libz.so.1", symbols, ASB_COUNT(symbols), NULL, NULL) < 0)
         return -ENOTSUP;
 
-    ASB_AUTO_CLOSE int fd = asb_memfd("upload", data, size);
+    ASB_AUTO_CLOSE int fd = asb_memfd("gzip", data, size);
     if (fd < 0)
         return fd;
     void *file = lseek(fd, 0, SEEK_SET) == 0 ? z.open(fd, "rb") : NULL;

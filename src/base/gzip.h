@@ -1,4 +1,4 @@
-/* Unpacks a body that was sent with Content-Encoding: gzip. */
+/* Unpacking gzip in memory. */
 #pragma once
 
 #include "base/buf.h"
