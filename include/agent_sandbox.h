@@ -136,7 +136,7 @@ ASB_PUBLIC int asb_job_add_file(asb_job *job, const char *name, const void *data
 /** Copy in the host's file or folder `local`, as `name` or, for NULL, under its own name. */
 ASB_PUBLIC int asb_job_add_path(asb_job *job, const char *local, const char *name, asb_error *err);
 
-/** Bring back the regular files that match a name, folder or glob (`**` too). */
+/** Bring back the regular files and folders that match a name or glob (`**` too). */
 ASB_PUBLIC int asb_job_add_file_out(asb_job *job, const char *pattern, asb_error *err);
 
 /**
@@ -208,8 +208,9 @@ ASB_PUBLIC int asb_run(const asb_policy *policy, const asb_job *job, asb_result 
 
 /**
  * A live sandbox. Any number of threads may use it at once, and it outlives the thread that
- * opened it. Paths are relative to its working directory, or absolute; no call follows a symbolic
- * link or `..`, and an absolute path must lie beneath the working directory or /tmp.
+ * opened it. Paths are relative to its working directory, or absolute, and lead where they would
+ * for a command inside, through links and `..`, but never into /proc/PID. On the subprocess and
+ * landlock back ends they must stay beneath the working directory or /tmp.
  */
 typedef struct asb_sandbox asb_sandbox;
 
@@ -238,11 +239,17 @@ ASB_PUBLIC int asb_sandbox_set_lifetime(asb_sandbox *sandbox, double seconds, as
 /** The working directory's path inside. It lives as long as the handle. */
 ASB_PUBLIC const char *asb_sandbox_workdir(const asb_sandbox *sandbox);
 
-/** Create or replace a file, and the folders above it. -ENOSPC when it does not fit. */
+/**
+ * Create or replace a file, and the folders above it. With `mode` 0, a new file gets 0644 and an
+ * old one keeps its own. -ENOSPC when it does not fit, and the old file is then whole.
+ */
 ASB_PUBLIC int asb_sandbox_put(asb_sandbox *sandbox, const char *path, const void *data,
                                size_t size, unsigned mode, asb_error *err);
 
-/** Copy in the host's file or folder `local`, as `path` or, for NULL, under its own name. */
+/**
+ * Copy in the host's file or folder `local`, with its times, as `path` or, for NULL, under its own
+ * name. It goes on past a file that fails, and the error names each.
+ */
 ASB_PUBLIC int asb_sandbox_upload(asb_sandbox *sandbox, const char *local, const char *path,
                                   asb_error *err);
 
@@ -251,8 +258,8 @@ ASB_PUBLIC int asb_sandbox_get(asb_sandbox *sandbox, const char *path, void **re
                                size_t *ret_size, asb_error *err);
 
 /**
- * Write the regular files that match a name, folder or glob beneath the host's `folder`.
- * -ENOENT when there is none.
+ * Write the regular files and folders that match a name or glob beneath the host's `folder`. No
+ * link is followed or made, and each thing left out is a notice. -ENOENT when there is none.
  */
 ASB_PUBLIC int asb_sandbox_download(asb_sandbox *sandbox, const char *pattern, const char *folder,
                                     asb_error *err);
