@@ -7,11 +7,30 @@
 #include "base/text.h"
 #include "runner/grading/grading.h"
 
-static const char *const parts[ASB_HARNESS_COUNT][6] = {
-    [ASB_HARNESS_TOGETHER] = { "common", "suite", "together" },
-    [ASB_HARNESS_CALLER] = { "common", "plain", "suite", "expected", "caller" },
-    [ASB_HARNESS_CALLEE] = { "common", "plain", "callee" },
+enum {
+    TOGETHER = 1 << ASB_HARNESS_TOGETHER,
+    CALLER = 1 << ASB_HARNESS_CALLER,
+    CALLEE = 1 << ASB_HARNESS_CALLEE
 };
+
+static const struct {
+    const char *name;
+    unsigned roles;
+    bool on_demand; /* the harness loads it if it needs it */
+} parts[ASB_HARNESS_PARTS] = {
+    { "common", TOGETHER | CALLER | CALLEE },
+    { "plain", CALLER | CALLEE },
+    { "together", TOGETHER },
+    { "caller", CALLER },
+    { "callee", CALLEE },
+    { "suite", TOGETHER | CALLER, true },
+    { "frameworks", TOGETHER | CALLER, true },
+    { "expected", CALLER, true },
+};
+
+static const char from_source[] =
+    "flags = __import__('__future__').annotations.compiler_flag\n"
+    "decode = lambda part: compile(part, '<harness>', 'exec', flags, optimize=2)\n";
 
 void asb_bytecode_init(asb_bytecode *bytecode)
 {
@@ -20,8 +39,8 @@ void asb_bytecode_init(asb_bytecode *bytecode)
 
 void asb_bytecode_free(asb_bytecode *bytecode)
 {
-    for (size_t role = 0; role < ASB_HARNESS_COUNT; role++)
-        asb_buf_free(&bytecode->loaders[role]);
+    for (size_t i = 0; i < ASB_HARNESS_PARTS; i++)
+        asb_buf_free(&bytecode->parts[i]);
 }
 
 void asb_add_python_bytes(asb_buf *script, const void *data, size_t size)
@@ -41,57 +60,108 @@ void asb_add_python_bytes(asb_buf *script, const void *data, size_t size)
     asb_buf_commit(script, (size_t)(at - start));
 }
 
-static void add_compiling(asb_buf *script, asb_harness_role role)
+static void add_source(asb_buf *script, size_t index)
 {
-    asb_buf_add_str(script, "compile(");
-    for (const char *const *part = parts[role]; *part; part++) {
-        char path[64];
-        snprintf(path, sizeof path, "src/runner/grading/harness/%s.py", *part);
-        const asb_embedded *source = asb_embedded_find(path);
-        asb_add_python_bytes(script, source->data, source->size);
+    char path[64];
+    snprintf(path, sizeof path, "src/runner/grading/harness/%s.py", parts[index].name);
+    const asb_embedded *source = asb_embedded_find(path);
+    asb_add_python_bytes(script, source->data, source->size);
+}
+
+/* One line of base64 for each part. */
+static bool take_parts(asb_bytecode *bytecode, const char *lines)
+{
+    for (size_t i = 0; i < ASB_HARNESS_PARTS; i++) {
+        size_t length = strcspn(lines, "\n");
+        if (length == 0 || !lines[length] ||
+            asb_buf_decode_base64(&bytecode->parts[i], lines, length) < 0 ||
+            bytecode->parts[i].failed)
+            return false;
+        lines += length + 1;
     }
-    asb_buf_add_str(script, ", '<harness>', 'exec', "
-                            "__import__('__future__').annotations.compiler_flag, optimize=2)");
+    return *lines == '\0';
 }
 
 /*
  * In a sandbox that holds nothing of any job's, so what it prints can be trusted. It is not
  * cancelled with a job, since others may be waiting for it.
  */
-static void compile_one(const asb_grader *grader, asb_harness_role role, asb_buf *ret)
+static bool compile_parts(const asb_grader *grader)
 {
     asb_job job = ASB_JOB_EMPTY;
     job.language = "python";
-    asb_buf_add_str(&job.code, "import marshal\nprint(ascii(marshal.dumps(");
-    add_compiling(&job.code, role);
-    asb_buf_add_str(&job.code, ").decode('latin-1')), end='')");
-
+    asb_buf_printf(&job.code, "import binascii, marshal, sys\n%s", from_source);
+    for (size_t i = 0; i < ASB_HARNESS_PARTS; i++) {
+        asb_buf_add_str(&job.code,
+                        "sys.stdout.buffer.write(binascii.b2a_base64(marshal.dumps(decode(");
+        add_source(&job.code, i);
+        asb_buf_add_str(&job.code, "))))\n");
+    }
     ASB_AUTO_RESULT asb_result *result = NULL;
     asb_error ignored;
     if (!job.code.failed)
         grader->run(grader->userdata, grader->policy, &job, &result, &ignored);
     asb_buf_free(&job.code);
-    if (!result || result->status != ASB_STATUS_OK || result->output_truncated ||
-        result->out.size == 0 || !strchr("'\"", result->out.data[0]))
-        return;
-    asb_buf_printf(ret, "__import__('marshal').loads(b%s)", result->out.data);
+    return result && result->status == ASB_STATUS_OK && !result->output_truncated &&
+           take_parts(grader->bytecode, asb_buf_str(&result->out));
 }
 
-void asb_add_harness_code(asb_buf *script, const asb_grader *grader, asb_harness_role role,
-                          bool portable)
+const asb_bytecode *asb_bytecode_of(const asb_grader *grader)
 {
     asb_bytecode *bytecode = grader->bytecode;
-    if (portable || !bytecode) {
-        add_compiling(script, role);
+    if (!bytecode)
+        return NULL;
+    pthread_mutex_lock(&bytecode->lock);
+    if (!ASB_TAKE(bytecode->tried, true))
+        bytecode->usable = compile_parts(grader);
+    pthread_mutex_unlock(&bytecode->lock);
+    return bytecode->usable ? bytecode : NULL;
+}
+
+static void add_bytecode(asb_buf *script, asb_buf *input, const asb_buf *part)
+{
+    if (input) {
+        asb_buf_printf(script, "slice(%zu, %zu)", input->size, input->size + part->size);
+        asb_buf_add(input, part->data, part->size);
         return;
     }
-    asb_buf *loader = &bytecode->loaders[role];
-    pthread_mutex_lock(&bytecode->lock);
-    if (!ASB_TAKE(bytecode->tried[role], true))
-        compile_one(grader, role, loader);
-    pthread_mutex_unlock(&bytecode->lock);
-    if (loader->size > 0 && !loader->failed)
-        asb_buf_add(script, loader->data, loader->size);
-    else
-        add_compiling(script, role);
+    asb_buf_add_str(script, "'");
+    char *digits = asb_buf_reserve(script, 2 * part->size + 1);
+    if (digits)
+        asb_buf_commit(script, strlen(asb_hex(digits, part->data, part->size)));
+    asb_buf_add_str(script, "'");
+}
+
+void asb_add_harness_loader(asb_buf *script, asb_buf *input, const asb_bytecode *bytecode,
+                            asb_harness_role role)
+{
+    asb_buf_add_str(script, "import marshal, os\nparts = {");
+    for (size_t i = 0; i < ASB_HARNESS_PARTS; i++) {
+        if (!(parts[i].roles & 1U << role))
+            continue;
+        asb_buf_printf(script, "'%s': ", parts[i].name);
+        if (bytecode)
+            add_bytecode(script, input, &bytecode->parts[i]);
+        else
+            add_source(script, i);
+        asb_buf_add_str(script, ", ");
+    }
+    asb_buf_add_str(script, "}\n");
+
+    if (!bytecode)
+        asb_buf_add_str(script, from_source);
+    else if (!input)
+        asb_buf_add_str(script, "decode = lambda part: marshal.loads(bytes.fromhex(part))\n");
+    else /* The first call follows the bytecode, so no read may go past it. */
+        asb_buf_printf(script,
+                       "data = b''\n"
+                       "while len(data) < %zu: data += os.read(0, %zu - len(data)) or os._exit(1)\n"
+                       "decode = lambda part: marshal.loads(data[part])\n",
+                       input->size, input->size);
+
+    asb_buf_add_str(script, "load = lambda name: exec(decode(parts[name]), harness)\n"
+                            "harness = {'__name__': 'harness', 'load': load}\n");
+    for (size_t i = 0; i < ASB_HARNESS_PARTS; i++)
+        if (parts[i].roles & 1U << role && !parts[i].on_demand)
+            asb_buf_printf(script, "load('%s')\n", parts[i].name);
 }

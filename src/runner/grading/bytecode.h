@@ -9,13 +9,14 @@ typedef enum {
     ASB_HARNESS_TOGETHER, /* the code, and then its test */
     ASB_HARNESS_CALLER,   /* the test alone */
     ASB_HARNESS_CALLEE,   /* the code alone */
-    ASB_HARNESS_COUNT,
 } asb_harness_role;
+
+enum { ASB_HARNESS_PARTS = 8 }; /* the Python files of harness/ */
 
 typedef struct {
     pthread_mutex_t lock;
-    bool tried[ASB_HARNESS_COUNT];
-    asb_buf loaders[ASB_HARNESS_COUNT]; /* empty if that failed */
+    bool tried, usable;
+    asb_buf parts[ASB_HARNESS_PARTS]; /* marshalled */
 } asb_bytecode;
 
 void asb_bytecode_init(asb_bytecode *bytecode);
@@ -23,8 +24,15 @@ void asb_bytecode_free(asb_bytecode *bytecode);
 
 struct asb_grader;
 
-/* Adds a Python expression for a harness's code object. It compiles it if `portable`. */
-void asb_add_harness_code(asb_buf *script, const struct asb_grader *grader, asb_harness_role role,
-                          bool portable);
+/* The grader's bytecode, made by the first call. NULL when there is none. */
+const asb_bytecode *asb_bytecode_of(const struct asb_grader *grader);
+
+/*
+ * Adds Python that loads a harness into the dict `harness`, from source if `bytecode` is NULL.
+ * `input`, unless NULL, is the start of the script's stdin: bytes are quicker there than in a
+ * literal.
+ */
+void asb_add_harness_loader(asb_buf *script, asb_buf *input, const asb_bytecode *bytecode,
+                            asb_harness_role role);
 
 void asb_add_python_bytes(asb_buf *script, const void *data, size_t size);

@@ -77,13 +77,13 @@ static void add_python_fields(asb_buf *script, const asb_harness_field *fields)
     }
 }
 
-static void write_python(asb_buf *script, const asb_grader *grader, const asb_harness *harness,
-                         const asb_harness_field *own)
+static void write_python(asb_buf *script, asb_buf *input, const asb_grader *grader,
+                         const asb_harness *harness, const asb_harness_field *own)
 {
-    asb_buf_add_str(script, "harness = {'__name__': 'harness'}\nexec(");
     /* A variable may choose another interpreter than the one that made the bytecode. */
-    asb_add_harness_code(script, grader, harness->role, harness->job.env.count > 0);
-    asb_buf_add_str(script, ", harness)\nharness['main']({");
+    const asb_bytecode *bytecode = harness->job.env.count > 0 ? NULL : asb_bytecode_of(grader);
+    asb_add_harness_loader(script, harness->on_stdout ? input : NULL, bytecode, harness->role);
+    asb_buf_add_str(script, "harness['main']({");
     add_python_fields(script, own);
     add_python_fields(script, harness->fields);
     asb_buf_add_str(script, "})\n");
@@ -134,16 +134,18 @@ int asb_harness_run(const asb_grader *grader, asb_harness *harness, asb_result *
         { "may_write", "1", !asb_mount_covers(policy, policy->workdir) },
         { 0 },
     };
-    ASB_AUTO_BUF asb_buf script = { 0 };
+    ASB_AUTO_BUF asb_buf script = { 0 }, input = { 0 };
     if (asb_streq(harness->job.language, "node"))
         write_node(&script, harness, own);
     else
-        write_python(&script, grader, harness, own);
-    if (script.failed)
+        write_python(&script, &input, grader, harness, own);
+    if (script.failed || input.failed)
         return asb_no_memory(err);
 
     asb_job job = harness->job;
     job.code = script;
+    if (harness->on_stdout)
+        job.input = input;
     job.output_private = job.output_private || !job.on_output;
     job.on_output = watch;
     job.output_userdata = &w;

@@ -35,7 +35,7 @@ typedef struct {
     const asb_harness_field *fields;
     const asb_policy *policy;
     asb_job job;              /* borrowed, and all but the code. Its callback gets no reports. */
-    asb_output_fn *on_stdout; /* or NULL. With it, stdout is not the program's output. */
+    asb_output_fn *on_stdout; /* or NULL. With it, stdin and stdout are the harness's. */
     void *userdata;
     asb_report report; /* the last, once it has run */
 } asb_harness;

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         WRONG,
         Ended,
         Harness,
+        load,
         new_module,
     )
     from .expected import run_case
@@ -195,6 +196,7 @@ class Caller:
 
 def main(fields: dict[str, bytes]) -> None:
     caller = Caller(Harness(fields))
+    load("suite" if "test" in fields else "expected")
     try:
         caller.end(
             caller.run_test() if "test" in fields else run_case(caller.harness, caller.candidate)

@@ -1,8 +1,8 @@
 """What every harness needs: a way to report, and to load the solution.
 
-A harness is some of the files of this folder, run in one namespace, in the order that harness.c
-gives. Each graded job pays for what they import, so they import only what is already loaded.
-Annotations are never evaluated.
+A harness is some of the files of this folder, run in one namespace by the script that bytecode.c
+writes. Each graded job pays for what it loads, so a file is loaded only when needed, and imports
+only what the interpreter has already. Annotations are never evaluated.
 """
 
 import os
@@ -13,6 +13,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, ModuleType
     from typing import Any
+
+    def load(name: str) -> None:
+        """Run one more file of this folder. The script defines it."""
+
 
 # The functions below get built-ins that the solution cannot replace.
 globals()["__builtins__"] = dict(vars(sys.modules["builtins"]))
