@@ -8,6 +8,12 @@ HOLD = "box.run_code('kept = b\"x\" * 80_000_000')\n"
 KEPT = "box.run_code('len(kept)').text"
 
 
+@pytest.fixture
+def needs_files_in_memory(backend):
+    if backend == "landlock":
+        pytest.skip("its files are on disk, and these tests fill the memory with them")
+
+
 @pytest.mark.parametrize(
     "hog",
     [
@@ -16,7 +22,9 @@ KEPT = "box.run_code('len(kept)').text"
     ],
     ids=["heap", "files"],
 )
-def test_the_newcomer_that_overfills_ends_and_the_idle_are_spared(in_box, hog):
+def test_the_newcomer_that_overfills_ends_and_the_idle_are_spared(request, in_box, hog):
+    if "big" in hog:
+        request.getfixturevalue("needs_files_in_memory")
     script = f"""{HOLD}
 idle = box.exec("sleep 600", background=True)
 hog = box.exec({hog!r})
@@ -36,6 +44,7 @@ answer = [cell.status, idle.poll() is None]
     assert in_box(script, memory="128m") == ["out_of_memory", True]
 
 
+@pytest.mark.usefixtures("needs_files_in_memory")
 def test_a_command_can_clear_files_that_filled_the_memory_and_the_limit_then_holds(in_box):
     script = """
 fill = "exec dd if=/dev/zero of=big bs=4k count=50000"
@@ -46,6 +55,7 @@ answer = [box.exec(command).status for command in (fill, clear, grow, "true")]
     assert in_box(script, memory="64m") == ["out_of_memory", "ok", "out_of_memory", "ok"]
 
 
+@pytest.mark.usefixtures("needs_files_in_memory")
 def test_the_room_to_clear_up_is_no_room_to_go_on(in_box):
     script = """
 fill = "exec dd if=/dev/zero of=big bs=4k count=50000 oflag=append conv=notrunc"

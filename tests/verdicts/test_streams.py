@@ -38,7 +38,9 @@ answer = int(status.partition("VmHWM:")[2].split()[0]) << 10
 def test_run_says_at_once_that_it_drops_output(caller, backend):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     flags = ["-i", "--output-limit", "4k", "--timeout", 120]
-    with caller.popen("run", *backend.flags, *flags, "--", "sh", "-c", "seq 9999; cat", **pipes) as run:
+    with caller.popen(
+        "run", *backend.flags, *flags, "--", "sh", "-c", "seq 9999; cat", **pipes
+    ) as run:
         warning = run.stderr.readline()
         out, _ = run.communicate()
     assert b"stdout has reached 4 KiB" in warning
