@@ -209,10 +209,21 @@ static uint64_t measure_disk(guest *g)
     return use.bytes;
 }
 
+/* Whether a command has ended since the last call. */
+static bool has_lost_a_command(guest *g)
+{
+    static uint32_t ended_before;
+    uint32_t ended = g->commands_started;
+    for (guest_channel *channel = g->channels; channel; channel = channel->next)
+        ended -= guest_running_command(channel) != NULL;
+    return ASB_TAKE(ended_before, ended) != ended;
+}
+
 /* As with memory, an open sandbox's excess is held against the command that adds to it. */
 static bool enforce_disk(guest *g, uint64_t bytes)
 {
     guest_watch *watch = &g->watch;
+    const bool writer_may_be_gone = has_lost_a_command(g);
     if (bytes <= g->setup.workspace_bytes) {
         watch->disk_mark = 0;
         return false;
@@ -226,6 +237,8 @@ static bool enforce_disk(guest *g, uint64_t bytes)
         return false;
     }
     watch->disk_mark = bytes;
+    if (writer_may_be_gone) /* if it is not, the next look finds more */
+        return false;
     guest_tree writer;
     if (guest_suspect_find(&writer))
         strike(g, &writer, ASB_HIT_WORKSPACE);
