@@ -19,9 +19,14 @@ typedef uint32_t controllers;
 
 static controllers wanted_controllers(const asb_policy *policy)
 {
-    return (asb_policy_wants(policy, ASB_P_MEMORY) ? ASB_BIT(ASB_CGROUP_MEMORY) : 0) |
-           (asb_policy_wants(policy, ASB_P_PIDS) ? ASB_BIT(ASB_CGROUP_PIDS) : 0) |
-           (asb_policy_wants(policy, ASB_P_CPUS) ? ASB_BIT(ASB_CGROUP_CPU) : 0);
+    controllers wanted = 0;
+    if (asb_policy_wants(policy, ASB_P_MEMORY))
+        wanted |= ASB_BIT(ASB_CGROUP_MEMORY);
+    if (asb_policy_wants(policy, ASB_P_PIDS))
+        wanted |= ASB_BIT(ASB_CGROUP_PIDS);
+    if (asb_policy_wants(policy, ASB_P_CPUS))
+        wanted |= ASB_BIT(ASB_CGROUP_CPU);
+    return wanted;
 }
 
 static int open_folder(const char *path)
@@ -37,14 +42,18 @@ static int check_writable(int dir_fd, const char *path)
 static int set_parent(asb_cgroup_plan *plan, size_t controller, const char *path)
 {
     plan->parents[controller] = strdup(path);
-    return plan->parents[controller] ? 0 : -ENOMEM;
+    if (!plan->parents[controller])
+        return -ENOMEM;
+    return 0;
 }
 
 /* Takes each wanted controller that this v2 cgroup can pass on. Fails if that is none. */
 static int nest_v2(const char *path, controllers wanted, asb_cgroup_plan *plan)
 {
     ASB_AUTO_CLOSE int dir_fd = open_folder(path);
-    int r = dir_fd < 0 ? dir_fd : check_writable(dir_fd, "cgroup.procs");
+    if (dir_fd < 0)
+        return dir_fd;
+    int r = check_writable(dir_fd, "cgroup.procs");
     if (r < 0)
         return r;
     /*
@@ -55,13 +64,17 @@ static int nest_v2(const char *path, controllers wanted, asb_cgroup_plan *plan)
     if (faccessat(dir_fd, "cgroup.type", F_OK, 0) == 0 &&
         asb_read_text(dir_fd, "cgroup.procs", text, sizeof text) != 0)
         return -EBUSY;
-    for (size_t i = 0; i < ASB_CGROUP_COUNT && r == 0; i++) {
-        if ((wanted & ASB_BIT(i)) && asb_cgroup_enable(dir_fd, controller_names[i]) == 0) {
-            plan->version = 2;
-            r = set_parent(plan, i, path);
-        }
+    for (size_t i = 0; i < ASB_CGROUP_COUNT; i++) {
+        if (!(wanted & ASB_BIT(i)) || asb_cgroup_enable(dir_fd, controller_names[i]) < 0)
+            continue;
+        plan->version = 2;
+        r = set_parent(plan, i, path);
+        if (r < 0)
+            return r;
     }
-    return r == 0 && plan->version == 0 ? -EOPNOTSUPP : r;
+    if (plan->version == 0)
+        return -EOPNOTSUPP;
+    return 0;
 }
 
 /* Cuts our leaf off the end of a path, if it is there. */
@@ -84,26 +97,42 @@ static int find_v2(controllers wanted, asb_cgroup_plan *plan)
     }
     if (r < 0 && r != -ENOMEM && asb_scope_open(path) == 0)
         r = nest_v2(path, wanted, plan);
-    return r == -ENOMEM ? r : 0;
+    if (r == -ENOMEM)
+        return r;
+    return 0; /* with no cgroup, the guest polls */
 }
 
 /* `parent` is a path within each hierarchy; NULL stands for the caller's own cgroup. */
+static int nest_v1(const char *parent, size_t controller, asb_cgroup_plan *plan)
+{
+    char path[PATH_MAX];
+    int r;
+    if (parent)
+        r = asb_path_format(path, ASB_CGROUP_MOUNT "/%s/%s", controller_names[controller], parent);
+    else
+        r = asb_cgroup_own_folder(controller_names[controller], path);
+    if (r < 0)
+        return r;
+    ASB_AUTO_CLOSE int dir_fd = open_folder(path);
+    if (dir_fd < 0)
+        return dir_fd;
+    r = check_writable(dir_fd, "tasks");
+    if (r < 0)
+        return r;
+    plan->version = 1;
+    return set_parent(plan, controller, path);
+}
+
+/* A parent that was named must serve for every limit. cpuacct only measures, so it may be absent.
+ */
 static int find_v1(const char *parent, controllers wanted, asb_cgroup_plan *plan)
 {
     for (size_t i = 0; i < ASB_CGROUP_COUNT; i++) {
-        char path[PATH_MAX];
-        if (i != ASB_CGROUP_CPUACCT && !(wanted & ASB_BIT(i)))
+        const bool limits = wanted & ASB_BIT(i);
+        if (!limits && i != ASB_CGROUP_CPUACCT)
             continue;
-        int r = parent
-                    ? asb_path_format(path, ASB_CGROUP_MOUNT "/%s/%s", controller_names[i], parent)
-                    : asb_cgroup_own_folder(controller_names[i], path);
-        ASB_AUTO_CLOSE int dir_fd = r < 0 ? r : open_folder(path);
-        r = dir_fd < 0 ? dir_fd : check_writable(dir_fd, "tasks");
-        if (r == 0) {
-            plan->version = 1;
-            r = set_parent(plan, i, path);
-        }
-        if (r == -ENOMEM || (r < 0 && parent && i != ASB_CGROUP_CPUACCT))
+        int r = nest_v1(parent, i, plan);
+        if (r == -ENOMEM || (r < 0 && parent && limits))
             return r;
     }
     return 0;
@@ -115,43 +144,64 @@ static const char *remedy_for_parent(int code, bool v2)
         return "on cgroup v2 the parent must hold no process itself";
     if (code == -EOPNOTSUPP)
         return "add memory, pids and cpu to cgroup.subtree_control in the cgroup above it";
-    return v2 ? "name a cgroup that exists and that you may write to"
-              : "name a path that you may write to in the memory, pids and cpu hierarchies";
+    if (v2)
+        return "name a cgroup that exists and that you may write to";
+    return "name a path that you may write to in the memory, pids and cpu hierarchies";
+}
+
+static int nest_under(const char *inside, bool v2, controllers wanted, asb_cgroup_plan *plan)
+{
+    if (!v2)
+        return find_v1(inside, wanted, plan);
+    char path[PATH_MAX];
+    int r = asb_path_format(path, ASB_CGROUP_MOUNT "/%s", inside);
+    if (r < 0)
+        return r;
+    return nest_v2(path, wanted, plan);
 }
 
 /* Takes a path as /proc/self/cgroup shows it or, on v2, the folder itself. */
 static int use_parent(const char *parent, controllers wanted, asb_cgroup_plan *plan, asb_error *err)
 {
-    bool v2 = asb_cgroup_is_v2(ASB_CGROUP_MOUNT);
-    const char *inside = v2 ? asb_path_within(parent, ASB_CGROUP_MOUNT) : NULL;
-    inside = inside ? inside : parent + strspn(parent, "/");
+    const bool v2 = asb_cgroup_is_v2(ASB_CGROUP_MOUNT);
+    const char *inside = asb_path_within(parent, ASB_CGROUP_MOUNT);
+    if (!v2 || !inside)
+        inside = parent + strspn(parent, "/");
     if (*inside && !asb_path_is_beneath(inside))
         return asb_usage(err, "name it without '..'", "bad --cgroup-parent '%s'", parent);
-    char path[PATH_MAX];
-    int r = asb_path_format(path, ASB_CGROUP_MOUNT "/%s", inside);
-    if (r == 0)
-        r = v2 ? nest_v2(path, wanted, plan) : find_v1(inside, wanted, plan);
+    int r = nest_under(inside, v2, wanted, plan);
     if (r < 0)
         return asb_refuse(err, r, remedy_for_parent(r, v2), "cannot use --cgroup-parent '%s': %s",
                           parent, strerror(-r));
     return 0;
 }
 
+static int find_parents(const asb_policy *policy, asb_cgroup_plan *plan, asb_error *err)
+{
+    const controllers wanted = wanted_controllers(policy);
+    if (wanted == 0)
+        return 0;
+    if (policy->cgroup_parent)
+        return use_parent(policy->cgroup_parent, wanted, plan, err);
+    if (asb_cgroup_is_v2(ASB_CGROUP_MOUNT))
+        return find_v2(wanted, plan);
+    return find_v1(NULL, wanted, plan);
+}
+
 int asb_cgroup_plan_make(const asb_policy *policy, asb_cgroup_plan *ret, asb_error *err)
 {
     ASB_AUTO(asb_cgroup_plan_free) asb_cgroup_plan plan = { 0 };
-    controllers wanted = wanted_controllers(policy);
-    int r = 0;
-    if (wanted && policy->cgroup_parent)
-        r = use_parent(policy->cgroup_parent, wanted, &plan, err);
-    else if (wanted)
-        r = asb_cgroup_is_v2(ASB_CGROUP_MOUNT) ? find_v2(wanted, &plan)
-                                               : find_v1(NULL, wanted, &plan);
+    int r = find_parents(policy, &plan, err);
+    if (r == -ENOMEM)
+        return asb_no_memory(err);
     if (r < 0)
-        return r == -ENOMEM ? asb_no_memory(err) : r;
-    plan.memory_bytes = plan.parents[ASB_CGROUP_MEMORY] ? policy->memory_bytes : 0;
-    plan.pids = plan.parents[ASB_CGROUP_PIDS] ? policy->pids : 0;
-    plan.millicpus = plan.parents[ASB_CGROUP_CPU] ? policy->millicpus : 0;
+        return r;
+    if (plan.parents[ASB_CGROUP_MEMORY])
+        plan.memory_bytes = policy->memory_bytes;
+    if (plan.parents[ASB_CGROUP_PIDS])
+        plan.pids = policy->pids;
+    if (plan.parents[ASB_CGROUP_CPU])
+        plan.millicpus = policy->millicpus;
     *ret = ASB_TAKE(plan, (asb_cgroup_plan){ 0 });
     return 0;
 }
@@ -168,7 +218,9 @@ int asb_cgroup_admit(const asb_cgroup_plan *cgroups, pid_t launcher, asb_error *
     if (cgroups->version != 2 || !parent || !asb_scope_is_ours(parent))
         return 0;
     ASB_AUTO_CLOSE int dir_fd = open_folder(parent);
-    int r = dir_fd < 0 ? dir_fd : asb_cgroup_move_to_leaf(dir_fd, launcher);
+    int r = dir_fd;
+    if (dir_fd >= 0)
+        r = asb_cgroup_move_to_leaf(dir_fd, launcher);
     if (r == -EACCES)
         r = asb_scope_attach(launcher);
     if (r < 0)
@@ -217,8 +269,10 @@ static int remove_if_stray(void *userdata, int dir_fd, const char *name, unsigne
     (void)type;
     sweeping *state = userdata;
     const char *number = asb_skip_prefix(name, ASB_CGROUP_PREFIX);
-    char *end = NULL, what[PATH_MAX];
-    long launcher = number ? strtol(number, &end, 10) : 0;
+    if (!number)
+        return 0;
+    char *end, what[PATH_MAX];
+    const long launcher = strtol(number, &end, 10);
     if (launcher <= 0 || launcher > INT_MAX || *end != '-' || strchr(end, '.'))
         return 0;
     /* A live launcher's cgroup is empty between commands. */

@@ -65,9 +65,14 @@ static int manager_open(manager *m)
         asb_path_format(address, "unix:path=%s/systemd/private", runtime) < 0 ||
         access(strchr(address, '/'), W_OK) < 0 || !load_sd_bus(m))
         return -ENOENT;
-    int r;
-    if ((r = m->create(&m->bus)) < 0 || (r = m->set_address(m->bus, address)) < 0 ||
-        (r = m->start(m->bus)) < 0)
+    int r = m->create(&m->bus);
+    if (r < 0)
+        return r;
+    r = m->set_address(m->bus, address);
+    if (r < 0)
+        return r;
+    r = m->start(m->bus);
+    if (r < 0)
         return r;
     /* A manager outside our PID namespace would take our process ids to mean other processes. */
     struct ucred peer;
@@ -99,14 +104,20 @@ static int scope_folder(manager *m, const char *name, char ret_path[PATH_MAX])
 {
     ASB_AUTO_FREE char *object = NULL;
     ASB_AUTO_FREE char *cgroup = NULL;
-    int r;
     /* Asking for a property would make the manager look for a unit file of this name. */
-    if ((r = m->call_method(m->bus, MANAGER, "GetUnit", NULL, NULL, "s", name)) < 0 ||
-        (r = m->path_encode("/org/freedesktop/systemd1/unit", name, &object)) < 0 ||
-        (r = m->get_property_string(m->bus, SYSTEMD, object, SYSTEMD ".Scope", "ControlGroup", NULL,
-                                    &cgroup)) < 0)
+    int r = m->call_method(m->bus, MANAGER, "GetUnit", NULL, NULL, "s", name);
+    if (r < 0)
         return r;
-    return *cgroup ? asb_path_format(ret_path, ASB_CGROUP_MOUNT "%s", cgroup) : -EAGAIN;
+    r = m->path_encode("/org/freedesktop/systemd1/unit", name, &object);
+    if (r < 0)
+        return r;
+    r = m->get_property_string(m->bus, SYSTEMD, object, SYSTEMD ".Scope", "ControlGroup", NULL,
+                               &cgroup);
+    if (r < 0)
+        return r;
+    if (!*cgroup)
+        return -EAGAIN;
+    return asb_path_format(ret_path, ASB_CGROUP_MOUNT "%s", cgroup);
 }
 
 /* Starts the scope around a new holder, unless another thread gets there first. */
@@ -126,7 +137,9 @@ static int start_scope(manager *m, const char *name)
         r = asb_checked(send(link.stream_fd, "", 1, MSG_NOSIGNAL));
     asb_closep(&link.stream_fd);
     asb_child_finish(&link.child, PATIENCE_MS);
-    return r >= 0 || r == -EEXIST ? 0 : r;
+    if (r >= 0 || r == -EEXIST)
+        return 0;
+    return r;
 }
 
 /* Empties the scope into its leaf. -EAGAIN until systemd has put the holder there. */
@@ -134,22 +147,34 @@ static int settle_holder(const char *path)
 {
     char text[64];
     ASB_AUTO_CLOSE int dir_fd = asb_checked(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-    int r = dir_fd < 0 ? dir_fd : asb_read_text(dir_fd, "cgroup.procs", text, sizeof text);
-    if (r != 0)
-        return r < 0 ? r : asb_cgroup_move_to_leaf(dir_fd, (pid_t)asb_keyed_number(text, ""));
-    return faccessat(dir_fd, ASB_CGROUP_LEAF, F_OK, 0) == 0 ? 0 : -EAGAIN;
+    if (dir_fd < 0)
+        return dir_fd;
+    const int length = asb_read_text(dir_fd, "cgroup.procs", text, sizeof text);
+    if (length < 0)
+        return length;
+    if (length > 0)
+        return asb_cgroup_move_to_leaf(dir_fd, (pid_t)asb_keyed_number(text, ""));
+    if (faccessat(dir_fd, ASB_CGROUP_LEAF, F_OK, 0) < 0)
+        return -EAGAIN;
+    return 0;
 }
 
 int asb_scope_open(char ret_path[PATH_MAX])
 {
     ASB_AUTO(manager_close) manager m = { 0 };
     char name[NAME_SIZE];
-    int r;
-    if ((r = manager_open(&m)) < 0 || (r = scope_name(name)) < 0)
+    int r = manager_open(&m);
+    if (r < 0)
+        return r;
+    r = scope_name(name);
+    if (r < 0)
         return r;
     r = scope_folder(&m, name, ret_path);
-    if (r < 0 && r != -EAGAIN && (r = start_scope(&m, name)) == 0)
-        r = scope_folder(&m, name, ret_path);
+    if (r < 0 && r != -EAGAIN) {
+        r = start_scope(&m, name);
+        if (r == 0)
+            r = scope_folder(&m, name, ret_path);
+    }
     /* The manager answers the request at once, and does the work a moment later. */
     for (uint64_t deadline_ns = asb_deadline_ns(PATIENCE_MS);; usleep(500)) {
         if (r == 0)
@@ -170,8 +195,11 @@ int asb_scope_attach(pid_t pid)
 {
     ASB_AUTO(manager_close) manager m = { 0 };
     char name[NAME_SIZE];
-    int r;
-    if ((r = manager_open(&m)) < 0 || (r = scope_name(name)) < 0)
+    int r = manager_open(&m);
+    if (r < 0)
+        return r;
+    r = scope_name(name);
+    if (r < 0)
         return r;
     r = m.call_method(m.bus, MANAGER, "AttachProcessesToUnit", NULL, NULL, "ssau", name,
                       "/" ASB_CGROUP_LEAF, 1, (uint32_t)pid);

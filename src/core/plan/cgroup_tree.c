@@ -26,6 +26,14 @@ static bool has_word(const char *text, const char *separators, const char *word)
     return false;
 }
 
+/* The v2 hierarchy, which is asked for with NULL, names no controller. */
+static bool is_hierarchy_of(const char *names, const char *controller)
+{
+    if (!controller)
+        return *names == '\0';
+    return has_word(names, ",", controller);
+}
+
 int asb_cgroup_own_folder(const char *controller, char ret_path[PATH_MAX])
 {
     ASB_AUTO_BUF asb_buf text = { 0 };
@@ -33,16 +41,20 @@ int asb_cgroup_own_folder(const char *controller, char ret_path[PATH_MAX])
     if (r < 0)
         return r;
     /* Each line is ID:CONTROLLERS:PATH. */
-    for (char *rest = text.data, *path; (path = strsep(&rest, "\n"));) {
+    for (char *rest = text.data; rest;) {
+        char *path = strsep(&rest, "\n");
         strsep(&path, ":");
         const char *names = strsep(&path, ":");
-        if (!path || (controller ? !has_word(names, ",", controller) : *names != '\0'))
+        if (!path || !is_hierarchy_of(names, controller))
             continue;
         /* Outside our cgroup namespace, so the mount does not show it. */
         if (asb_path_within(path, "/.."))
             return -ENOENT;
-        return asb_path_format(ret_path, ASB_CGROUP_MOUNT "%s%s%s", controller ? "/" : "",
-                               controller ? controller : "", asb_streq(path, "/") ? "" : path);
+        if (asb_streq(path, "/"))
+            *path = '\0';
+        if (controller)
+            return asb_path_format(ret_path, ASB_CGROUP_MOUNT "/%s%s", controller, path);
+        return asb_path_format(ret_path, ASB_CGROUP_MOUNT "%s", path);
     }
     return -ENOENT;
 }

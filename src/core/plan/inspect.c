@@ -71,23 +71,26 @@ static const asb_mount *holder_of(const asb_policy *policy, const asb_mount *mou
     return holder;
 }
 
+static bool passes_link(const char *folder, const char *path)
+{
+    ASB_AUTO_CLOSE int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder_fd < 0)
+        return false;
+    char name[NAME_MAX + 1];
+    ASB_AUTO_CLOSE int parent_fd = asb_open_parent(folder_fd, path, false, name);
+    if (parent_fd < 0)
+        return parent_fd == -ELOOP;
+    struct stat info;
+    return fstatat(parent_fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(info.st_mode);
+}
+
 int asb_mounts_check_nesting(const asb_policy *policy, asb_error *err)
 {
     for (size_t i = 0; i < policy->mount_count; i++) {
         const asb_mount *mount = &policy->mounts[i], *holder = holder_of(policy, mount);
         if (!holder || holder->volume)
             continue;
-        char name[NAME_MAX + 1];
-        struct stat info;
-        ASB_AUTO_CLOSE int source_fd = open(holder->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        ASB_AUTO_CLOSE int parent_fd =
-            source_fd < 0
-                ? -ENOENT
-                : asb_open_parent(source_fd, asb_path_within(mount->target, holder->target), false,
-                                  name);
-        if (parent_fd == -ELOOP ||
-            (parent_fd >= 0 && fstatat(parent_fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-             S_ISLNK(info.st_mode)))
+        if (passes_link(holder->source, asb_path_within(mount->target, holder->target)))
             return asb_usage(err, "remove the link, or mount it at another path",
                              "cannot mount at '%s': a link in '%s' would lead it elsewhere",
                              mount->target, holder->source);

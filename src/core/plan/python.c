@@ -141,20 +141,31 @@ static int add_chain(asb_python *python, char path[PATH_MAX])
         target[length] = '\0';
         snprintf(prefix, sizeof prefix, "%s", path);
         drop_last_step(prefix);
-        int r = *target == '/' ? asb_path_format(path, "%s", target)
-                               : asb_path_format(path, "%s/%s", prefix, target);
-        if (r < 0 || (strstr(path, "/../") && (r = asb_canonical_folder(path)) < 0))
+        int r;
+        if (*target == '/')
+            r = asb_path_format(path, "%s", target);
+        else
+            r = asb_path_format(path, "%s/%s", prefix, target);
+        if (r == 0 && strstr(path, "/../"))
+            r = asb_canonical_folder(path);
+        if (r < 0)
             return r;
     }
     return -ELOOP;
 }
 
+static bool find_interpreter(const char *given, char ret_path[PATH_MAX])
+{
+    struct stat info;
+    if (strchr(given, '/') && stat(given, &info) == 0 && S_ISDIR(info.st_mode))
+        return exists(given, "bin/python3", ret_path);
+    return asb_find_program(given, NULL, ret_path) >= 0;
+}
+
 int asb_python_locate(const char *given, asb_python *ret, asb_error *err)
 {
     char path[PATH_MAX];
-    struct stat info;
-    bool is_folder = stat(given, &info) == 0 && S_ISDIR(info.st_mode) && strchr(given, '/');
-    if (is_folder ? !exists(given, "bin/python3", path) : asb_find_program(given, NULL, path) < 0)
+    if (!find_interpreter(given, path))
         return asb_usage(err, "name an interpreter, such as .venv/bin/python",
                          "--python: there is no interpreter at '%s'", given);
     int r = see_through_shim(path, err);
@@ -165,7 +176,8 @@ int asb_python_locate(const char *given, asb_python *ret, asb_error *err)
         return asb_usage(err, "name an interpreter, such as .venv/bin/python",
                          "--python: '%s' does not lead to a program", given);
     ASB_AUTO(asb_python_free) asb_python python = { 0 };
-    if ((r = asb_canonical_folder(path)) == 0) {
+    r = asb_canonical_folder(path);
+    if (r == 0) {
         python.executable = strdup(path);
         r = add_chain(&python, path);
     }

@@ -31,7 +31,9 @@ int asb_link_spawn(asb_link *link, const char *path, const char *const *argv,
 {
     int fds[] = { -1, -1, stderr_fd };
     int r = spawn_on_stream(link, &(asb_spawn_request){ path, argv, envp, NULL, 3 }, fds);
-    return r < 0 ? asb_fail_errno(err, r, "cannot start %s", path ? path : argv[0]) : 0;
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot start %s", path ? path : argv[0]);
+    return 0;
 }
 
 bool asb_launcher_path(size_t index, char ret_path[PATH_MAX])
@@ -60,7 +62,9 @@ static int make_image(void)
 int asb_launcher_image(void)
 {
     char path[PATH_MAX];
-    return find_installed(path) ? -EEXIST : make_image();
+    if (find_installed(path))
+        return -EEXIST;
+    return make_image();
 }
 
 static int spawn_guest(asb_link *link, int image_fd, const char *mode, const int *extra_fds,
@@ -88,7 +92,9 @@ static int spawn_guest(asb_link *link, int image_fd, const char *mode, const int
     if (r == -EACCES || r == -EPERM || r == -ENOENT)
         return asb_refuse(err, r, "install it with `sudo agent-sandbox doctor --fix`",
                           "cannot execute the launcher from memory: %s", strerror(-r));
-    return r < 0 ? asb_fail_errno(err, r, "cannot start the launcher") : 0;
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot start the launcher");
+    return 0;
 }
 
 int asb_link_spawn_guest_from(asb_link *link, int image_fd, const char *mode, asb_error *err)

@@ -31,9 +31,8 @@ static void read_status(char *text, asb_strv *ret)
         const char *line = strsep(&text, "\n");
         if (*line != ' ')
             in_conffiles = asb_streq(line, "Conffiles:");
-        const char *path = in_conffiles ? asb_skip_prefix(line, " /etc/") : NULL;
-        const char *space = path ? strrchr(path, ' ') : NULL;
-        if (space && is_digest(space + 1))
+        const char *path = asb_skip_prefix(line, " /etc/");
+        if (in_conffiles && path)
             asb_strv_add(ret, path);
     }
 }
