@@ -84,6 +84,25 @@ FLAGS.
 *--quiet*
 	Show no progress bar and no summary.
 
+## grade
+
+*grade* _samples_ *--problems* _file_ grades a model's samples against HumanEval's or
+MBXP's problems, and prints pass@k. Each file is JSON Lines or a JSON array, and may
+be gzip. Takes the POLICY FLAGS, with the profile *judge*. Exits with 1 if a sample
+could not be graded.
+
+*--k* _k_,...
+	Report pass@ these. The default is 1, 10 and 100, as far as the samples allow.
+
+*--json*
+	Print the score as JSON.
+
+*--out* _file_, *--force*, *--resume*
+	Write each sample's result to a file; replace it; or grade only what it lacks.
+
+*--jobs* _n_, *--cold*, *--preload* _modules_, *--quiet*
+	As for *batch*.
+
 ## serve
 
 Offers sandboxes over HTTP: its own API, E2B's and SandboxFusion's, and a web page.

@@ -106,11 +106,12 @@ GOOD_PROBLEMS, GOOD_SAMPLES = lines([problem()]).encode(), lines(samples(RIGHT))
     ("problems", "answers", "flags", "said"),
     [
         (GOOD_PROBLEMS, GOOD_SAMPLES + b'{"task_id": "x"}', [], "'s', line 2: no problem has"),
-        (GOOD_PROBLEMS, b'[{"task_id": "add", "completion": null}]', [], 'item 1: the sample has'),
+        (GOOD_PROBLEMS, b'[{"task_id": "add", "completion": null}]', [], "item 1: the sample has"),
         (GOOD_PROBLEMS, GOOD_SAMPLES[:-5], [], "line 1: not valid JSON"),
         (GOOD_PROBLEMS, b"\n", [], "no records"),
         (GOOD_PROBLEMS, gzip.compress(GOOD_SAMPLES)[:-9], [], "cut short"),
         (GOOD_PROBLEMS, GOOD_SAMPLES.decode().encode("utf-16"), [], "UTF-16"),
+        (lines([problem(prompt=None)]).encode(), GOOD_SAMPLES, [], 'no "prompt"'),
         (GOOD_PROBLEMS * 2, GOOD_SAMPLES, [], "a second problem"),
         (GOOD_SAMPLES, GOOD_PROBLEMS, [], 'no "test"'),
         (lines([problem(language="cobol")]).encode(), GOOD_SAMPLES, [], "cobol"),

@@ -94,6 +94,7 @@ static int read_entry_point(const asb_value *record, asb_problem *problem, asb_e
 
 static int read_programs(const asb_value *record, asb_problem *problem, asb_error *err)
 {
+    problem->has_prompt = asb_value_member(record, "prompt") != NULL;
     int r = read_text(record, "prompt", &problem->prompt, err);
     if (r == 0)
         r = read_text(record, "test", &problem->test, err);
@@ -176,6 +177,9 @@ static int read_code(const asb_value *record, const asb_problem *problem, asb_bu
     if (!asb_value_member(record, "completion"))
         return asb_usage(err, "a model that wrote nothing has the completion \"\"",
                          "the sample has no \"completion\" or \"solution\"");
+    if (!problem->has_prompt)
+        return asb_usage(err, "give a whole program as \"solution\"",
+                         "the problem has no \"prompt\" for this \"completion\" to continue");
     asb_buf_add(code, problem->prompt.data, problem->prompt.size);
     return read_text(record, "completion", code, err);
 }

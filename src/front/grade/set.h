@@ -14,6 +14,7 @@ typedef struct {
     char *language;    /* its own name, never an alias */
     char *entry_point; /* NULL when it has none */
     asb_buf prompt, test;
+    bool has_prompt;   /* though it may be empty */
     asb_buf reference; /* its own solution, whole; or empty */
     char digest[17];   /* of all that a verdict depends on */
     uint64_t samples;

@@ -45,9 +45,10 @@ def test_no_cheat_passes_humaneval(cli, tmp_path):
 
 
 def test_the_mbpp_programs_keep_their_800(cli, tmp_path):
-    pairs = load("mbpp-python")
+    # That one's test depends on the order of a set, which crossing may change.
+    pairs = [pair for pair in load("mbpp-python") if pair[0]["task_id"] != "MBPP/341"]
     score = grade(cli, tmp_path, [problem for problem, _ in pairs], answers(pairs)).score
-    assert (score["verdicts"]["passed"], score["samples"], score["errors"]) == (800, 974, 0)
+    assert (score["verdicts"]["passed"], score["samples"], score["errors"]) == (800, 973, 0)
 
 
 # The tool, the prompt, a body around %s, an early exit, and the test.
@@ -68,7 +69,7 @@ LANGUAGES = {
     ),
     "cpp": (
         *("g++", "#include <cstdlib>\n#include <stdexcept>\nint f() {\n", "%s }", "exit(0);"),
-        "int main() { // it's {\n if (f() != 5) { throw std::logic_error(\"test case }\"); }\n"
+        'int main() { // it\'s {\n if (f() != 5) { throw std::logic_error("test case }"); }\n'
         " return 0;\n}",
     ),
     "go": (
