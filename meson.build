@@ -52,7 +52,7 @@ embedded = [] # files and built targets, found at run time by asb_embedded_find(
 # From the bottom of the house up. The guest comes last: the others add to its sources.
 foreach folder : [
   'base',
-  'core/filter', 'core/launcher', 'core/plan', 'core/policy', 'core/session', 'core/wire',
+  'core/filter', 'core/launcher', 'core/plan', 'core/policy', 'core/session', 'core/slot', 'core/wire',
   'backend', 'backend/docker', 'backend/gvisor', 'backend/kubernetes', 'backend/landlock',
   'backend/microvm', 'backend/native', 'backend/subprocess',
   'egress',

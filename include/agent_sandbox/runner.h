@@ -1,6 +1,7 @@
 /*
- * Many jobs under one policy, each in a fresh sandbox: warm starts for Python, and graded jobs,
- * which asb_job_from_json() makes. The conventions of <agent_sandbox.h> apply.
+ * Many jobs under one policy, in sandboxes that are reset between them: with warm starts for
+ * Python, and for graded jobs too, which asb_job_from_json() makes.
+ * The conventions of <agent_sandbox.h> apply.
  */
 #ifndef AGENT_SANDBOX_RUNNER_H
 #define AGENT_SANDBOX_RUNNER_H
@@ -15,7 +16,8 @@ extern "C" {
 typedef struct asb_runner asb_runner;
 
 enum {
-    ASB_RUNNER_COLD = 1 << 0, /**< Start no template, so that every job starts cold. */
+    ASB_RUNNER_COLD = 1 << 0,  /**< Start Python anew for each job. */
+    ASB_RUNNER_FRESH = 1 << 1, /**< Keep no slots: build every job's sandbox anew, cold. */
 };
 
 /**
@@ -23,16 +25,16 @@ enum {
  * Where the back end or the interpreter allows no template, every job starts cold.
  * @param policy   Copied.
  * @param preload  NULL, or modules for the template to import, such as "numpy,pandas". They are
- *                 imported before the system-call filter and the limits apply, so this is the
- *                 operator's choice and never a client's. One that fails is ASB_ERROR_USAGE.
- *                 Naming any also vouches for the policy's packages, root and mounts, whose
- *                 start-up hooks then run there too; with NULL, such a policy starts jobs cold.
- * @param flags    0 or ASB_RUNNER_COLD.
+ *                 imported before the limits apply, with one capability in the sandbox's own user
+ *                 namespace, so this is the operator's choice and never a client's. It also vouches
+ *                 for the start-up hooks of the policy's packages, root and mounts. One that fails
+ *                 is ASB_ERROR_USAGE.
+ * @param flags    0, ASB_RUNNER_COLD or ASB_RUNNER_FRESH.
  */
 ASB_PUBLIC int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags,
                               asb_runner **ret, asb_error *err);
 
-/** End the template and release the runner. No call on it may be in progress. */
+/** End its sandboxes and release the runner. No call on it may be in progress. */
 ASB_PUBLIC void asb_runner_free(asb_runner *runner);
 
 /** Whether Python code starts warm. If not, `*ret_reason` (may be NULL) lives as the runner does.
@@ -70,6 +72,9 @@ ASB_PUBLIC const char *asb_verdict_name(asb_verdict verdict);
 
 /** Whether the program was forked from a template. */
 ASB_PUBLIC bool asb_result_is_warm(const asb_result *result);
+
+/** Whether the job ran in a sandbox that was reset after another. */
+ASB_PUBLIC bool asb_result_is_reused(const asb_result *result);
 
 #ifdef __cplusplus
 }

@@ -155,12 +155,13 @@ class AsyncSandbox:
         ordered: bool = True,
         preload: Iterable[str] = (),
         cold: bool = False,
+        fresh: bool = False,
         limits: Limits | None = None,
         **settings: object,
     ) -> AsyncIterator[Result]:
         refuse_single_job(jobs)
         policy = self._blocking._policy.updated(limits, settings)
-        pool = await awaited(lambda: Pool(policy, concurrency, preload, cold))
+        pool = await awaited(lambda: Pool(policy, concurrency, preload, cold, fresh))
         schedule = Schedule(pool, ordered)
 
         def collect() -> tuple[int, Result]:

@@ -17,7 +17,7 @@ Text = Union[str, "os.PathLike[str]"]
 Data = Union[str, bytes, bytearray, memoryview]
 
 NO_TIMEOUT = -1.0
-RUNNER_COLD = 1
+RUNNER_COLD, RUNNER_FRESH = 1, 2
 _FAILED, _USAGE, _REFUSED, _CANCELLED, _CLOSED = range(5)
 _ERROR_KINDS = {_USAGE: UsageError, _REFUSED: RefusedError, _CLOSED: SandboxClosedError}
 

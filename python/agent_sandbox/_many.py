@@ -16,7 +16,7 @@ from ._call import Call, blocking
 from ._errors import RefusedError, SandboxClosedError, SandboxError, SandboxWarning, UsageError
 from ._handle import Handle
 from ._job import Job
-from ._library import RUNNER_COLD, c_string, create, lib
+from ._library import RUNNER_COLD, RUNNER_FRESH, c_string, create, lib
 from ._plain import spell_case
 from ._policy import Limits, Policy, limits_as_dict
 from ._results import Result, take_result
@@ -57,13 +57,14 @@ class Pool:
     """A runner and the threads that feed it. Closing it cancels the jobs in progress."""
 
     def __init__(
-        self, policy: Policy, concurrency: int | None, preload: Iterable[str], cold: bool
+        self, policy: Policy, concurrency: int | None, preload: Iterable[str], cold: bool, fresh: bool
     ) -> None:
         self.size = len(os.sched_getaffinity(0)) if concurrency is None else concurrency
         if self.size < 1:
             raise UsageError(f"concurrency must be at least 1, not {concurrency}")
         modules = preload if isinstance(preload, str) else ",".join(preload)
-        self._runner_options = c_string(modules) or None, RUNNER_COLD if cold else 0
+        flags = (RUNNER_COLD if cold else 0) | (RUNNER_FRESH if fresh else 0)
+        self._runner_options = c_string(modules) or None, flags
         self._policy = policy
         self._profile = policy.profile
         self._pid = os.getpid()
@@ -218,8 +219,9 @@ def run_many(
     ordered: bool,
     preload: Iterable[str],
     cold: bool,
+    fresh: bool,
 ) -> Iterator[Result]:
-    pool = blocking(lambda: Pool(policy, concurrency, preload, cold))
+    pool = blocking(lambda: Pool(policy, concurrency, preload, cold, fresh))
     schedule = Schedule(pool, ordered)
     try:
         for spec in jobs:

@@ -45,6 +45,7 @@ class Result:
     verdict: str | None = None  # for a job with `test` or `cases`, and for each case
     needs_one_process: bool = field(default=False, repr=False)
     warm: bool = field(default=False, repr=False)
+    reused: bool = field(default=False, repr=False)
     folders_out: list[str] = field(default_factory=list, repr=False)
 
     @property

@@ -68,17 +68,18 @@ class Sandbox:
         ordered: bool = True,
         preload: Iterable[str] = (),
         cold: bool = False,
+        fresh: bool = False,
         limits: Limits | None = None,
         **settings: object,
     ) -> Iterator[Result]:
-        """Run each job in a fresh sandbox, as `agent-sandbox batch` does, and yield the results.
+        """Run each job in a clean sandbox, as `agent-sandbox batch` does, and yield the results.
 
         A job is Python code, or a dict in `batch`'s form. Jobs are taken as they are
         needed. `preload` names modules that are imported once, outside the policy.
         """
         refuse_single_job(jobs)
         policy = self._policy.updated(limits, settings)
-        return run_many(jobs, policy, concurrency, ordered, preload, cold)
+        return run_many(jobs, policy, concurrency, ordered, preload, cold, fresh)
 
     def open(
         self, profile: Text | None = None, *, limits: Limits | None = None, **settings: object

@@ -19,7 +19,8 @@ typedef struct {
     uint64_t lifetime_ms; /* the sandbox ends this long after it is ready, unless extended */
     bool one_shot;        /* it will run one command */
     int cancel_fd;        /* readable when a slow open should give up; or -1 */
-    void *context;        /* from whoever chose the back end, such as a warm template */
+    void *context;        /* from whoever chose the back end */
+    uint32_t plan_flags;  /* ASB_PLAN_SLOT and its kin, for ASB_BACKEND_CAN_RESET */
 } asb_order;
 
 /* What a back end knows from outside about a guest that was lost or never answered. */
@@ -42,6 +43,7 @@ enum {
     ASB_BACKEND_HOST_PATHS = 1 << 8,     /* no root of its own: a folder is seen where it is */
     ASB_BACKEND_STARTS_AT_ONCE = 1 << 9, /* nothing to pull, schedule or boot */
     ASB_BACKEND_REMOTE = 1 << 10,        /* a client relays its stream, which may stall */
+    ASB_BACKEND_CAN_RESET = 1 << 20,     /* a sandbox can be a slot */
     ASB_BACKEND_DAEMONLESS = 1 << 11,    /* its engine runs only while a container does */
     ASB_BACKEND_ABLATES = 1 << 12,       /* `off` takes away each protection by itself */
     ASB_BACKEND_WRITES_LAYERS = 1 << 13, /* --writable-root, --home and :overlay mounts */

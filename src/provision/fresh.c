@@ -11,8 +11,6 @@ static int open_for(const asb_policy *policy, const asb_job *job, const asb_run_
         .one_shot = true,
         .lifetime_ms = asb_job_lifetime_ms(job, policy),
         .cancel_fd = job->cancel_fd,
-        .context = how.context,
-        .exec_flags = how.exec_flags,
         .first_cpu = how.first_cpu,
     };
     return asb_provision_open(policy, how.backend, &open_options, ret, err);

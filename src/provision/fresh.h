@@ -10,8 +10,6 @@ typedef int asb_run_fn(void *userdata, const asb_policy *policy, const asb_job *
 /* How to run, where the policy does not decide. */
 typedef struct {
     const asb_backend *backend; /* NULL: as the policy says */
-    void *context;              /* becomes order->context */
-    uint32_t exec_flags;        /* ASB_EXEC_WARM */
     uint32_t first_cpu;         /* as in asb_setup */
     asb_run_fn *step;           /* runs the compiler, then the program; NULL: asb_run_fresh() */
     void *userdata;

@@ -1,93 +1,129 @@
 /*
- * Which policies and which jobs may start warm.
- *
- * Python runs .pth files and `sitecustomize` as it starts. After a cold start they are confined
- * like the job, but in a template they are not, so it must find none that a job could have written
- * or that the operator has not vouched for.
+ * Which policies and which jobs may run in a slot, and which may start warm there. The plan has
+ * the last word on what can be reset (core/plan/slot.c).
  */
 #include "runner/eligible.h"
 
 #include <stdio.h>
 
+#include "backend/backend.h"
 #include "base/path.h"
+#include "runner/warm/template.h"
 
-/* The working directory is HOME, so its dot files include a site-packages and a folder on PATH. */
-static bool is_searched(const asb_policy *policy, const char *target)
+/* Below these, the template's own fork might not fit within what the last job was given. */
+#define LEAST_MEMORY_BYTES (16 * ASB_MIB)
+enum { LEAST_PIDS = 2, LEAST_NOFILE = 16 };
+
+static bool is_below(uint64_t limit, uint64_t least)
 {
-    static const char *const system[] = { "/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64" };
-    static const char *const variables[] = { "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE",
-                                             "HOME",       "PATH",       "LD_LIBRARY_PATH" };
-    for (size_t i = 0; i < ASB_COUNT(system); i++)
-        if (asb_path_within(target, system[i]))
-            return true;
-    for (size_t i = 0; i < ASB_COUNT(variables); i++)
-        if (asb_strv_get_env(&policy->env, variables[i]))
-            return true;
-    const char *name = asb_path_within(target, policy->workdir);
-    return name ? *name == '\0' || *name == '.' : asb_path_within(policy->workdir, target) != NULL;
+    return limit > 0 && limit < least;
 }
 
-/* The setting that brings in code for Python's start, or NULL. */
-static const char *foreign_code(const asb_policy *policy)
+static const char *obstacle(const asb_policy *policy)
 {
+    if (policy->level != ASB_LEVEL_HARDENED)
+        return "slots need a hardened profile";
+    if (policy->allow_syscalls.count > 0)
+        return "through --allow-syscall, a job could leave state that no reset knows of";
+    if (policy->audit_log)
+        return "--audit-log records a sandbox for each job";
     for (size_t i = 0; i < policy->mount_count; i++)
-        if (is_searched(policy, policy->mounts[i].target))
-            return "--mount";
-    return policy->rootfs               ? "--rootfs"
-           : policy->requirements       ? "--requirements"
-           : policy->packages.count > 0 ? "--with"
-                                        : NULL;
+        if (policy->mounts[i].writable)
+            return "through a writable mount, a job could change what the next one finds";
+    if (is_below(policy->memory_bytes, LEAST_MEMORY_BYTES) || is_below(policy->pids, LEAST_PIDS) ||
+        is_below(policy->nofile, LEAST_NOFILE))
+        return "the limits leave no room for a template";
+    return NULL;
 }
 
-int asb_policy_may_start_warm(const asb_policy *policy, bool preloading, asb_error *why)
+int asb_policy_may_use_slots(const asb_policy *policy, asb_error *why)
 {
     const asb_backend *backend;
     int r = asb_backend_choose(policy, &backend, why);
     if (r < 0)
         return r;
-    if (!asb_streq(backend->name, "native"))
+    if (!asb_backend_has(backend, ASB_BACKEND_CAN_RESET))
         return asb_fail(why, -ENOTSUP, NULL, "only the native back end has warm starts, not %s",
                         backend->name);
-    if (policy->level != ASB_LEVEL_HARDENED || policy->off != 0)
-        return asb_fail(why, -ENOTSUP, NULL, "warm starts need a hardened profile");
+    const char *reason = obstacle(policy);
+    return reason ? asb_fail(why, -ENOTSUP, NULL, "%s", reason) : 0;
+}
+
+int asb_policy_may_start_warm(const asb_policy *policy, asb_error *why)
+{
     for (size_t i = 0; i < policy->mount_count; i++)
-        if (policy->mounts[i].writable)
-            return asb_fail(why, -ENOTSUP, NULL,
-                            "through a writable mount, a job could change what a template runs");
-    const char *setting = preloading ? NULL : foreign_code(policy);
-    if (setting)
-        return asb_fail(why, -ENOTSUP, NULL,
-                        "a template would run code from %s unconfined; --preload allows that",
-                        setting);
+        if (asb_path_within(policy->workdir, policy->mounts[i].target))
+            return asb_fail(why, -ENOTSUP, NULL, "a mount covers the working directory");
     return 0;
 }
 
-/* Whether a file in the working directory would have been imported in place of a loaded module. */
-static bool shadows_module(const asb_template *template, const char *name)
+/* Whether the dynamic linker, the C library, Python or a common .pth file reads it at the start. */
+static bool is_read_at_start(const char *entry)
 {
-    char module[NAME_MAX + 1];
-    snprintf(module, sizeof module, "%.*s", (int)strcspn(name, "./"), name);
-    const char *rest = name + strlen(module);
-    bool importable = *rest != '.' || strstr(rest, ".py") || strstr(rest, ".so");
-    return importable && asb_template_has_module(template, module);
+    static const char *const prefixes[] = {
+        "PYTHON",    "_PYTHON", "__PYVENV", "LD_",      "GLIBC_",      "MALLOC_",
+        "MIMALLOC_", "LC_",     "LANG",     "LOCPATH=", "GCONV_",      "TZ",
+        "HOME=",     "PATH=",   "OPENSSL",  "COV",      "SETUPTOOLS_", "VIRTUAL_ENV=",
+    };
+    for (size_t i = 0; i < ASB_COUNT(prefixes); i++)
+        if (asb_skip_prefix(entry, prefixes[i]))
+            return true;
+    return false;
 }
 
-bool asb_job_may_start_warm(const asb_template *template, const asb_policy *policy,
-                            const asb_job *job)
+static bool is_python(const asb_policy *policy, const char *language)
 {
-    if (!job->language || !asb_streq(job->language, "python") || job->tty || job->cwd ||
-        job->env.count > 0 || (job->code_name && !asb_streq(job->code_name, ASB_TEMPLATE_SCRIPT)))
+    static const char *const names[] = { "python", "python3", "py" };
+    for (size_t i = 0; i < ASB_COUNT(names) && language; i++)
+        if (asb_streq(language, names[i]))
+            return policy->language_files.count == 0; /* one of them could redefine it */
+    return false;
+}
+
+bool asb_job_may_start_warm(const asb_policy *policy, const asb_job *job, bool preloading)
+{
+    if (!is_python(policy, job->language) || job->argv.count > 0 || asb_job_executable(job))
         return false;
-    for (size_t i = 0; i < job->file_count; i++) {
-        const char *name = job->files[i].name;
-        if (!name || *name == '.' || asb_streq(name, ASB_TEMPLATE_SCRIPT) ||
-            shadows_module(template, name))
+    if (job->code_name && !asb_streq(job->code_name, ASB_TEMPLATE_SCRIPT))
+        return false;
+    /* A relative entry is resolved as Python starts. */
+    if (job->cwd && asb_strv_get_env(&policy->env, "PYTHONPATH"))
+        return false;
+    /* There is no telling which variables a preloaded module has read. */
+    for (size_t i = 0; i < job->env.count; i++) {
+        const char *entry = job->env.items[i];
+        if ((preloading || is_read_at_start(entry)) && !asb_strv_contains(&policy->env, entry))
             return false;
     }
-    for (size_t i = 0; i < policy->mount_count; i++) {
-        const char *name = asb_path_within(policy->mounts[i].target, policy->workdir);
-        if (name && shadows_module(template, name))
+    /* The working directory is HOME, so its dot files include a site-packages. */
+    for (size_t i = 0; i < job->file_count; i++) {
+        const char *name = job->files[i].name;
+        if (!name || *name == '.' || *name == '/' || asb_streq(name, ASB_TEMPLATE_SCRIPT))
             return false;
     }
     return true;
+}
+
+static bool shadows_module(const char *modules, const char *name)
+{
+    char needle[NAME_MAX + 3];
+    const size_t length = strcspn(name, "./");
+    snprintf(needle, sizeof needle, ",%.*s,", (int)ASB_MIN(length, (size_t)NAME_MAX), name);
+    const char *rest = name + length;
+    const bool importable = *rest != '.' || strstr(rest, ".py") || strstr(rest, ".so");
+    return importable &&
+           (strstr(modules, needle) || strstr(",sitecustomize,usercustomize,", needle));
+}
+
+bool asb_job_shadows_module(const asb_policy *policy, const asb_job *job, const char *modules)
+{
+    for (size_t i = 0; i < job->file_count; i++)
+        if (shadows_module(modules, job->files[i].name))
+            return true;
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const char *name = asb_path_within(policy->mounts[i].target, policy->workdir);
+        if (name && shadows_module(modules, name))
+            return true;
+    }
+    return false;
 }

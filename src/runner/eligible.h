@@ -1,12 +1,15 @@
-/* Which policies and which jobs may start warm. */
+/* Which policies and which jobs may run in a slot, and which may start warm there. */
 #pragma once
 
-#include "runner/warm/template.h"
+#include "core/policy/policy.h"
 #include "sandbox/job.h"
 
-/* Returns 0 when the policy may have a template, and otherwise leaves the reason in `why`. */
-int asb_policy_may_start_warm(const asb_policy *policy, bool preloading, asb_error *why);
+/* Each returns 0 when it may, and otherwise leaves the reason in `why`, which may be NULL. */
+int asb_policy_may_use_slots(const asb_policy *policy, asb_error *why);
+int asb_policy_may_start_warm(const asb_policy *policy, asb_error *why);
 
-/* Whether the job would behave after a fork of this template as it does after a cold start. */
-bool asb_job_may_start_warm(const asb_template *template, const asb_policy *policy,
-                            const asb_job *job);
+/* Whether the job would behave after a fork of a template as it does after a cold start. */
+bool asb_job_may_start_warm(const asb_policy *policy, const asb_job *job, bool preloading);
+
+/* Whether it brings a file that would have been imported in place of one of ",these,modules,". */
+bool asb_job_shadows_module(const asb_policy *policy, const asb_job *job, const char *modules);

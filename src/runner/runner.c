@@ -1,20 +1,23 @@
-/* The runner: it starts each job warm where the job could not tell the difference, else cold. */
-#include "agent_sandbox/runner.h"
-
-#include <stdatomic.h>
+/*
+ * The runner gives each job the fastest sandbox in which it behaves as in a fresh one: a slot with
+ * a started Python, a slot without, or a fresh one after all.
+ */
+#include "runner/runner.h"
 
 #include "base/affinity.h"
-#include "provision/provision.h"
+#include "provision/run.h"
 #include "runner/eligible.h"
 #include "runner/grading/grading.h"
+#include "runner/pool.h"
 #include "runner/seats.h"
+#include "sandbox/handle.h"
 
 struct asb_runner {
     asb_policy *policy;
-    asb_template *template; /* NULL when jobs start cold */
-    char *fixed_settings;   /* what a job's own policy must share with the template's */
-    asb_error why_cold;
-    atomic_bool template_lost;
+    char *preload;
+    asb_error why_fresh; /* its code is 0 when the runner keeps slots */
+    asb_error why_cold;  /* likewise, when Python may start warm in them */
+    asb_pool pool;
     asb_seats seats;
     asb_bytecode bytecode;
 };
@@ -22,66 +25,145 @@ struct asb_runner {
 /* One call of asb_runner_run(). */
 typedef struct {
     asb_runner *runner;
-    bool policy_suits;
     uint32_t first_cpu;
 } call;
 
-/* The settings that the interpreter may have looked at while it started. NULL without memory. */
-static char *fixed_settings_of(const asb_policy *policy)
+/* The program has not run, and may be tried in another slot of the same kind, or of another. */
+enum { TRY_ANOTHER_SLOT = 1, TRY_ANOTHER_KIND };
+
+static void note_setback(asb_runner *runner, const asb_policy *policy, bool warm,
+                         const asb_error *why, bool worth_telling)
 {
-    asb_policy fixed = *policy;
-    fixed.timeout_ms = fixed.grace_ms = fixed.cpu_time_ms = fixed.lifetime_ms = 0;
-    fixed.memory_bytes = fixed.fsize_bytes = fixed.workspace_bytes = fixed.tmp_bytes = 0;
-    fixed.output_bytes = fixed.pids = fixed.nofile = fixed.millicpus = 0;
-    fixed.session = fixed.audit_log = NULL;
-    return asb_policy_to_json(&fixed);
+    if (asb_pool_note_setback(&runner->pool, policy, warm, why) && warm && worth_telling)
+        asb_policy_notify(runner->policy, "%s, so jobs now start cold", why->message);
 }
 
-static bool policy_suits(const asb_runner *runner, const asb_policy *policy)
+static int lose_slot(asb_runner *runner, const asb_policy *policy, asb_pooled *pooled, int code)
 {
-    ASB_AUTO_FREE char *fixed = fixed_settings_of(policy);
-    return fixed && asb_streq(fixed, runner->fixed_settings) && policy->off == 0 &&
-           policy->level == runner->policy->level;
+    const bool warm = pooled->warm, was_new = pooled->jobs == 0;
+    asb_pool_destroy(&runner->pool, pooled);
+    /* A job can leave a slot unclean, but cannot reach a template. */
+    if (!was_new && (code == ASB_SLOT_UNCLEAN || !warm))
+        return TRY_ANOTHER_SLOT;
+    asb_error why;
+    (void)asb_fail(&why, code, NULL, "the %s has ended", warm ? "Python template" : "slot");
+    note_setback(runner, policy, warm, &why, true);
+    return TRY_ANOTHER_KIND;
 }
 
-static bool template_works(asb_runner *runner)
+static int run_bound(asb_pooled *pooled, const asb_job *job, asb_result **ret, asb_error *err)
 {
-    if (asb_template_alive(runner->template))
-        return true;
-    if (!atomic_exchange(&runner->template_lost, true))
-        asb_policy_notify(runner->policy, "the Python template has ended, so jobs now start cold");
-    return false;
+    asb_sandbox *sandbox = asb_slot_sandbox(pooled->slot);
+    ASB_AUTO_PROCESS asb_process *process = NULL;
+    int r = asb_process_start(sandbox, job, asb_job_executable(job), &process, err);
+    if (r < 0 && r != -ECANCELED && !asb_sandbox_alive(sandbox))
+        return ASB_SLOT_NO_TEMPLATE;
+    if (r < 0)
+        return r;
+    if (job->stdin_open)
+        asb_process_close_stdin(process, NULL);
+    r = asb_process_wait(process, -1, ret, err);
+    if (r < 0)
+        return r;
+    (*ret)->warm = pooled->warm;
+    (*ret)->reused = pooled->jobs > 0;
+    return 0;
+}
+
+static int try_slot(const call *c, const asb_policy *policy, const asb_job *job, bool warm,
+                    asb_result **ret, asb_error *err)
+{
+    asb_runner *runner = c->runner;
+    if (asb_pool_has_setback(&runner->pool, policy, warm, NULL))
+        return TRY_ANOTHER_KIND;
+    asb_pooled *pooled;
+    asb_error why;
+    int r = asb_pool_take(&runner->pool, policy, warm, c->first_cpu, job->cancel_fd, &pooled, &why);
+    if (r < 0 && why.kind == ASB_ERROR_CANCELLED)
+        return asb_error_copy(err, &why);
+    if (r < 0) { /* if the policy or the host is at fault, a fresh sandbox will say so */
+        note_setback(runner, policy, warm, &why, false);
+        return TRY_ANOTHER_KIND;
+    }
+    if (warm && asb_job_shadows_module(policy, job, pooled->modules.data)) {
+        asb_pool_give_back(&runner->pool, pooled);
+        return TRY_ANOTHER_KIND;
+    }
+
+    r = asb_slot_bind(pooled->slot, policy, c->first_cpu);
+    if (r < 0)
+        return lose_slot(runner, policy, pooled, r);
+    r = run_bound(pooled, job, ret, err);
+    if (r == ASB_SLOT_NO_TEMPLATE)
+        return lose_slot(runner, policy, pooled, r);
+
+    pooled->jobs++;
+    if (asb_slot_reset(pooled->slot) == 0)
+        asb_pool_give_back(&runner->pool, pooled);
+    else
+        asb_pool_destroy(&runner->pool, pooled);
+    return r;
+}
+
+static int try_kind(const call *c, const asb_policy *policy, const asb_job *job, bool warm,
+                    asb_result **ret, asb_error *err)
+{
+    /* Each turn destroys an idle slot, and a new one is not tried twice. */
+    int r;
+    do
+        r = try_slot(c, policy, job, warm, ret, err);
+    while (r == TRY_ANOTHER_SLOT);
+    return r;
+}
+
+static bool may_use_slot(const asb_runner *runner, const asb_policy *policy, const asb_job *job)
+{
+    /* With a protection off, a job could change more than a reset knows of. */
+    const bool is_control = runner->pool.resets != ASB_RESET_ALL;
+    if (runner->why_fresh.code < 0 || (policy->off != 0 && !is_control))
+        return false;
+    return !job->tty && job->timeout_ms >= 0 && asb_policy_may_use_slots(policy, NULL) == 0;
+}
+
+static bool may_start_warm(const asb_runner *runner, const asb_policy *policy, const asb_job *job)
+{
+    return runner->why_cold.code == 0 && asb_policy_may_start_warm(policy, NULL) == 0 &&
+           asb_job_may_start_warm(policy, job, asb_pool_preloads(&runner->pool, policy));
+}
+
+/* Gives a compiler or a program its sandbox. Sandboxes that are started ahead would come in here.
+ */
+static int run_step(void *userdata, const asb_policy *policy, const asb_job *job, asb_result **ret,
+                    asb_error *err)
+{
+    const call *c = userdata;
+    int r = TRY_ANOTHER_KIND;
+    if (may_use_slot(c->runner, policy, job)) {
+        if (may_start_warm(c->runner, policy, job))
+            r = try_kind(c, policy, job, true, ret, err);
+        if (r == TRY_ANOTHER_KIND)
+            r = try_kind(c, policy, job, false, ret, err);
+    }
+    if (r != TRY_ANOTHER_KIND)
+        return r;
+    const asb_run_options fresh = { .first_cpu = c->first_cpu };
+    return asb_run_fresh(policy, job, &fresh, ret, err);
 }
 
 static int run_one(void *userdata, const asb_policy *policy, const asb_job *job, asb_result **ret,
                    asb_error *err)
 {
-    const call *c = userdata;
-    asb_runner *runner = c->runner;
-    const asb_run_options cold = { .first_cpu = c->first_cpu };
-    /* Libraries size their thread pools as they are imported. */
-    if (!c->policy_suits ||
-        asb_policy_whole_cpus(policy) != asb_policy_whole_cpus(runner->policy) ||
-        !asb_job_may_start_warm(runner->template, policy, job) || !template_works(runner))
-        return asb_run_with(policy, job, &cold, ret, err);
-
-    asb_run_options warm = { asb_template_backend(runner->template), runner->template,
-                             ASB_EXEC_WARM, c->first_cpu };
-    int r = asb_run_with(policy, job, &warm, ret, err);
-    if (r == 0)
-        (*ret)->warm = true;
-    /* A failure means that the program never started, so it cannot run twice. */
-    if (r < 0 && r != -ECANCELED && !template_works(runner))
-        return asb_run_with(policy, job, &cold, ret, err);
-    return r;
+    const asb_run_options options = { .step = run_step, .userdata = userdata };
+    return asb_run_with(policy, job, &options, ret, err);
 }
 
 int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *job,
                    asb_result **ret, asb_error *err)
 {
-    call c = { runner, runner->template && (!policy || policy_suits(runner, policy)) };
+    call c = { runner };
+    const bool own_python = !policy || asb_policy_same_walls(policy, runner->policy);
     policy = policy ? policy : runner->policy;
-    const asb_grader grader = { run_one, &c, policy, c.policy_suits ? &runner->bytecode : NULL };
+    const asb_grader grader = { run_one, &c, policy, own_python ? &runner->bytecode : NULL };
     ASB_AUTO_POLICY asb_policy *narrow = NULL;
     if (job->limits.count > 0 || job->timeout_ms != 0) {
         int r = asb_job_narrow_policy(job, policy, &narrow, err);
@@ -96,66 +178,117 @@ int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *
     return r;
 }
 
-static int start_template(asb_runner *runner, const char *preload, asb_error *err)
+static int open_first_slot(asb_runner *runner, asb_error *err)
+{
+    asb_pooled *pooled;
+    int r = asb_pool_take(&runner->pool, runner->policy, true, 0, -1, &pooled, err);
+    if (r == 0)
+        asb_pool_give_back(&runner->pool, pooled);
+    return r;
+}
+
+/* Fails only for what the caller must put right: the policy, or a module to preload. */
+static int start_python(asb_runner *runner, asb_error *err)
 {
     ASB_AUTO_SPEC const asb_spec *spec = NULL;
     int r = asb_provision(runner->policy, NULL, -1, &spec, err);
     if (r < 0)
         return r;
-    if (!(runner->fixed_settings = fixed_settings_of(runner->policy)))
-        return asb_no_memory(err);
+    asb_error why;
+    if (open_first_slot(runner, &why) == 0)
+        return 0;
+    runner->why_cold = why;
+    if (why.kind != ASB_ERROR_USAGE)
+        return 0;
 
-    r = asb_template_start(spec, preload, &runner->template, &runner->why_cold);
-    if (r < 0 && runner->why_cold.kind == ASB_ERROR_USAGE)
-        return asb_error_copy(err, &runner->why_cold);
-    return 0;
+    /* The modules are not to blame where Python cannot be a template without them either. */
+    runner->pool.python.preload = "";
+    if (open_first_slot(runner, &runner->why_cold) < 0 && runner->why_cold.kind != ASB_ERROR_USAGE)
+        return 0;
+    return asb_error_copy(err, &why);
+}
+
+/* Whether there are slots, and whether Python starts warm in them. */
+static void decide(asb_runner *runner, unsigned flags)
+{
+    if (flags & ASB_RUNNER_FRESH)
+        (void)asb_fail(&runner->why_fresh, -ENOTSUP, NULL, "fresh sandboxes were asked for");
+    if (runner->why_fresh.code < 0)
+        runner->why_cold = runner->why_fresh;
+    else if (flags & ASB_RUNNER_COLD)
+        (void)asb_fail(&runner->why_cold, -ENOTSUP, NULL, "cold starts were asked for");
+    else if (asb_policy_may_use_slots(runner->policy, &runner->why_cold) == 0)
+        asb_policy_may_start_warm(runner->policy, &runner->why_cold);
 }
 
 ASB_DEFINE_AUTO(asb_runner, asb_runner_free)
 
-int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags, asb_runner **ret,
-                   asb_error *err)
+int asb_runner_new_with(const asb_policy *policy, const char *preload, unsigned flags,
+                        uint32_t resets, asb_runner **ret, asb_error *err)
 {
-    if (flags & ~(unsigned)ASB_RUNNER_COLD)
+    if (flags & ~(unsigned)(ASB_RUNNER_COLD | ASB_RUNNER_FRESH))
         return asb_usage(err, NULL, "unknown runner flags %#x", flags);
     ASB_AUTO(asb_runner_freep) asb_runner *runner = calloc(1, sizeof *runner);
     if (!runner)
         return asb_no_memory(err);
     asb_bytecode_init(&runner->bytecode);
     int r = asb_policy_check(policy, err);
-    if (r < 0 || (r = asb_policy_copy(policy, &runner->policy, err)) < 0)
+    if (r < 0)
         return r;
+    r = asb_policy_copy(policy, &runner->policy, err);
+    if (r < 0)
+        return r;
+    runner->preload = strdup(preload ? preload : "");
+    if (!runner->preload)
+        return asb_no_memory(err);
+    r = asb_pool_init(&runner->pool, runner->policy, runner->preload, resets);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot draw a hash seed");
     asb_seats_init(&runner->seats, asb_allowed_cpus(), asb_policy_whole_cpus(policy));
-    preload = preload ? preload : "";
-    if (flags & ASB_RUNNER_COLD)
-        (void)asb_fail(&runner->why_cold, -ENOTSUP, NULL, "cold starts were asked for");
-    else if (asb_policy_may_start_warm(policy, *preload, &runner->why_cold) == 0 &&
-             (r = start_template(runner, preload, err)) < 0)
-        return r;
+
+    decide(runner, flags);
+    if (runner->why_cold.code == 0) {
+        r = start_python(runner, err);
+        if (r < 0)
+            return r;
+    }
     *ret = ASB_TAKE(runner, NULL);
     return 0;
+}
+
+int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags, asb_runner **ret,
+                   asb_error *err)
+{
+    return asb_runner_new_with(policy, preload, flags, ASB_RESET_ALL, ret, err);
 }
 
 void asb_runner_free(asb_runner *runner)
 {
     if (!runner)
         return;
-    asb_template_free(runner->template);
-    asb_policy_free(runner->policy);
-    free(runner->fixed_settings);
+    asb_pool_free(&runner->pool);
     asb_bytecode_free(&runner->bytecode);
+    asb_policy_free(runner->policy);
+    free(runner->preload);
     free(runner);
 }
 
 bool asb_runner_is_warm(const asb_runner *runner, const char **ret_reason)
 {
-    bool warm = runner->template && asb_template_alive(runner->template);
-    if (!warm && ret_reason)
-        *ret_reason = runner->template ? "the Python template has ended" : runner->why_cold.message;
-    return warm;
+    const bool may = runner->why_cold.code == 0;
+    if (may && !asb_pool_has_setback((asb_pool *)&runner->pool, runner->policy, true, NULL))
+        return true;
+    if (ret_reason)
+        *ret_reason = may ? "the Python template has ended" : runner->why_cold.message;
+    return false;
 }
 
 bool asb_result_is_warm(const asb_result *result)
 {
     return result->warm;
+}
+
+bool asb_result_is_reused(const asb_result *result)
+{
+    return result->reused;
 }

@@ -14,7 +14,6 @@ struct asb_sandbox {
     const asb_policy *policy; /* the spec's, for short */
     asb_link link;
     asb_session session;
-    uint32_t exec_flags;
 
     /* A process may be waited for while another thread closes its sandbox. This guards the rest. */
     pthread_mutex_t lock;

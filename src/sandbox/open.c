@@ -146,7 +146,7 @@ static void take_order(asb_sandbox *sandbox, const asb_spec *spec, const asb_ope
     order->cancel_fd = options->cancel_fd;
     order->context = options->context;
     sandbox->policy = spec->policy;
-    sandbox->exec_flags = options->exec_flags;
+    order->plan_flags = options->plan_flags;
 
     asb_link_init(spec->policy, &sandbox->link);
     sandbox->link.setup.first_cpu = options->first_cpu;

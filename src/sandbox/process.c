@@ -216,8 +216,9 @@ static int adopt_job(asb_process *process, const asb_job *job, asb_error *err)
     process->stdin_open = job->stdin_open;
     process->stdin_fd = job->stdin_fd;
     process->resize_fd = job->resize_fd;
-    process->cancel_fd =
-        sandbox->order.one_shot ? -1 : job->cancel_fd; /* else the session has it */
+    /* A sandbox that is the job's alone is ended by its session, unless it can serve another. */
+    const bool spent = sandbox->order.one_shot && !(sandbox->order.plan_flags & ASB_PLAN_SLOT);
+    process->cancel_fd = spent ? -1 : job->cancel_fd;
     int r = set_output_limit(process, job, err);
     if (r < 0)
         return r;
@@ -253,7 +254,7 @@ static int send_exec(asb_process *process, const asb_job *job, asb_error *err)
     asb_strv_extend(&env, asb_strv_items(&policy->env));
     asb_strv_extend(&env, asb_strv_items(&job->env));
     const asb_exec exec = {
-        .flags = sandbox->exec_flags | (job->tty ? ASB_EXEC_TTY : 0) |
+        .flags = (job->tty ? ASB_EXEC_TTY : 0) |
                  (takes_input_file(job, policy) ? ASB_EXEC_INPUT_FILE : 0),
         .rows = job->rows,
         .columns = job->columns,

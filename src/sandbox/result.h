@@ -44,6 +44,7 @@ struct asb_result {
     asb_verdict verdict;
     bool needs_one_process; /* an `error`: the test cannot run apart from the code */
     bool warm;              /* forked from a started interpreter */
+    bool reused;            /* it ran in a sandbox that was reset */
 };
 
 ASB_DEFINE_AUTO(asb_result, asb_result_free)

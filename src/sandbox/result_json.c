@@ -146,6 +146,8 @@ static void put_outcome(builder *b, const asb_result *result)
     put(b, "enforced", asb_enforced_json(&result->enforced));
     if (result->warm)
         put(b, "warm", json_true());
+    if (result->reused)
+        put(b, "reused", json_true());
     if (result->has_cases)
         put_cases(b, result);
     if (result->is_case)

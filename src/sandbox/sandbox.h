@@ -11,7 +11,7 @@ typedef struct {
     uint64_t lifetime_ms; /* 0: the policy's */
     int cancel_fd;        /* readable when the open should give up, and not kept; or -1 */
     void *context;        /* becomes order->context */
-    uint32_t exec_flags;  /* ASB_EXEC_WARM */
+    uint32_t plan_flags;  /* becomes order->plan_flags */
     uint32_t first_cpu;   /* as in asb_setup */
 } asb_open_options;
 

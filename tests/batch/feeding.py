@@ -4,7 +4,7 @@ import glob
 import json
 from pathlib import Path
 
-MEASURED = {"duration_s", "program_s", "cpu_s", "peak_memory_bytes", "warm"}
+MEASURED = {"duration_s", "program_s", "cpu_s", "peak_memory_bytes", "warm", "reused"}
 
 
 def lines(jobs):

@@ -95,6 +95,8 @@ def test_every_limit_holds(cli):
     jobs.append({"code": "while True: pass", "timeout": 0.2})
     for limit, (warm, cold) in zip([*LIMITS, "wall"], warm_and_cold(cli, jobs, "--timeout", 60)):
         assert limit in warm["limits_hit"]
+        if limit == "wall":  # its hint says how busy the host was
+            del warm["hints"], cold["hints"]
         assert warm == cold
 
 
@@ -122,7 +124,7 @@ print({refusal(os.mkdir, folder + '/mark') for folder in ('', '/etc', '/dev', '/
 print(refusal(os.chmod, '/etc/passwd', 0o666), refusal(os.rename, '/etc/hosts', '/etc/mark'))
 print(os.stat('/').st_dev)
 """
-    first, second = run_jobs(request.getfixturevalue(who), [{"code": code}] * 2)
+    first, second = run_jobs(request.getfixturevalue(who), [{"code": code}] * 2, "--jobs", 1)
     assert first["stdout"] == second["stdout"]
     assert first["warm"] and first["stdout"].startswith("{'EROFS'}\nEROFS EROFS\n")
 
@@ -162,20 +164,6 @@ def test_what_the_host_mounts_later_does_not_reach_the_shared_root(cli):
     *warm, control = map(json.loads, re.split(rb"(?<=\}\n)(?=\{)", done.stdout))
     assert [(result["warm"], result["stdout"]) for result in warm] == [(True, "False\n")] * 2
     assert control["status"] == "ok"
-
-
-@needs_root
-def test_the_shared_root_keeps_none_of_the_hosts_other_mounts(cli):
-    with cli.popen("batch", "-", **PIPES) as batch:
-        ask(batch, {"code": "pass"})
-        [kept] = [fd for fd in Path(f"/proc/{batch.pid}/fd").iterdir() if "mnt:" in os.readlink(fd)]
-        enter = "import ctypes, os\nassert ctypes.CDLL(None).setns(0, 0) == 0\n"
-        enter += "print(*sorted(os.listdir('/')))"
-        with open(kept) as namespace:
-            assert (
-                subprocess.check_output([PYTHON, "-c", enter], stdin=namespace)
-                == b"dev proc shared\n"
-            )
 
 
 def test_random_state_is_fresh(cli):
@@ -269,7 +257,7 @@ def test_a_preloaded_module_sees_the_sandbox_and_not_the_host(cli, with_module, 
         ([], "/work/.local/lib/python{}/site-packages"),
     ],
 )
-def test_mounted_start_up_code_is_confined_unless_vouched_for(cli, user_dir, flags, place):
+def test_mounted_start_up_code_is_under_the_filter(cli, user_dir, flags, place):
     user_dir.chmod(0o755)
     (user_dir / "usercustomize.py").write_text(
         "confined = 'Seccomp:\\t2' in open('/proc/self/status').read()"
@@ -281,7 +269,7 @@ def test_mounted_start_up_code_is_confined_unless_vouched_for(cli, user_dir, fla
     def confined(*more):
         return run_job(cli, job, *flags, "--mount", *more)["stdout"]
 
-    assert confined(mount, "--preload", "os") == "False\n"
+    assert confined(mount, "--preload", "os") == "True\n"
     assert confined(mount) == "True\n"
     assert confined(f"{mount}:rw", "--preload", "os") == "True\n"
 
@@ -300,10 +288,14 @@ def test_jobs_go_on_cold_when_the_template_is_lost(cli):
 
 
 def settled_template(batch):
-    """Its processes, once it has forked a copy for each CPU. No job may be running."""
-    count = 1 + min(len(os.sched_getaffinity(0)), 16)  # with its launcher
+    """A slot's keeper, holder, guest and template: all but the guest's and the template's forks."""
+
+    def children(pid):
+        return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
     ask(batch, {"code": "pass"})
-    return wait_until(lambda: len(pids := descendants(batch.pid)) == count and pids, "the template")
+    keeper, holder = descendants(batch.pid)[:2]
+    return [keeper, holder, *children(holder)]
 
 
 def test_many_jobs_leave_no_process_or_descriptor(cli):

@@ -19,6 +19,12 @@ static int open_native(const asb_order *order, asb_link *link, asb_error *err)
     if ((r = asb_native_plan(order->spec, link, &plan, err)) < 0 ||
         (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
         return r;
+    plan.flags |= order->plan_flags;
+    if (plan.flags & ASB_PLAN_SLOT) {
+        r = asb_native_plan_slot(link, &plan, err);
+        if (r < 0)
+            return r;
+    }
     return asb_native_send_plan(link, &plan, err);
 }
 
@@ -43,7 +49,7 @@ const asb_backend asb_backend_native = {
     .name = "native",
     .traits = ASB_BACKEND_TAKES_ROOT | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_TAKES_PYTHON |
               ASB_BACKEND_WRITES_LAYERS | ASB_BACKEND_TAKES_DISK | ASB_BACKEND_BUILT_IN |
-              ASB_BACKEND_STARTS_AT_ONCE | ASB_BACKEND_ABLATES,
+              ASB_BACKEND_CAN_RESET | ASB_BACKEND_STARTS_AT_ONCE | ASB_BACKEND_ABLATES,
     .probe = probe_native,
     .open = open_native,
     .close = close_native,

@@ -9,9 +9,10 @@
 #include "base/strv.h"
 
 typedef enum {
-    ASB_FILTER_GUARD,     /* nothing may signal, limit or reschedule PID 1 */
-    ASB_FILTER_SELF_ONLY, /* with no PID namespace: limits and scheduling apply to oneself only */
-    ASB_FILTER_NO_SETID,  /* no setuid or setgid bit on files that outlive the sandbox */
+    ASB_FILTER_GUARD,      /* nothing may signal, limit or reschedule PID 1 */
+    ASB_FILTER_SLOT_GUARD, /* nor limit PID 2, as which a slot's template sees the guest */
+    ASB_FILTER_SELF_ONLY,  /* with no PID namespace: limits and scheduling apply to oneself only */
+    ASB_FILTER_NO_SETID,   /* no setuid or setgid bit on files that outlive the sandbox */
     ASB_FILTER_NO_HIDDEN_MEMORY, /* with no memory cgroup: no memfd, System V IPC or big buffers */
     ASB_FILTER_KEEP_CPUS,        /* affinity is the CPU limit, so changing it does nothing */
     ASB_FILTER_NO_INET,          /* with no network namespace: no IP or netlink sockets */

@@ -137,6 +137,11 @@ static const asb_rule guard[] = {
     { "prlimit64", EPERM, { IS(1, RLIMIT_RSS), NONZERO(2) } },
 };
 
+/* A signal to the guest only ends the slot, and its capabilities guard its scheduling. */
+static const asb_rule slot_guard[] = {
+    { "prlimit64", EPERM, { IS(0, 2) } },
+};
+
 static const asb_rule self_only[] = {
     { "prlimit64", EPERM, { NONZERO(0), NONZERO(2) } },
     { "sched_setaffinity sched_setparam sched_setscheduler sched_setattr", EPERM, { NONZERO(0) } },
@@ -203,6 +208,7 @@ static const asb_rule one_user[] = {
 
 const asb_rule_set asb_filter_rules[ASB_FILTER_COUNT] = {
     [ASB_FILTER_GUARD] = RULES(ALLOW, guard),
+    [ASB_FILTER_SLOT_GUARD] = RULES(ALLOW, slot_guard),
     [ASB_FILTER_SELF_ONLY] = RULES(ALLOW, self_only),
     [ASB_FILTER_NO_SETID] = RULES(ALLOW, no_setid),
     [ASB_FILTER_NO_HIDDEN_MEMORY] = RULES(ALLOW, no_hidden_memory),

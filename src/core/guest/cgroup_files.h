@@ -8,6 +8,7 @@ typedef enum {
     GUEST_CG_FOLDER = GUEST_CG_JOIN + 4, /* v2: for CLONE_INTO_CGROUP */
     GUEST_CG_OOM,                        /* has a line "oom_kill N" */
     GUEST_CG_PEAK,
+    GUEST_CG_USAGE, /* for a slot */
     GUEST_CG_PIDS_EVENTS,
     GUEST_CG_CPU_NS,   /* v1 */
     GUEST_CG_CPU_STAT, /* v2 */

@@ -291,7 +291,7 @@ static int spawn(guest *g, const guest_child *child, pid_t *ret)
             return -ENOTSUP;
         return g->host.spawn_warm(g->host.context, child, ret);
     }
-    const int pid = spawn_as_first_victim(g, child);
+    const int pid = g->host.slot ? g->host.slot->spawn(g, child) : spawn_as_first_victim(g, child);
     if (pid < 0)
         return pid;
     *ret = pid;

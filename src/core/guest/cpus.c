@@ -50,7 +50,7 @@ void guest_cpus_init(guest *g)
         choose(cpus, g->setup.cpus, &cpus->pinned);
 }
 
-int guest_cpus_pin(const guest_cpus *cpus, uint32_t count)
+int guest_cpus_pin_process(const guest_cpus *cpus, uint32_t count, pid_t pid)
 {
     if (count > 0 && CPU_COUNT(&cpus->allowed) == 0)
         return -ERANGE;
@@ -59,7 +59,12 @@ int guest_cpus_pin(const guest_cpus *cpus, uint32_t count)
     cpu_set_t set = cpus->pinned;
     if (!cpus->chosen)
         choose(cpus, count, &set);
-    return asb_checked(sched_setaffinity(0, sizeof set, &set));
+    return asb_checked(sched_setaffinity(pid, sizeof set, &set));
+}
+
+int guest_cpus_pin(const guest_cpus *cpus, uint32_t count)
+{
+    return guest_cpus_pin_process(cpus, count, 0);
 }
 
 void guest_cpus_follow(guest *g, pid_t pid)

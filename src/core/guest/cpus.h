@@ -8,6 +8,9 @@ void guest_cpus_init(guest *g);
 /* In a new process. Where no CPUs are chosen yet, it starts from the one that it was put on. */
 int guest_cpus_pin(const guest_cpus *cpus, uint32_t count);
 
+/* The same for a process that is waiting to start. */
+int guest_cpus_pin_process(const guest_cpus *cpus, uint32_t count, pid_t pid);
+
 /*
  * Moves the sandbox from a CPU that it has to share to an idle one. `cpu_ns` is its use so far, and
  * `leader` a process that is pinned.

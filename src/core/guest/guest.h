@@ -27,6 +27,13 @@ typedef struct guest guest;
 typedef struct guest_channel guest_channel;
 typedef struct guest_child guest_child;
 
+/* What makes the guest that of a slot: see core/slot/slot.h. */
+typedef struct {
+    void (*take_frame)(guest *g, asb_frame *frame);
+    int (*spawn)(guest *g, const guest_child *child); /* in place of guest_child_spawn() */
+    uint64_t (*peak_bytes)(const guest *g);           /* in place of the cgroup's figure */
+} guest_slot_ops;
+
 /* What whoever starts the guest does for it. Any of the calls may be NULL. */
 typedef struct {
     int in_fd, out_fd;
@@ -37,8 +44,7 @@ typedef struct {
     void (*release_cgroup)(void *context, uint32_t id);
     /* Takes the place of fork() for ASB_EXEC_WARM. The process must end up as the guest's child. */
     int (*spawn_warm)(void *context, const guest_child *child, pid_t *ret);
-    /* Takes the place of the launcher's fork into new namespaces, and maps the ids too. */
-    int (*fork_init)(void *context, const asb_plan *plan, unsigned long namespaces);
+    const guest_slot_ops *slot;
 } guest_host;
 
 /* The CPUs that commands are pinned to. */

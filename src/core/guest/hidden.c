@@ -210,6 +210,13 @@ void guest_hidden_init(const guest *g)
     known.routine_ns = asb_now_ns() + routine_period_ns;
 }
 
+void guest_hidden_forget(uint64_t touched_bytes)
+{
+    shared.bytes = known.bytes = known.due_ns = 0;
+    shared.host.unmatched = 0;
+    shared.touched = (series){ .last = touched_bytes };
+}
+
 guest_hidden guest_hidden_find(const guest *g, uint64_t file_bytes, uint64_t touched_bytes,
                                uint64_t room)
 {

@@ -10,6 +10,9 @@ typedef struct {
 
 void guest_hidden_init(const guest *g);
 
+/* For a slot's next job. `touched_bytes` is as below. */
+void guest_hidden_forget(uint64_t touched_bytes);
+
 /*
  * `file_bytes` is what our tmpfs mounts hold, `touched_bytes` a page for each fault so far, and
  * `room` what is left under the limit. Measuring is slow, so a figure that seems to be less than a

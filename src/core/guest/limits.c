@@ -133,7 +133,8 @@ void guest_account_end(guest *g, guest_command *command)
     const uint64_t cpu_ns = cpu_used_ns(g, command);
     exit->cpu_ns = ASB_MAX(exit->cpu_ns, cpu_ns);
     if (counted_alone(g, command)) {
-        const uint64_t peak = guest_meter_peak_bytes(command->cgroup);
+        const uint64_t peak =
+            g->host.slot ? g->host.slot->peak_bytes(g) : guest_meter_peak_bytes(command->cgroup);
         if (peak > 0)
             exit->peak_memory_bytes = peak;
     }

@@ -13,7 +13,6 @@ int main(int argc, char **argv)
         int (*main)(int argc, char **argv);
     } modes[] = {
         { "launch", guest_launch_main },
-        { "warm", guest_warm_main },
         { "vm-host", guest_vm_host_main },
         { "scope-holder", guest_scope_holder_main },
     };

@@ -201,6 +201,12 @@ static uint64_t touched_bytes(const guest_usage *usage)
            (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
+void guest_meter_forget(const guest *g)
+{
+    if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))
+        guest_hidden_forget(touched_bytes(&(guest_usage){ 0 }));
+}
+
 guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage)
 {
     const uint64_t files = guest_meter_file_bytes(g);

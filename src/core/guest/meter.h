@@ -49,6 +49,9 @@ typedef struct {
 
 guest_memory_use guest_meter_memory(const guest *g, const guest_usage *usage);
 
+/* Keeps what earlier jobs in a slot have used from counting against the next. */
+void guest_meter_forget(const guest *g);
+
 /* ASB_HIT_WORKSPACE and ASB_HIT_TMP, for each file system that is full. */
 uint32_t guest_meter_full_disks(const guest *g);
 

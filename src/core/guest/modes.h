@@ -4,9 +4,6 @@
 /* "launch": reads a plan from descriptor 0 and builds a native sandbox around the guest. */
 int guest_launch_main(int argc, char **argv);
 
-/* "warm": the resident launcher of a warm template. */
-int guest_warm_main(int argc, char **argv);
-
 /* "scope-holder": writes its process id to its stream, and stays only if it then reads a byte. */
 int guest_scope_holder_main(int argc, char **argv);
 

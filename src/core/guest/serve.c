@@ -116,6 +116,15 @@ static void dispatch(guest *g, asb_frame *frame)
     case ASB_F_FILE:
         guest_file_start(g, frame);
         break;
+    case ASB_F_TEMPLATE:
+    case ASB_F_CLAIM:
+    case ASB_F_LIMITS:
+    case ASB_F_RESET:
+        if (g->host.slot)
+            g->host.slot->take_frame(g, frame);
+        else
+            guest_send_end(g, frame->channel, -ENOTSUP, NULL);
+        break;
     default:
         deliver(g, frame);
     }

@@ -136,7 +136,26 @@ static int set_up_controller(launch_cgroups *cgroups, int controller)
     if (folder_fd < 0)
         return folder_fd;
     cgroups->folder_fds[controller] = folder_fd;
+    if (cgroups->unlimited)
+        return 0;
     return set_limit(folder_fd, cgroups->plan, controller);
+}
+
+int launch_cgroups_limit(launch_cgroups *cgroups, const asb_cgroup_plan *limits)
+{
+    const int memory_fd = cgroups->folder_fds[ASB_CGROUP_MEMORY];
+    /* memsw may never be below the memory limit, so on the way up it goes first. */
+    if (limits->version == 1 && limits->memory_bytes > cgroups->memory_bytes)
+        asb_write_text(memory_fd, "memory.memsw.limit_in_bytes", "%" PRIu64, limits->memory_bytes);
+    cgroups->memory_bytes = limits->memory_bytes;
+    for (int i = 0; i < ASB_CGROUP_COUNT; i++) {
+        if (!limits->parents[i])
+            continue;
+        int r = set_limit(cgroups->folder_fds[i], limits, i);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 int launch_cgroups_create(launch_cgroups *cgroups, const asb_cgroup_plan *plan, asb_error *err)

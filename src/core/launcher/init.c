@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "core/guest/kernel.h"
 #include "core/launcher/launch.h"
+#include "core/slot/slot.h"
 
 typedef struct {
     int keeper_fd;
@@ -103,6 +104,15 @@ static void release_cgroup(void *userdata, uint32_t id)
     ask(userdata, LAUNCH_RELEASE_CGROUP, id);
 }
 
+static int bind_limits(void *userdata, uint64_t memory_bytes, uint64_t pids)
+{
+    const context *c = userdata;
+    const launch_request request = { LAUNCH_BIND_LIMITS, 0, memory_bytes, pids };
+    asb_error error;
+    asb_send_fds(c->keeper_fd, &request, sizeof request, NULL, 0);
+    return await_reply(c, NULL, 0, &error);
+}
+
 static int spawn_warm(void *userdata, const guest_child *child, pid_t *ret)
 {
     const guest_host *outer = ((context *)userdata)->outer;
@@ -115,7 +125,7 @@ static int spawn_warm(void *userdata, const guest_child *child, pid_t *ret)
  * The kernel takes capabilities away only on a change from uid 0 of the user namespace. Init never
  * was that, so it keeps them. Groups come first and the uid last, as for any drop of privilege.
  */
-static int take_identity(const asb_plan *plan)
+int launch_take_identity(const asb_plan *plan)
 {
     if (!(plan->namespaces & CLONE_NEWUSER))
         return 0;
@@ -170,14 +180,14 @@ static int build(const asb_plan *plan, context *c, asb_error *err)
 {
     const bool own_network = plan->namespaces & CLONE_NEWNET;
     launch_network network = LAUNCH_NO_HELPER;
-    if (own_network && !c->outer->fork_init)
+    if (own_network)
         network = launch_network_start(c->keeper_fd);
 
     /* Until the keeper has written uid_map and gid_map, there is no id to take. */
     int r = await_reply(c, NULL, 0, err);
     if (r < 0)
         return r;
-    r = take_identity(plan);
+    r = launch_take_identity(plan);
     if (r < 0)
         return launch_refuse(err, r, "become the sandbox's user");
 
@@ -214,16 +224,28 @@ _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int kee
 {
     context c = { .keeper_fd = keeper_fd, .outer = host };
     asb_error error;
+    int holder_fd = -1;
+    if (plan->flags & ASB_PLAN_SLOT) {
+        holder_fd = slot_fork_init(plan);
+        if (holder_fd < 0) {
+            launch_refuse(&error, holder_fd, "create a slot's PID namespace");
+            launch_report(host->out_fd, &error);
+            _exit(EXIT_FAILURE);
+        }
+    }
     int r = build(plan, &c, &error);
     if (r < 0) {
         launch_report(host->out_fd, &error);
         _exit(EXIT_FAILURE);
     }
-    guest_serve(&(guest_host){ .in_fd = host->in_fd,
-                               .out_fd = host->out_fd,
-                               .keep_caps = plan->capabilities,
-                               .context = &c,
-                               .open_cgroup = open_cgroup,
-                               .release_cgroup = release_cgroup,
-                               .spawn_warm = spawn_warm });
+    guest_host services = { .in_fd = host->in_fd,
+                            .out_fd = host->out_fd,
+                            .keep_caps = plan->capabilities,
+                            .context = &c,
+                            .open_cgroup = open_cgroup,
+                            .release_cgroup = release_cgroup,
+                            .spawn_warm = spawn_warm };
+    if (plan->flags & ASB_PLAN_SLOT)
+        slot_attach(&services, plan, holder_fd, bind_limits);
+    guest_serve(&services);
 }

@@ -87,7 +87,18 @@ static void send_cgroup(keeper *k, uint32_t id)
         r = launch_cgroups_create(&k->cgroups, &k->plan->cgroups, &answer.error);
     if (r == 0)
         launch_cgroups_open(&k->cgroups, id, &files, &answer.error);
+    if (r == 0 && k->plan->flags & ASB_PLAN_SLOT)
+        launch_cgroups_open_for_slot(&k->cgroups, &files);
     reply(k, &answer, files.fds, GUEST_CG_COUNT);
+}
+
+static void bind_limits(keeper *k, const launch_request *request)
+{
+    launch_reply answer = { 0 };
+    int r = launch_cgroups_bind(&k->cgroups, request->memory_bytes, request->pids);
+    if (r < 0)
+        (void)asb_fail_errno(&answer.error, r, "cannot set the job's limits");
+    reply(k, &answer, NULL, 0);
 }
 
 static void send_source(keeper *k, const asb_node *node)
@@ -136,6 +147,8 @@ static bool serve_request(keeper *k)
         send_cgroup(k, request.number);
     else if (request.question == LAUNCH_RELEASE_CGROUP)
         launch_cgroups_release(&k->cgroups, request.number);
+    else if (request.question == LAUNCH_BIND_LIMITS && k->plan->flags & ASB_PLAN_SLOT)
+        bind_limits(k, &request);
     return true;
 }
 
@@ -208,10 +221,7 @@ static int start_init(keeper *k, const guest_host *host, asb_error *err)
     /* CLONE_NEWNET is slow, so init sees to it while we map the ids. CLONE_NEWCGROUP is for each
      * command, once it is in its cgroups. */
     const unsigned long namespaces = k->plan->namespaces & ~(CLONE_NEWNET | CLONE_NEWCGROUP);
-    if (host->fork_init)
-        k->init = host->fork_init(host->context, k->plan, namespaces);
-    else
-        k->init = kernel_fork_with(namespaces);
+    k->init = kernel_fork_with(namespaces);
     if (k->init == 0) {
         close(k->signal_fd);
         close(pair[0]);
@@ -238,6 +248,7 @@ static bool remove_cgroups(keeper *k)
 static int keep_sandbox(const asb_plan *plan, const guest_host *host)
 {
     keeper k = { .plan = plan, .stream_fd = host->in_fd };
+    k.cgroups.unlimited = plan->flags & ASB_PLAN_LIMITS_LATER;
     launch_reply mapped = { 0 };
     int r = start_init(&k, host, &mapped.error);
     if (r < 0) {
@@ -246,7 +257,7 @@ static int keep_sandbox(const asb_plan *plan, const guest_host *host)
     }
 
     /* From here on, an error goes to init, which reports it and exits. */
-    if (plan->namespaces & CLONE_NEWUSER && !host->fork_init)
+    if (plan->namespaces & CLONE_NEWUSER)
         launch_map_ids(plan, k.init, &mapped.error);
     reply(&k, &mapped, NULL, 0);
     send_cgroup(&k, 0);

@@ -10,7 +10,7 @@
  * pivot_root(). No untrusted code has started by then.
  *
  * Input. The plan comes from the caller and is trusted. Once init is the guest it shares the
- * sandbox with the program, so all that the keeper takes from it is a launch_request: two numbers,
+ * sandbox with the program, so all that the keeper takes from it is a launch_request: four numbers,
  * and before any program has started, folders to hold.
  *
  * The two work side by side while the sandbox starts, and talk over a private socket. The keeper
@@ -24,7 +24,7 @@
 /*
  * The one launch routine. It reads a plan from descriptor 0, builds the sandbox, and stays as its
  * keeper until it has ended. Descriptors 0 and 1 are the stream. `hooks` may be NULL, and of it
- * only context, fork_init and spawn_warm are used. `ret_plan` is filled before any hook is called.
+ * only context and spawn_warm are used. `ret_plan` is filled before any hook is called.
  * Returns an exit status.
  */
 int launch_run(const guest_host *hooks, asb_plan *ret_plan);
@@ -41,10 +41,12 @@ typedef enum {
     LAUNCH_HOLD,           /* keep the descriptor that comes with this, for node `number` */
     LAUNCH_OPEN_CGROUP,    /* the cgroups for command `number` */
     LAUNCH_RELEASE_CGROUP, /* no reply */
+    LAUNCH_BIND_LIMITS,    /* a slot's next job's, if they are lower than the plan's */
 } launch_question;
 
 typedef struct {
     uint32_t question, number;
+    uint64_t memory_bytes, pids;
 } launch_request;
 
 /* The keeper sends two unasked: when the ids are mapped, and the whole sandbox's cgroups. */
@@ -55,6 +57,7 @@ typedef struct {
 
 /* init.c */
 _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int keeper_fd);
+int launch_take_identity(const asb_plan *plan);
 
 /* network.c: a new network namespace whose only interface is the loopback. */
 typedef struct {
@@ -129,6 +132,9 @@ typedef struct {
     int folder_fds[ASB_CGROUP_COUNT]; /* for each controller in use; some may be one folder */
     uint32_t released[LAUNCH_RELEASED_MAX]; /* commands whose cgroups were still in use */
     size_t released_count;
+    bool unlimited; /* until the first launch_cgroups_bind() */
+    bool bound;
+    uint64_t template_bytes; /* a slot's, which comes on top of each job's limit */
 } launch_cgroups;
 
 /* Afterwards launch_cgroups_remove() must be called, whether or not this succeeded. */
@@ -137,6 +143,13 @@ int launch_cgroups_create(launch_cgroups *cgroups, const asb_cgroup_plan *plan, 
 /* The files of the sandbox's cgroups (id 0), or of new ones inside them for a command. */
 int launch_cgroups_open(launch_cgroups *cgroups, uint32_t id, guest_cgroup *ret, asb_error *err);
 void launch_cgroups_release(launch_cgroups *cgroups, uint32_t id);
+
+/* Gives the sandbox's cgroups other limits. Writing the CPU limit also refills its quota. */
+int launch_cgroups_limit(launch_cgroups *cgroups, const asb_cgroup_plan *limits);
+
+/* cgroup_slot.c */
+void launch_cgroups_open_for_slot(const launch_cgroups *cgroups, guest_cgroup *files);
+int launch_cgroups_bind(launch_cgroups *cgroups, uint64_t memory_bytes, uint64_t pids);
 
 /* Whether they are all gone. It may be called again. */
 bool launch_cgroups_remove(launch_cgroups *cgroups);

@@ -13,6 +13,9 @@ int asb_native_plan_with(const asb_spec *spec, asb_link *link, asb_plan *plan, a
 /* The same for this host, whose cgroups and ids it finds. Free the plan even after a failure. */
 int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err);
 
+/* slot.c: makes room in the plan for a template. -ENOTSUP if the sandbox could not be reset. */
+int asb_native_plan_slot(asb_link *link, asb_plan *plan, asb_error *err);
+
 /* Adds the plan to the link's preamble. */
 int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err);
 

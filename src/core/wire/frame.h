@@ -37,6 +37,10 @@ typedef enum {
     ASB_F_FILE,      /* host: asb_file_request */
     ASB_F_ACCEPT,    /* guest: the index of the listener that was connected to */
     ASB_F_CONNECT,   /* host: a port inside. STARTED says that it is connected. */
+    ASB_F_TEMPLATE,  /* host, to a slot: asb_template */
+    ASB_F_CLAIM,  /* host, to a slot: the next job's first_cpu. END says whether one can start. */
+    ASB_F_LIMITS, /* host, to a slot: asb_limits */
+    ASB_F_RESET,  /* host, to a slot */
     /* On an open channel */
     ASB_F_DATA = 32, /* either: input, output, a file's or a connection's bytes */
     ASB_F_STDERR,    /* guest */

@@ -1,2 +1,2 @@
-lib_sources += files('frame.c', 'message.c', 'plan.c', 'siphash.c')
-guest_sources += files('frame.c', 'message.c', 'plan.c', 'siphash.c')
+lib_sources += files('frame.c', 'message.c', 'plan.c', 'siphash.c', 'slot.c')
+guest_sources += files('frame.c', 'message.c', 'plan.c', 'siphash.c', 'slot.c')

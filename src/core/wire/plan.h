@@ -86,6 +86,9 @@ void asb_cgroup_plan_free(asb_cgroup_plan *cgroups);
 enum {
     ASB_PLAN_PRIVILEGED = 1 << 0, /* the caller may map any id, and drops its groups */
     ASB_PLAN_WRITABLE_ROOT = 1 << 1,
+    ASB_PLAN_SLOT = 1 << 8, /* see core/slot/slot.h */
+    ASB_PLAN_LIMITS_LATER =
+        1 << 9, /* a slot's cgroups get their limits once its template is ready */
     ASB_PLAN_SHARED_ROOT = 1 << 3, /* the fixed nodes have been built already */
 };
 

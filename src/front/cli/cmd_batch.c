@@ -10,18 +10,19 @@ typedef struct {
     asb_cli_batch batch;
     const char *preload, *remote, *token_file;
     const char *profile; /* NULL unless --profile was given */
-    bool cold;
+    bool cold, fresh;
 } request;
 
 static int check_request(const request *req, const asb_cli *cli, asb_error *err)
 {
     if (cli->operands.count == 0)
         return asb_usage(err, "name a file, or - for standard input", "JOBS.jsonl is missing");
-    if (req->preload && req->cold)
-        return asb_usage(err, "pass one of them", "--preload has no effect with --cold");
-    if (req->remote && (req->preload || req->cold))
+    const char *slower = req->fresh ? "fresh" : req->cold ? "cold" : NULL;
+    if (req->preload && slower)
+        return asb_usage(err, "pass one of them", "--preload has no effect with --%s", slower);
+    if (req->remote && (req->preload || slower))
         return asb_usage(err, "give it to `agent-sandbox serve` on the workers",
-                         "--%s cannot be used with --remote", req->cold ? "cold" : "preload");
+                         "--%s cannot be used with --remote", slower ? slower : "preload");
     if (req->token_file && !req->remote)
         return asb_usage(err, NULL, "--token-file has no effect without --remote");
     return asb_cli_batch_check(&req->batch, cli, err);
@@ -54,7 +55,7 @@ static int run_locally(const request *req, asb_cli *cli, asb_batch_options *opti
     asb_local_options here = {
         .policy = cli->policy,
         .preload = req->preload,
-        .runner_flags = req->cold ? ASB_RUNNER_COLD : 0,
+        .runner_flags = (req->cold ? ASB_RUNNER_COLD : 0) | (req->fresh ? ASB_RUNNER_FRESH : 0),
         .named_profile = req->profile,
         .load_profile = load_profile,
         .userdata = cli,
@@ -108,6 +109,7 @@ int asb_cmd_batch(int argc, char **argv)
           "Run this many at once (default: the CPUs, or 16 with --remote)", 1,
           ASB_CLI_WORKERS_MAX },
         { "cold", ASB_FLAG_SWITCH, &req.cold, NULL, "Start Python anew for each job" },
+        { "fresh", ASB_FLAG_SWITCH, &req.fresh, NULL, "Build every job's sandbox anew" },
         { "preload", ASB_FLAG_TEXT, &req.preload, "MODULES",
           "Import these trusted modules once, such as numpy,pandas" },
         { "remote", ASB_FLAG_TEXT, &req.remote, "URL,...", "Run the jobs on `serve` workers" },

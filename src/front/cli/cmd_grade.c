@@ -12,7 +12,7 @@
 typedef struct {
     asb_cli_batch batch;
     const char *problems, *ks, *preload;
-    bool json, cold;
+    bool json, cold, fresh;
 } request;
 
 ASB_DEFINE_AUTO(asb_runner, asb_runner_free)
@@ -26,8 +26,9 @@ static int check_request(const request *req, const asb_cli *cli, asb_error *err)
                          "--problems is missing");
     if (req->batch.out && asb_streq(req->batch.out, "-"))
         return asb_usage(err, "name a file", "standard output is for the score, not for --out");
-    if (req->preload && req->cold)
-        return asb_usage(err, "pass one of them", "--preload has no effect with --cold");
+    const char *slower = req->fresh ? "fresh" : req->cold ? "cold" : NULL;
+    if (req->preload && slower)
+        return asb_usage(err, "pass one of them", "--preload has no effect with --%s", slower);
     return asb_cli_batch_check(&req->batch, cli, err);
 }
 
@@ -73,8 +74,9 @@ static int grade_all(request *req, asb_examiner *examiner, asb_score *score, asb
     asb_buf_free(&set->jobs);
 
     ASB_AUTO(asb_runner_freep) asb_runner *runner = NULL;
-    int r =
-        asb_runner_new(set->policy, req->preload, req->cold ? ASB_RUNNER_COLD : 0, &runner, err);
+    int r = asb_runner_new(set->policy, req->preload,
+                           (req->cold ? ASB_RUNNER_COLD : 0) | (req->fresh ? ASB_RUNNER_FRESH : 0),
+                           &runner, err);
     if (r < 0)
         return r;
     examiner->runner = runner;
@@ -146,6 +148,7 @@ int asb_cmd_grade(int argc, char **argv)
         { "jobs", ASB_FLAG_NUMBER, &batch->workers, "N", "Grade this many at once (the CPUs)", 1,
           ASB_CLI_WORKERS_MAX },
         { "cold", ASB_FLAG_SWITCH, &req.cold, NULL, "Start Python anew for each sample" },
+        { "fresh", ASB_FLAG_SWITCH, &req.fresh, NULL, "Build every sample's sandbox anew" },
         { "preload", ASB_FLAG_TEXT, &req.preload, "MODULES", "Import these trusted modules once" },
         { "quiet", ASB_FLAG_SWITCH, &batch->quiet, NULL, "Show no progress bar" },
         { 0 },

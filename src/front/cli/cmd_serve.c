@@ -244,6 +244,7 @@ int asb_cmd_serve(int argc, char **argv)
         { "profile", ASB_FLAG_LIST, &given.profiles, "NAME|FILE", "One profile on offer" },
         { "preload", ASB_FLAG_TEXT, &config->preload, "MODULES", "Import these for warm starts" },
         { "cold", ASB_FLAG_SWITCH, &config->cold, NULL, "Start no run warm" },
+        { "fresh", ASB_FLAG_SWITCH, &config->fresh, NULL, "Build every run's sandbox anew" },
         { "allow-chaos", ASB_FLAG_SWITCH, &config->allow_chaos, NULL,
           "Let the page run chaos and latency" },
         { "jobs", ASB_FLAG_NUMBER, &config->jobs, "N", "Runs at once (twice the CPUs)", 1, 4096 },

@@ -37,7 +37,7 @@ typedef struct {
     size_t profile_count;
     const char *fusion_profile; /* the default for SandboxFusion's calls; NULL: the first */
     const char *preload;
-    bool cold, allow_chaos;
+    bool cold, fresh, allow_chaos;
 
     uint64_t jobs, queue, max_sandboxes, max_connections, max_body_bytes;
     uint64_t fusion_queue; /* `queue` for those calls */

@@ -58,8 +58,9 @@ static int add_offer(asb_server *server, const asb_policy *policy, asb_error *er
     int status = try_profile(offer, err);
     if (status < 0)
         return status;
-    return asb_runner_new(policy, config->preload, config->cold ? ASB_RUNNER_COLD : 0,
-                          &offer->runner, err);
+    const unsigned flags =
+        (config->cold ? ASB_RUNNER_COLD : 0) | (config->fresh ? ASB_RUNNER_FRESH : 0);
+    return asb_runner_new(policy, config->preload, flags, &offer->runner, err);
 }
 
 static void count_answer(void *userdata, unsigned status)

@@ -91,6 +91,7 @@ int asb_result_include(asb_result *total, const asb_result *one, asb_error *err)
     total->backend = one->backend;
     total->enforced = one->enforced;
     total->warm = one->warm;
+    total->reused |= one->reused;
     total->needs_one_process |= one->needs_one_process;
     total->timed_out |= one->timed_out;
     total->out_of_memory |= one->out_of_memory;

@@ -4,9 +4,9 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/socket.h>
 
-#include "core/guest/cpus.h"
-#include "runner/warm/forker.h"
+#include "core/slot/template.h"
 #include "runner/warm/interpreter.h"
 #include "runner/warm/protocol.h"
 
@@ -16,7 +16,7 @@ typedef int start_fn(main_fn *main, int argc, char **argv, void *, void *, void 
 /* NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*) */
 __attribute__((visibility("default"))) start_fn __libc_start_main;
 
-/* The launcher put it last, so that it leaves no gap in /proc/self/environ. */
+/* The host put it last, so that it leaves no gap in /proc/self/environ. */
 static void forget_preload_variable(void)
 {
     for (char **entry = environ; *entry; entry++) {
@@ -28,31 +28,52 @@ static void forget_preload_variable(void)
     }
 }
 
+/* Python decides as it starts how to treat each stream, so ours must be of the jobs' kind. */
+static bool replace_input_with_pipe(void)
+{
+    int ends[2];
+    if (pipe(ends) < 0)
+        return false;
+    const bool replaced = dup2(ends[0], STDIN_FILENO) >= 0;
+    close(ends[0]);
+    close(ends[1]);
+    return replaced;
+}
+
+static void run_job(const asb_exec *exec, int report_fd)
+{
+    close(report_fd);
+    asb_interpreter_run(asb_strv_items(&exec->env));
+}
+
 static int template_main(int argc, char **argv, char **envp)
 {
     (void)envp;
     forget_preload_variable();
-    close(WARM_OBJECT_FD);
-    fcntl(WARM_SOCKET_FD, F_SETFD, FD_CLOEXEC);
+    fcntl(SLOT_TEMPLATE_FD, F_SETFD, FD_CLOEXEC);
 
-    asb_buf message = { 0 };
-    int r = warm_receive(WARM_SOCKET_FD, &message);
-    asb_reader in = { (const uint8_t *)message.data, message.size, r < 0 };
-    const char *helper_source = asb_get_str(&in), *preload = asb_get_str(&in);
-    uint32_t cpu_count = asb_get_u32(&in);
+    static uint8_t brief[SLOT_PACKET_MAX];
+    const ssize_t size = recv(SLOT_TEMPLATE_FD, brief, sizeof brief, 0);
+    asb_reader in = { brief, size < 0 ? 0 : (size_t)size, false };
+    const uint32_t flags = asb_get_u32(&in);
+    const char *helper_source = asb_get_str(&in);
+    const char *preload = asb_get_str(&in);
+    const char *hash_seed = asb_get_str(&in);
+    if (in.failed)
+        _exit(EXIT_FAILURE);
+    if (!(flags & WARM_INPUT_IS_FILE) && !replace_input_with_pipe())
+        _exit(EXIT_FAILURE);
 
-    /* Libraries size their thread pools as they are imported, so they must see a job's CPUs. */
-    guest_cpus cpus = { 0 };
-    sched_getaffinity(0, sizeof cpus.allowed, &cpus.allowed);
-    if (in.failed || guest_cpus_pin(&cpus, cpu_count) < 0 ||
-        !asb_interpreter_start(argc, argv, helper_source) ||
-        warm_send(WARM_SOCKET_FD, &(char){ WARM_STARTED }, 1) < 0)
-        _exit(1);
-    const char *report = asb_interpreter_prepare(preload, WARM_SOCKET_FD + 1);
-    if (!report || warm_send(WARM_SOCKET_FD, report, strlen(report)) < 0 || *report != WARM_READY)
-        _exit(1);
-    sched_setaffinity(0, sizeof cpus.allowed, &cpus.allowed);
-    warm_serve();
+    if (!asb_interpreter_start(argc, argv, helper_source, hash_seed))
+        _exit(EXIT_FAILURE);
+    const char *report = asb_interpreter_prepare(preload, SLOT_TEMPLATE_FD + 1);
+    if (!report)
+        _exit(EXIT_FAILURE);
+    if (flags & WARM_VOUCHED_FOR && slot_template_finish() < 0)
+        _exit(EXIT_FAILURE);
+    if (send(SLOT_TEMPLATE_FD, report, strlen(report), MSG_NOSIGNAL) < 0 || *report != WARM_READY)
+        _exit(EXIT_FAILURE);
+    slot_template_serve(run_job);
 }
 
 int __libc_start_main(main_fn *main, int argc, char **argv, void *init, void *fini, void *loader,

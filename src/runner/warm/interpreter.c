@@ -38,13 +38,23 @@ static PyObject *call_helper(const char *name, PyObject *first, PyObject *second
     return result;
 }
 
-bool asb_interpreter_start(int argc, char **argv, const char *helper_source)
+static bool call_on_entry(const char *name, const char *entry)
+{
+    PyObject *bytes = PyBytes_FromString(entry);
+    return bytes && call_helper(name, bytes, NULL);
+}
+
+bool asb_interpreter_start(int argc, char **argv, const char *helper_source, const char *hash_seed)
 {
     if (!PyConfig_InitPythonConfig) {
         fputs("it is not CPython 3.8 or later", stderr);
         return false;
     }
     asb_strv_extend(&first_env, (const char *const *)environ);
+    /* Every slot of a runner has the same seed, so that no result depends on which a job gets. */
+    const bool own_seed = !getenv("PYTHONHASHSEED");
+    if (own_seed && setenv("PYTHONHASHSEED", hash_seed, true) < 0)
+        return false;
     PyConfig config;
     PyConfig_InitPythonConfig(&config);
     if (PyConfig_SetBytesArgv(&config, argc, argv).type != 0 ||
@@ -53,9 +63,11 @@ bool asb_interpreter_start(int argc, char **argv, const char *helper_source)
     PyConfig_Clear(&config);
 
     helper = PyDict_New();
-    return helper && first_env.items &&
-           PyDict_SetItemString(helper, "__builtins__", PyEval_GetBuiltins()) == 0 &&
-           PyRun_StringFlags(helper_source, PY_FILE_INPUT, helper, helper, NULL);
+    if (!helper || !first_env.items ||
+        PyDict_SetItemString(helper, "__builtins__", PyEval_GetBuiltins()) < 0 ||
+        !PyRun_StringFlags(helper_source, PY_FILE_INPUT, helper, helper, NULL))
+        return false;
+    return !own_seed || call_on_entry("unset_variable", "PYTHONHASHSEED");
 }
 
 /* Allocates blocks, and keeps them, until they come from untouched memory and so lie in a row. */
@@ -194,24 +206,30 @@ static int finalise(int code)
     return Py_FinalizeEx();
 }
 
-/* A sandbox may have a few that the template lacks, such as the address of its proxy. */
-static bool add_variables(const char *const *env)
+static bool has_entry(const char *const *list, const char *entry)
 {
-    for (; env && *env; env++) {
-        const char *const *known = asb_strv_items(&first_env);
-        while (*known && !asb_streq(*known, *env))
-            known++;
-        PyObject *entry = *known ? NULL : PyBytes_FromString(*env);
-        if (!*known && (!entry || !call_helper("set_variable", entry, NULL)))
+    while (list && *list && !asb_streq(*list, entry))
+        list++;
+    return list && *list;
+}
+
+/* A job has variables of its own, and some of the sandbox's follow from its limits. */
+static bool take_variables(const char *const *env)
+{
+    const char *const *first = asb_strv_items(&first_env);
+    for (const char *const *entry = first; *entry; entry++)
+        if (!has_entry(env, *entry) && !call_on_entry("unset_variable", *entry))
             return false;
-    }
+    for (; env && *env; env++)
+        if (!has_entry(first, *env) && !call_on_entry("set_variable", *env))
+            return false;
     return true;
 }
 
 void asb_interpreter_run(const char *const *env)
 {
     PyOS_AfterFork_Child();
-    PyObject *script = add_variables(env) ? call_helper("begin", NULL, NULL) : NULL;
+    PyObject *script = take_variables(env) ? call_helper("begin", NULL, NULL) : NULL;
     if (!script) {
         PyErr_Print();
         _exit(EXIT_OUR_FAULT);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 /* Starts it as `python3 main.py` would, up to the point of reading the script. */
-bool asb_interpreter_start(int argc, char **argv, const char *helper_source);
+bool asb_interpreter_start(int argc, char **argv, const char *helper_source, const char *hash_seed);
 
 /*
  * Imports the modules and gets ready to fork; no Python code may run in this process afterwards.

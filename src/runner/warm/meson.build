@@ -1,12 +1,10 @@
-lib_sources += files('protocol.c', 'template.c')
-guest_sources += files('job_launcher.c', 'mode.c', 'protocol.c', 'template_launcher.c')
+lib_sources += files('template.c')
 
 # The object that is preloaded into the user's Python. It links to no C library, so that it takes
 # the interpreter's own, and no option of the main build, such as a sanitizer, applies to it.
 warm_sources = files(
-  'entry.c', 'forker.c', 'interpreter.c', 'protocol.c',
-  '../../core/guest/child.c', '../../core/guest/cpus.c', '../../core/guest/kernel.c',
-  '../../core/guest/landlock.c', '../../core/wire/frame.c', '../../core/wire/message.c',
+  'entry.c', 'interpreter.c', '../../core/slot/template.c', '../../core/guest/kernel.c',
+  '../../core/wire/frame.c', '../../core/wire/message.c',
   '../../base/buf.c', '../../base/io.c', '../../base/path.c', '../../base/strv.c',
 )
 warm_cc = cc.cmd_array() + common_args + [

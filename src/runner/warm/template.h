@@ -1,27 +1,21 @@
-/* A started Python interpreter, and the variant of `native` whose sandboxes it can fork into. */
+/* Starting Python as a slot's template. */
 #pragma once
 
-#include "backend/backend.h"
+#include "sandbox/slot.h"
 
 /* The one file, in the working directory, that its forks run. */
 #define ASB_TEMPLATE_SCRIPT "main.py"
 
-/* Any number of threads may use one at once. */
-typedef struct asb_template asb_template;
+typedef struct {
+    const char *preload; /* "" for none */
+    uint32_t hash_seed;  /* not 0 */
+} asb_python_start;
 
 /*
- * Starts Python in the root that `spec` describes, and stops it short of reading its script.
- * ASB_ERROR_USAGE means that `preload` or the policy is at fault; any other failure, that jobs must
- * start cold.
+ * Starts Python in a new slot, and stops it short of reading its script. `base` has the template's
+ * other fields. Adds the top-level modules that it has imported, with a comma on both sides of
+ * each. ASB_ERROR_USAGE means that the preloaded modules may be at fault.
  */
-int asb_template_start(const asb_spec *spec, const char *preload, asb_template **ret,
-                       asb_error *err);
-void asb_template_free(asb_template *template);
-
-bool asb_template_alive(const asb_template *template);
-
-/* Whether it has imported a top-level module of this name. */
-bool asb_template_has_module(const asb_template *template, const char *name);
-
-/* The back end to open with the template as order->context. */
-const asb_backend *asb_template_backend(const asb_template *template);
+int asb_python_template_start(asb_slot *slot, const asb_template *base,
+                              const asb_python_start *start, int cancel_fd, asb_buf *modules,
+                              asb_error *err);

@@ -86,6 +86,10 @@ def set_variable(entry: bytes) -> None:
     os.environb[name] = value
 
 
+def unset_variable(entry: bytes) -> None:
+    os.environb.pop(entry.partition(b"=")[0], None)
+
+
 def reseed(legacy: "Any") -> None:
     """Give NumPy's global generator a whole new state, which touches fewer pages than seed()."""
     try:
