@@ -61,6 +61,8 @@ static int build_shared(const asb_plan *plan, int root_fd, asb_error *err)
 {
     node_place at = { .root_fd = root_fd };
     for (size_t i = 0; i < plan->root.fixed; i++) {
+        if (plan->root.nodes[i].flags & ASB_NODE_SPARE)
+            continue;
         int r = node_make(&at, &plan->root.nodes[i], -1);
         if (r < 0)
             return node_explain(&plan->root.nodes[i], r, err);
