@@ -143,6 +143,12 @@ JOBS = {
         "runtime_error",
     ),
     "node: right": (node("const assert = 1;" + JS_ADD, JS_ASSERT), "passed"),
+    "node: required": (
+        node("exports.f = () => 1", "console.assert(require('./solution').f())"),
+        "passed",
+    ),
+    "node: test lacks a module": (node(JS_ADD, "require('not-installed')"), "error"),
+    "node: code lacks a module": (node("add = () => require('absent')", "add()"), "wrong_answer"),
     "node: wrong": (node(JS_SUB, JS_ASSERT), "wrong_answer"),
     "node: exits": (node(JS_SUB + "process.exit(0)", JS_ASSERT), "incomplete"),
     "node: syntax": (node("function (", JS_ASSERT), "compile_error"),

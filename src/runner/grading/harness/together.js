@@ -10,6 +10,7 @@ function main(fields) {
   // The reports, as harness.h names them.
   const [STARTED, PASSED, WRONG, INCOMPLETE, CRASHED, BAD_SYNTAX, BAD_TEST] = "spwirct";
   const report = (outcome) => writeSync(2, fields.mark + outcome);
+  Error.stackTraceLimit = 30; // enough to see whose require() failed
   let failure = null;
   let reachedEnd = false;
   let drained = false;
@@ -21,6 +22,9 @@ function main(fields) {
   }
 
   function noteError(error) {
+    if (error && error.code === "MODULE_NOT_FOUND" && !/solution\.js:/.test(error.stack)) {
+      failure = failure || BAD_TEST;
+    }
     const isAssertion = error && (error.name === "AssertionError" || error.constructor === Error);
     failure = failure || (isAssertion ? WRONG : CRASHED);
   }
@@ -66,7 +70,9 @@ function main(fields) {
     const code = compile(fields.code, "solution.js");
     if (code instanceof Error) stop(BAD_SYNTAX, code);
     const solution = { exports: {} };
-    Object.assign(globalThis, { require, module: solution, exports: solution.exports, __dirname });
+    const load = (name) => (/^\.\/solution(\.js)?$/.test(name) ? solution.exports : require(name));
+    globalThis.require = Object.assign(load, require);
+    Object.assign(globalThis, { module: solution, exports: solution.exports, __dirname });
     globalThis.__filename = path.resolve("solution.js");
     try {
       code.runInThisContext();
