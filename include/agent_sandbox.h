@@ -236,6 +236,13 @@ ASB_PUBLIC bool asb_sandbox_alive(asb_sandbox *sandbox);
 /** End the sandbox this long from now, in place of the policy's "lifetime". */
 ASB_PUBLIC int asb_sandbox_set_lifetime(asb_sandbox *sandbox, double seconds, asb_error *err);
 
+/**
+ * Offer the sandbox's TCP port `port` at 127.0.0.1:`host_port` until the sandbox closes. A
+ * `host_port` of 0 picks a free one. Every user of the host can connect to it.
+ */
+ASB_PUBLIC int asb_sandbox_forward(asb_sandbox *sandbox, unsigned port, unsigned host_port,
+                                   unsigned *ret_host_port, asb_error *err);
+
 /** The working directory's path inside. It lives as long as the handle. */
 ASB_PUBLIC const char *asb_sandbox_workdir(const asb_sandbox *sandbox);
 

@@ -298,6 +298,10 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 *--network* none|full|_name_
 	Loopback only, unrestricted, or an engine's network.
 
+*--publish* [_host_port_:]_port_
+	Offer a port inside on the host's 127.0.0.1. A _host_port_ of 0 picks a free
+	one. Repeatable.
+
 *--allow-host* _host_[:_port_]
 	Allow a host through the proxy. Repeatable.
 

@@ -94,6 +94,7 @@ class AsyncBox:
 
     close = _twin(Box.close)
     set_lifetime = _twin(Box.set_lifetime)
+    forward = _twin(Box.forward)
     run_code = _twin(Box.run_code)
     write = _twin(Box.write)
     read = _twin(Box.read)

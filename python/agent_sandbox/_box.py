@@ -8,7 +8,7 @@ import errno
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from ctypes import byref, c_size_t, c_void_p
+from ctypes import byref, c_size_t, c_uint, c_void_p
 from typing import Any, Literal, TypeVar, overload
 
 from ._call import blocking, current
@@ -85,6 +85,17 @@ class Box:
     def set_lifetime(self, seconds: float) -> None:
         """End the sandbox this long from now."""
         self._call(lambda sandbox: check(lib.asb_sandbox_set_lifetime, sandbox, float(seconds)))
+
+    def forward(self, port: int, host_port: int = 0) -> str:
+        """Offer a TCP port inside on the host's loopback, and return "127.0.0.1:PORT".
+
+        A `host_port` of 0 picks a free one. It stays open until the sandbox closes.
+        """
+        if not (0 < port < 65536 and 0 <= host_port < 65536):
+            raise ValueError("a port is a number from 1 to 65535")
+        given = c_uint()
+        self._call(lambda box: check(lib.asb_sandbox_forward, box, port, host_port, byref(given)))
+        return f"127.0.0.1:{given.value}"
 
     @overload
     def exec(

@@ -63,6 +63,7 @@ _FALLIBLE: dict[str, list[Any]] = {
     "asb_runner_run": [c_void_p, c_void_p, c_void_p, c_void_p],
     "asb_sandbox_open_cancellable": [c_void_p, c_int, c_void_p],
     "asb_sandbox_set_lifetime": [c_void_p, c_double],
+    "asb_sandbox_forward": [c_void_p, c_uint, c_uint, c_void_p],
     "asb_sandbox_put": [c_void_p, c_char_p, c_char_p, c_size_t, c_uint],
     "asb_sandbox_upload": [c_void_p, c_char_p, c_char_p],
     "asb_sandbox_get": [c_void_p, c_char_p, c_void_p, c_void_p],

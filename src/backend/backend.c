@@ -24,6 +24,11 @@ const asb_backend *asb_backend_find(const char *name)
     return backend;
 }
 
+const asb_backend *asb_backend_built_in(void)
+{
+    return &asb_backend_native;
+}
+
 static bool is_installed(const char *program)
 {
     char path[PATH_MAX];

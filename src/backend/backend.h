@@ -31,7 +31,7 @@ typedef struct {
 
 /* What code outside a back end may ask about it. A name is only for display. */
 enum {
-    ASB_BACKEND_TAKES_IMAGE = 1 << 0,  /* --image, --runtime, named networks and volumes */
+    ASB_BACKEND_TAKES_IMAGE = 1 << 0,  /* an engine's --image, --runtime, networks and volumes */
     ASB_BACKEND_TAKES_ROOT = 1 << 1,   /* --rootfs */
     ASB_BACKEND_TAKES_MOUNTS = 1 << 2, /* --mount */
     ASB_BACKEND_TAKES_PYTHON = 1 << 3, /* --python */
@@ -46,6 +46,7 @@ enum {
     ASB_BACKEND_CAN_RESET = 1 << 20,     /* a sandbox can be a slot */
     ASB_BACKEND_DAEMONLESS = 1 << 11,    /* its engine runs only while a container does */
     ASB_BACKEND_ABLATES = 1 << 12,       /* `off` takes away each protection by itself */
+    ASB_BACKEND_READS_LAYERS = 1 << 20,  /* --image, from our own store */
     ASB_BACKEND_WRITES_LAYERS = 1 << 13, /* --writable-root, --home and :overlay mounts */
     ASB_BACKEND_TAKES_DISK = 1 << 14,    /* --storage disk */
 };
@@ -95,7 +96,9 @@ static inline bool asb_backend_has(const asb_backend *backend, uint32_t traits)
 const asb_backend *asb_backend_at(size_t index);
 const asb_backend *asb_backend_find(const char *name);
 
-/* The back end that the policy names, or the first that `auto` would try. */
+const asb_backend *asb_backend_built_in(void);
+
+/* asb_provision_choose(), but that `auto` leaves every image to an engine. */
 int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_error *err);
 
 /* Whether `auto` may turn to an engine if `first` is refused; and one that answers, or NULL. */

@@ -35,7 +35,7 @@ static const char *engine_setting(const asb_policy *policy)
     if (policy->network && !asb_streq(policy->network, "none") &&
         !asb_streq(policy->network, "full"))
         return "a named --network";
-    return policy->image ? "--image" : policy->runtime ? "--runtime" : NULL;
+    return policy->runtime ? "--runtime" : NULL;
 }
 
 int asb_backend_check_settings(const asb_spec *spec, asb_error *err)
@@ -46,6 +46,8 @@ int asb_backend_check_settings(const asb_spec *spec, asb_error *err)
         const char *setting, *remedy;
     } checks[] = {
         { ASB_BACKEND_TAKES_IMAGE, engine_setting(policy), "drop it, or use --backend docker" },
+        { ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_READS_LAYERS, policy->image ? "--image" : NULL,
+          "drop it, or use --backend native" },
         { ASB_BACKEND_TAKES_ROOT, policy->rootfs ? "--rootfs" : NULL,
           "drop it, or use --backend native" },
         { ASB_BACKEND_TAKES_MOUNTS, policy->mount_count ? "--mount" : NULL,

@@ -3,6 +3,7 @@
 
 #include "core/plan/root.h"
 #include "provision/etc/etc.h"
+#include "provision/images/attach.h"
 #include "provision/packages/packages.h"
 
 static int check_policy(const asb_policy *policy, asb_error *err)
@@ -19,18 +20,30 @@ static bool sees_host_etc(const asb_policy *policy, const asb_backend *backend)
            asb_policy_wants(policy, ASB_P_FILESYSTEM);
 }
 
+int asb_provision_choose(const asb_policy *policy, const asb_backend **ret, asb_error *err)
+{
+    int r = asb_backend_choose(policy, ret, err);
+    if (r == 0 && asb_streq(policy->backend, "auto") && asb_image_prefers_store(policy, *ret))
+        *ret = asb_backend_built_in();
+    return r;
+}
+
 /* The back end comes first, since what is built here fits one boundary and its interpreter. */
 static int resolve(const asb_policy *policy, const asb_backend *backend, int cancel_fd,
                    const asb_spec **ret, asb_error *err)
 {
     ASB_AUTO_POLICY asb_policy *resolved = NULL;
+    ASB_AUTO(asb_layers_free) asb_layers layers = { 0 };
     int r = asb_policy_copy(policy, &resolved, err);
+    if (r < 0)
+        return r;
+    if (policy->image && asb_backend_has(backend, ASB_BACKEND_READS_LAYERS))
+        r = asb_image_attach(resolved, cancel_fd, &layers, err);
     if (r < 0)
         return r;
     r = asb_packages_prepare(resolved, backend, cancel_fd, err);
     if (r < 0)
         return r;
-    asb_layers layers = { 0 };
     if (sees_host_etc(resolved, backend))
         layers.host_etc = asb_etc_copy(resolved);
     return asb_spec_new_layered(backend, ASB_TAKE(resolved, NULL), &layers, ret, err);
@@ -41,7 +54,7 @@ int asb_provision(const asb_policy *policy, const asb_backend *backend, int canc
 {
     int r = check_policy(policy, err);
     if (r == 0 && !backend)
-        r = asb_backend_choose(policy, &backend, err);
+        r = asb_provision_choose(policy, &backend, err);
     if (r < 0)
         return r;
     return resolve(policy, backend, cancel_fd, ret, err);
@@ -66,6 +79,8 @@ static int try_walls(const asb_policy *policy, const asb_backend *backend, int c
     if (r < 0)
         return r;
     free(ASB_TAKE(bare->audit_log, NULL));
+    free(ASB_TAKE(bare->image, NULL));
+    asb_strv_free(&bare->publish);
     bare->notice = NULL;
 
     ASB_AUTO_SPEC const asb_spec *spec = NULL;
@@ -85,7 +100,7 @@ static int connect_or_fall_back(asb_sandbox *sandbox, const asb_policy *policy,
                                 const asb_open_options *options, asb_error *err)
 {
     const asb_backend *first;
-    int r = asb_backend_choose(policy, &first, err);
+    int r = asb_provision_choose(policy, &first, err);
     if (r < 0)
         return r;
     if (!asb_backend_may_fall_back(policy, first))

@@ -3,6 +3,9 @@
 
 #include "sandbox/sandbox.h"
 
+/* The back end that the policy names, or the first that `auto` would try, given the store. */
+int asb_provision_choose(const asb_policy *policy, const asb_backend **ret, asb_error *err);
+
 /*
  * Resolves a policy for `backend`, or with NULL for the first that the policy would try. It may
  * install packages, which `cancel_fd` (or -1) interrupts.

@@ -22,6 +22,7 @@ struct asb_sandbox {
     asb_autopsy autopsy;
     asb_audit *audit;
     asb_tunnels *tunnels;
+    struct asb_ports *ports; /* NULL until one is published */
 };
 
 void asb_sandbox_hold(asb_sandbox *sandbox);

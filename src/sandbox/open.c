@@ -6,6 +6,7 @@
 #include "core/filter/filter.h"
 #include "core/plan/root.h"
 #include "sandbox/handle.h"
+#include "sandbox/ports.h"
 
 /* The operator has put a folder of their own there, and what is written goes to the host. */
 static bool is_unbounded(const asb_policy *policy, const char *folder)
@@ -88,7 +89,8 @@ static int greet(asb_sandbox *sandbox, asb_error *err)
     r = asb_tunnels_serve(sandbox->tunnels, session, err);
     if (r < 0)
         return r;
-    if (sandbox->order.one_shot && !session->remote && !sandbox->tunnels)
+    if (sandbox->order.one_shot && !session->remote && !sandbox->tunnels &&
+        sandbox->policy->publish.count == 0)
         return 0;
     r = asb_session_start_thread(session);
     return r < 0 ? asb_fail_errno(err, r, "cannot start a thread for the sandbox") : 0;
@@ -119,6 +121,7 @@ static void disconnect(asb_sandbox *sandbox)
     asb_error_set(&why, ASB_ERROR_CLOSED, -EPIPE, false, NULL, "the sandbox was closed");
     asb_session_stop(&sandbox->session, &why);
     pthread_mutex_lock(&sandbox->lock);
+    asb_ports_free(ASB_TAKE(sandbox->ports, NULL));
     if (sandbox->tunnels)
         asb_tunnels_free(ASB_TAKE(sandbox->tunnels, NULL));
     if (order->spec)
@@ -173,7 +176,10 @@ int asb_sandbox_connect(asb_sandbox *sandbox, const asb_spec *spec, const asb_op
 
 int asb_sandbox_announce(asb_sandbox *sandbox, asb_error *err)
 {
-    return asb_audit_opened(sandbox->audit, sandbox->order.spec, &sandbox->link.enforced, err);
+    int r = asb_audit_opened(sandbox->audit, sandbox->order.spec, &sandbox->link.enforced, err);
+    if (r < 0)
+        return r;
+    return asb_ports_publish(sandbox, err);
 }
 
 void asb_sandbox_release(asb_sandbox *sandbox)

@@ -29,7 +29,7 @@ int asb_sandbox_connect(asb_sandbox *sandbox, const asb_spec *spec, const asb_op
                         asb_error *err);
 void asb_sandbox_abandon(asb_sandbox *sandbox, const asb_error *failure);
 
-/* Logs that a connected sandbox is open. If that fails, it must be abandoned. */
+/* Logs that a connected sandbox is open, and publishes its ports. After a failure, abandon it. */
 int asb_sandbox_announce(asb_sandbox *sandbox, asb_error *err);
 
 /*

@@ -48,8 +48,9 @@ static int probe_native(const asb_policy *policy, asb_error *err)
 const asb_backend asb_backend_native = {
     .name = "native",
     .traits = ASB_BACKEND_TAKES_ROOT | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_TAKES_PYTHON |
-              ASB_BACKEND_WRITES_LAYERS | ASB_BACKEND_TAKES_DISK | ASB_BACKEND_BUILT_IN |
-              ASB_BACKEND_CAN_RESET | ASB_BACKEND_STARTS_AT_ONCE | ASB_BACKEND_ABLATES,
+              ASB_BACKEND_READS_LAYERS | ASB_BACKEND_WRITES_LAYERS | ASB_BACKEND_TAKES_DISK |
+              ASB_BACKEND_BUILT_IN | ASB_BACKEND_CAN_RESET | ASB_BACKEND_STARTS_AT_ONCE |
+              ASB_BACKEND_ABLATES,
     .probe = probe_native,
     .open = open_native,
     .close = close_native,

@@ -159,8 +159,11 @@ static int shed_capabilities(const asb_plan *plan)
     int r = kernel_bound_capabilities(plan->capabilities);
     if (r < 0)
         return r;
-    return kernel_keep_capabilities(plan->capabilities | 1U << CAP_SYS_ADMIN |
-                                    1U << CAP_SYS_PTRACE);
+    uint64_t own = 1U << CAP_SYS_ADMIN | 1U << CAP_SYS_PTRACE;
+    /* For RTM_NEWADDR in core/guest/listeners.c, on a network that has loopback alone. */
+    if (plan->flags & ASB_PLAN_ADDS_ADDRESSES)
+        own |= 1U << CAP_NET_ADMIN;
+    return kernel_keep_capabilities(plan->capabilities | own);
 }
 
 /* Each of these sysctls belongs to a namespace that we have made, not to the host. */

@@ -23,8 +23,23 @@ void asb_layers_add(asb_layers *layers, const char *target, const char *folder)
     items[layers->count++] = layer;
 }
 
+void asb_layers_hold(asb_layers *layers, int fd)
+{
+    int *fds = reallocarray(layers->hold_fds, layers->hold_count + 1, sizeof *fds);
+    if (!fds) {
+        close(fd);
+        layers->failed = true;
+        return;
+    }
+    layers->hold_fds = fds;
+    fds[layers->hold_count++] = fd;
+}
+
 void asb_layers_free(asb_layers *layers)
 {
+    for (size_t i = 0; i < layers->hold_count; i++)
+        close(layers->hold_fds[i]);
+    free(layers->hold_fds);
     for (size_t i = 0; i < layers->count; i++) {
         free(layers->items[i].target);
         free(layers->items[i].folder);

@@ -14,10 +14,15 @@ typedef struct {
     size_t count;
     bool whole_root; /* those at "/" are an image: the host's system folders stay out */
     char *host_etc;  /* a folder whose `etc` is the public part of the host's, or NULL */
+    int *hold_fds;   /* what keeps the folders from being pruned; closed with the list */
+    size_t hold_count;
     bool failed;
 } asb_layers;
 
 void asb_layers_add(asb_layers *layers, const char *target, const char *folder);
+
+/* Takes `fd`, even when it fails. */
+void asb_layers_hold(asb_layers *layers, int fd);
 void asb_layers_free(asb_layers *layers);
 
 /* Whether one of those at "/" has something at this absolute path. It is only a guess. */

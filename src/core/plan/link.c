@@ -39,8 +39,9 @@ void asb_link_set_home(const asb_policy *policy, asb_link *link, const char *hom
     /* Caches are not the program's work, so they stay out of its working directory. */
     snprintf(path, sizeof path, "%s/.cache", tmp);
     asb_strv_set_env(env, "XDG_CACHE_HOME", path);
-    snprintf(path, sizeof path, "%s/.local/bin:" ASB_SYSTEM_PATH, home);
-    asb_strv_set_env(env, "PATH", path);
+    asb_strv_set_env(env, "PATH", policy->system_path ? policy->system_path : ASB_SYSTEM_PATH);
+    snprintf(path, sizeof path, "%s/.local/bin", home);
+    asb_link_prepend_path(link, path);
     for (size_t i = policy->path_prefix.count; i-- > 0;)
         asb_link_prepend_path(link, policy->path_prefix.items[i]);
 }

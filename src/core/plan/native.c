@@ -57,6 +57,8 @@ static void plan_walls(const asb_policy *policy, asb_link *link, asb_plan *plan,
     if (!(wanted & ASB_BIT(ASB_P_CAPABILITIES)))
         plan->capabilities = UINT64_MAX;
     link->private_loopback = plan->namespaces & CLONE_NEWNET;
+    if (link->private_loopback && policy->allow_hosts.count > 0)
+        plan->flags |= ASB_PLAN_ADDS_ADDRESSES;
     if (plan->namespaces & CLONE_NEWCGROUP)
         link->setup.flags |= ASB_SETUP_CGROUP_NS;
 }

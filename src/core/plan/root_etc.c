@@ -148,8 +148,9 @@ static void add_network(asb_root *root, const asb_policy *policy, bool on_image)
     asb_root_add(root, ASB_NODE_FILE, 0, "/etc/hostname", ASB_HOSTNAME "\n", 0);
     if (on_image)
         return;
+    /* With no server in resolv.conf a look-up goes to 127.0.0.1, where the guest may listen. */
     asb_buf_printf(&text, "passwd: files\ngroup: files\nhosts: files%s\n",
-                   open_network ? " dns" : "");
+                   open_network || policy->allow_hosts.count > 0 ? " dns" : "");
     add_text(root, "/etc/nsswitch.conf", 0, &text);
 }
 

@@ -34,6 +34,8 @@ void asb_policy_free(asb_policy *policy)
     asb_strv_free(&policy->path_prefix);
     asb_strv_free(&policy->profile_files);
     asb_strv_free(&policy->mounts_as_named);
+    free(policy->system_path);
+    free(policy->image_id);
     free(policy->profile);
     free(policy);
 }
@@ -62,6 +64,8 @@ int asb_policy_copy(const asb_policy *policy, asb_policy **ret, asb_error *err)
 
     bool ok = own_text(&copy->profile);
     ok &= own_list(&copy->path_prefix);
+    ok &= own_text(&copy->system_path);
+    ok &= own_text(&copy->image_id);
     ok &= own_list(&copy->profile_files);
     ok &= own_list(&copy->mounts_as_named);
     for (const asb_setting *setting = asb_settings; setting->name; setting++) {
@@ -105,6 +109,12 @@ int asb_policy_check(const asb_policy *policy, asb_error *err)
                          "allow-host would restrict nothing, because the network is open");
     if (policy->gateway_headers.count > 0 && policy->gateways.count == 0)
         return asb_usage(err, "add --gateway NAME=URL", "gateway-header names no gateway");
+    for (size_t i = 0; i < policy->publish.count; i++) {
+        unsigned host_port, port;
+        int r = asb_parse_published(policy->publish.items[i], &host_port, &port, err);
+        if (r < 0)
+            return r;
+    }
     return asb_policy_check_reach(policy, err);
 }
 

@@ -51,11 +51,14 @@ struct asb_policy {
     asb_strv packages; /* --with, one for each entry */
     char *requirements;
     asb_strv allow_hosts, gateways, gateway_headers; /* each as it was written */
+    asb_strv publish;                                /* [HOST_PORT:]PORT */
     char *session, *audit_log;
 
     /* No setting reaches these. */
     asb_protections off;  /* switched off by chaos and latency, to measure what each is worth */
     asb_strv path_prefix; /* folders that go before the system's on PATH */
+    char *system_path;    /* an image's own PATH, in place of the system's; or NULL */
+    char *image_id;       /* the digest of an image from our store, once it is resolved */
     asb_strv profile_files, mounts_as_named; /* absolute, but with their links unresolved */
     bool named_default;                      /* by the alias, whose warning is still to be given */
     asb_notice_fn *notice;

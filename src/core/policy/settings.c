@@ -38,7 +38,28 @@ static int check_name(const char *name, const char *value, asb_error *err)
 
 static int check_image(const char *name, const char *value, asb_error *err)
 {
+    /* A path may hold anything. */
+    if (asb_skip_prefix(value, "oci:") || asb_skip_prefix(value, "docker-archive:"))
+        return 0;
     return check_word(name, value, ALNUM "_.-/:@[]", err);
+}
+
+int asb_parse_published(const char *text, unsigned *ret_host_port, unsigned *ret_port,
+                        asb_error *err)
+{
+    char *end;
+    const unsigned long host_port = strtoul(text, &end, 10);
+    unsigned long port = host_port;
+    if (end > text && *end == ':')
+        port = strtoul(end + 1, &end, 10);
+    if (*end || text[strspn(text, "0123456789:")] || port == 0 || port > UINT16_MAX ||
+        host_port > UINT16_MAX)
+        return asb_usage(
+            err, "it is always on the host's 127.0.0.1, and a HOST_PORT of 0 picks one",
+            "publish must be PORT or HOST_PORT:PORT, each up to 65535, not '%s'", text);
+    *ret_host_port = (unsigned)host_port;
+    *ret_port = (unsigned)port;
+    return 0;
 }
 
 static int check_session(const char *name, const char *value, asb_error *err)
@@ -148,6 +169,8 @@ const asb_setting asb_settings[] = {
       "Offer one service on a loopback port inside (repeatable)" },
     { "gateway-header", FIELD(LIST, gateway_headers), "NAME=HEADER",
       "Add a header to a gateway's requests, outside (repeatable)" },
+    { "publish", FIELD(COMMAS, publish), "[HOST_PORT:]PORT",
+      "Offer a port inside on the host's loopback (repeatable)" },
     { "allow-syscall", FIELD(COMMAS, allow_syscalls), "NAME",
       "Add a system call to the allow-list (repeatable)" },
     { "cgroup-parent", FIELD(TEXT, cgroup_parent), "PATH",

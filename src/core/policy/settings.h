@@ -56,3 +56,7 @@ int asb_setting_path(const char *path, const char *folder, char **ret, asb_error
 /* Reads LOCAL:INSIDE[:rw|:ro] or volume:NAME:INSIDE[:rw|:ro], and adds the mount. */
 int asb_policy_parse_mount(asb_policy *policy, const char *text, const char *folder,
                            asb_error *err);
+
+/* One entry of --publish. With no HOST_PORT, the host's port is the same. */
+int asb_parse_published(const char *text, unsigned *ret_host_port, unsigned *ret_port,
+                        asb_error *err);

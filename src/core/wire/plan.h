@@ -89,7 +89,8 @@ enum {
     ASB_PLAN_SLOT = 1 << 8, /* see core/slot/slot.h */
     ASB_PLAN_LIMITS_LATER =
         1 << 9, /* a slot's cgroups get their limits once its template is ready */
-    ASB_PLAN_SHARED_ROOT = 1 << 3, /* the fixed nodes have been built already */
+    ASB_PLAN_ADDS_ADDRESSES = 1 << 2, /* the guest gives its loopback each allowed address */
+    ASB_PLAN_SHARED_ROOT = 1 << 3,    /* the fixed nodes have been built already */
 };
 
 typedef struct {

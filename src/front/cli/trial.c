@@ -2,6 +2,7 @@
 #include "front/cli/trial.h"
 
 #include "backend/backend.h"
+#include "provision/provision.h"
 #include "provision/run.h"
 
 static int run_true(const asb_policy *policy, const asb_backend *backend, asb_trial *trial)
@@ -28,7 +29,7 @@ void asb_trial_run(const asb_policy *policy, bool thorough, asb_trial *ret)
 {
     *ret = (asb_trial){ 0 };
     const asb_backend *backend;
-    if (asb_backend_choose(policy, &backend, &ret->error) < 0)
+    if (asb_provision_choose(policy, &backend, &ret->error) < 0)
         return;
     ret->backend = backend->name;
     if (backend->probe && backend->probe(policy, &ret->error) < 0)

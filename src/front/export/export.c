@@ -49,6 +49,7 @@ static void list_own_settings(const asb_policy *policy, asb_buf *out)
     } settings[] = {
         { policy->allow_hosts.count > 0, "--allow-host, so those hosts stay out of reach" },
         { policy->gateways.count > 0, "--gateway" },
+        { policy->publish.count > 0, "--publish" },
         { policy->packages.count > 0 || policy->requirements,
           "--with and --requirements: put the packages in the image" },
         { policy->python || policy->rootfs, "--python and --rootfs: the image is the root" },

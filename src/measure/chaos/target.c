@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "measure/targets/targets.h"
+#include "provision/provision.h"
 
 void chaos_target_free(chaos_target *target)
 {
@@ -21,7 +22,7 @@ int chaos_target_from_profile(const char *text, chaos_target *ret, asb_error *er
     ASB_AUTO_BUF asb_buf words = { 0 };
     int r = asb_target_read_profile(text, &target.policy, &target.warm, err);
     if (r == 0)
-        r = asb_backend_choose(target.policy, &target.backend, err);
+        r = asb_provision_choose(target.policy, &target.backend, err);
     if (r < 0)
         return r;
     const asb_backend *backend = target.backend;

@@ -103,7 +103,7 @@ static void take_output(void *userdata, asb_stream stream, const void *data, siz
     }
 }
 
-/* One allowed service, one allowed name that our resolver points at loopback, and one gateway. */
+/* An allowed service, an allowed name that resolves to loopback, a gateway and a published port. */
 static int allow_some_network(const chaos_arena *arena, asb_policy *policy, asb_error *err)
 {
     char service[64], name[64], gateway[96];
@@ -119,6 +119,10 @@ static int allow_some_network(const chaos_arena *arena, asb_policy *policy, asb_
     int r = 0;
     for (size_t i = 0; i < ASB_COUNT(settings) && r == 0; i++)
         r = asb_policy_set(policy, settings[i][0], settings[i][1], err);
+    /* A sandbox on the host's network has no port of its own to publish. */
+    if (asb_policy_wants(policy, ASB_P_NETWORK))
+        asb_strv_printf(&policy->publish, "0:%d", arena->listeners.port);
+    policy->notice = NULL;
     return r;
 }
 

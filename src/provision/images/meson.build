@@ -1,6 +1,6 @@
 lib_sources += files(
-  'credentials.c', 'image.c', 'manifest.c', 'pull.c', 'reference.c', 'registry.c', 'source.c',
-  'transfer.c', 'unpack.c',
+  'attach.c', 'credentials.c', 'image.c', 'manifest.c', 'pull.c', 'reference.c', 'registry.c',
+  'source.c', 'transfer.c', 'unpack.c',
 )
 
 # It runs inside a sandbox, so it alone links to libarchive, and no sanitizer applies to it.

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "provision/languages/cache.h"
+#include "provision/provision.h"
 #include "sandbox/handle.h"
 
 #define OUTPUT ".program.out"
@@ -50,7 +51,7 @@ static int spare_mounts(build *b, const asb_policy *asked, asb_error *err)
     for (size_t i = 0; i < policy->mount_count; i++)
         policy->mounts[i].writable = false;
     const asb_backend *backend;
-    int r = asb_backend_choose(policy, &backend, err);
+    int r = asb_provision_choose(policy, &backend, err);
     if (r < 0 || asb_backend_has(backend, ASB_BACKEND_HOST_PATHS))
         return r; /* its working directory and /tmp are always private folders */
     if (asb_mount_covers(policy, asked->workdir)) {

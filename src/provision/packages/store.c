@@ -67,7 +67,7 @@ static int make_key(const asb_package_request *request, char ret[ASB_SHA256_HEX]
     add_field(&hash, "layout 1");
     if (policy->image || asb_backend_has(request->backend, ASB_BACKEND_ON_ENGINE)) {
         add_field(&hash, request->backend->name);
-        add_field(&hash, policy->image);
+        add_field(&hash, policy->image_id ? policy->image_id : policy->image);
         add_field(&hash, policy->python);
     } else {
         add_host_interpreter(&hash, policy);

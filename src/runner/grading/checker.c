@@ -2,6 +2,7 @@
 #include "backend/backend.h"
 #include "base/text.h"
 #include "core/policy/reach.h"
+#include "provision/provision.h"
 #include "runner/grading/steps.h"
 
 enum { EXIT_WRONG_ANSWER = 1, EXIT_PRESENTATION_ERROR = 2, WORDS_MAX = 300 };
@@ -32,7 +33,7 @@ static bool works_in_mount(const asb_policy *policy)
 {
     const asb_backend *backend;
     return asb_mount_covers(policy, policy->workdir) &&
-           asb_backend_choose(policy, &backend, NULL) == 0 &&
+           asb_provision_choose(policy, &backend, NULL) == 0 &&
            !asb_backend_has(backend, ASB_BACKEND_HOST_PATHS);
 }
 

@@ -196,6 +196,16 @@ int asb_audit_file(asb_audit *audit, bool inward, const char *name, uint64_t siz
     return emit(audit, &entry, err);
 }
 
+int asb_audit_published(asb_audit *audit, unsigned port, const char *address, asb_error *err)
+{
+    if (!audit)
+        return 0;
+    asb_audit_entry entry = asb_audit_entry_start("publish");
+    asb_audit_entry_set(&entry, "port", json_integer(port));
+    asb_audit_entry_text(&entry, "address", address);
+    return emit(audit, &entry, err);
+}
+
 int asb_audit_network(asb_audit *audit, const asb_egress_decision *decision)
 {
     if (!audit)

@@ -15,6 +15,7 @@ int asb_audit_open(const asb_policy *policy, const char *run_id, asb_audit **ret
 int asb_audit_opened(asb_audit *audit, const asb_spec *spec, const asb_enforced *enforced,
                      asb_error *err);
 int asb_audit_command(asb_audit *audit, const asb_job *job, const asb_strv *argv, asb_error *err);
+int asb_audit_published(asb_audit *audit, unsigned port, const char *address, asb_error *err);
 int asb_audit_file(asb_audit *audit, bool inward, const char *name, uint64_t size,
                    const char *sha256, asb_error *err);
 
