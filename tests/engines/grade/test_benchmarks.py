@@ -14,8 +14,8 @@ from helpers import shared
 def split(job):
     """A program that was joined from a problem and a sample, as those two again."""
     code, name = re.fullmatch(r"(.*)\ncheck\((\w+)\)\s*", job["code"], re.S).groups()
-    at = re.search(r"^(METADATA|def check\()", code, re.M).start()
     docstring = re.search(rf"def {name} ?\(.*?(\"\"\"|''').*?\1\n", code, re.S).end()
+    at = re.compile(r"^(METADATA|def check\()", re.M).search(code, docstring).start()
     problem = {"task_id": job["id"], "prompt": code[:docstring], "test": code[at:]}
     return {**problem, "entry_point": name}, code[docstring:at]
 
