@@ -42,6 +42,8 @@ static void draw_bar(void *userdata, const asb_pull_progress *progress)
     fprintf(stderr, "\r[%s] layer %zu of %zu, ", bar, progress->layer, progress->layer_count);
     if (progress->unpacking)
         fputs("unpacking\033[K", stderr);
+    else if (progress->done_bytes == 0)
+        fputs("reading\033[K", stderr);
     else
         fprintf(stderr, "%s of %s\033[K", asb_format_size(progress->done_bytes).text,
                 asb_format_size(progress->size_bytes).text);

@@ -64,8 +64,9 @@ int asb_image_attach(asb_policy *policy, int cancel_fd, asb_layers *layers, asb_
         asb_layers_add(layers, "/", image.layers.items[i]);
     asb_layers_hold(layers, ASB_TAKE(image.hold_fd, -1));
 
+    /* The top layer's key stands for every file of the image. */
     free(policy->image_id);
-    policy->image_id = strdup(asb_record_text(image.record, "digest"));
+    policy->image_id = strdup(image.layers.items[image.layers.count - 1]);
     if (!policy->image_id || take_variables(policy, &image.env) < 0)
         return asb_no_memory(err);
     return 0;

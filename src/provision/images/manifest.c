@@ -221,6 +221,7 @@ static int read_saved(asb_source *source, asb_manifest *manifest, asb_error *err
     r = asb_source_read(source, "blobs", &configuration, &manifest->configuration, err);
     if (r < 0)
         return r;
+    memcpy(manifest->digest, configuration.digest, sizeof manifest->digest); /* Docker's image ID */
 
     const json_t *files = json_object_get(image, "Layers");
     const json_t *diff_ids =

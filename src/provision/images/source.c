@@ -153,11 +153,10 @@ int asb_source_read_top(asb_source *source, json_t **ret, char ret_digest[ASB_DI
     return parse(source, &text, ret_digest, ret, err);
 }
 
-int asb_source_read(asb_source *source, const char *kind, const asb_blob *blob, json_t **ret,
+int asb_source_read(asb_source *source, const char *kind, asb_blob *blob, json_t **ret,
                     asb_error *err)
 {
     ASB_AUTO_BUF asb_buf text = { 0 };
-    asb_blob expected = *blob;
     int r;
 
     if (source->registry) {
@@ -170,7 +169,7 @@ int asb_source_read(asb_source *source, const char *kind, const asb_blob *blob, 
     }
     if (r < 0)
         return r;
-    return parse(source, &text, expected.digest, ret, err);
+    return parse(source, &text, blob->digest, ret, err);
 }
 
 typedef struct {

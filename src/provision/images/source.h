@@ -28,8 +28,8 @@ void asb_source_close(asb_source *source);
 int asb_source_read_top(asb_source *source, json_t **ret, char ret_digest[ASB_DIGEST_SIZE],
                         asb_error *err);
 
-/* A JSON document that has matched its digest. `kind` is "manifests" or "blobs". */
-int asb_source_read(asb_source *source, const char *kind, const asb_blob *blob, json_t **ret,
+/* A JSON document that has matched its digest, or given it. `kind` is "manifests" or "blobs". */
+int asb_source_read(asb_source *source, const char *kind, asb_blob *blob, json_t **ret,
                     asb_error *err);
 
 /* A descriptor at the start of a layer that has matched its digest. A download goes in `staging`.

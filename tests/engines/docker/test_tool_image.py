@@ -15,7 +15,7 @@ jq -n 1 && test -s /etc/ssl/certs/ca-certificates.crt && id -un
 FIND_SETID = ["find", "/", "-xdev", "-type", "f", "-perm", "/6000"]
 
 
-def test_the_tool_image(cli):
+def test_the_tool_image(cli, tmp_path):
     agent = ["--backend", "docker", "--profile", "agent", "--timeout", 240, "--", "sh", "-c"]
     assert cli.result(*agent, "command -v pytest")["status"] == "exited"
 
@@ -27,5 +27,12 @@ def test_the_tool_image(cli):
         assert call(*run, "python-sandbox", "id", "-u") == "10001"
         assert call(*run, "--user=0", "python-sandbox", *FIND_SETID) == ""
         assert "/usr/bin/passwd" in call(*run, "localhost/python-sandbox-base", *FIND_SETID)
+        call("docker", "save", "--output", tmp_path / "tools.tar", "python-sandbox")
     finally:
         call("docker", "rmi", "python-sandbox")
+
+    # The same image with no engine.
+    env = os.environ | {"XDG_DATA_HOME": str(tmp_path)}
+    saved = ["--image", f"docker-archive:{tmp_path}/tools.tar", *agent[2:]]
+    r = cli.result(*saved, USE_EVERY_TOOL, env=env)
+    assert (r["backend"], r["status"]) == ("native", "ok"), r

@@ -40,10 +40,12 @@ def test_links_in_an_image_lead_none_of_our_mounts_or_files_to_the_host(owner, l
     decoy = owner.home / "decoy"
     decoy.mkdir()
     os.chown(decoy, owner.uid, -1)
-    places = ["proc", "dev", "tmp", "work", "sys", "etc", ".sandbox"]
+    places = ["proc", "dev", "tmp", "work", "sys", ".sandbox"]
     image = layout.add("t", busybox(), [symlink(name, decoy) for name in places])
     script = "touch /tmp/a /work/b; test -c /dev/null && test -d /proc/1 && echo whole"
     assert owner.output(image, script) == "whole\n"
+    broken = layout.add("broken", busybox(), [symlink("etc", decoy)])
+    assert "/etc/passwd" in owner.result("--image", broken, "--", "true")["error"]
     assert list(decoy.iterdir()) == []
 
 
