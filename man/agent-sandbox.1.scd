@@ -334,6 +334,10 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 	The same protections, for grading: CPU time as the limit, a deep stack, large
 	output, and input as a file.
 
+*coding*
+	The same protections, for a coding agent: 10 GiB on disk, a home apart from the
+	project, programs in /tmp, and 600 s for each command.
+
 *docker-baseline*
 	Docker's defaults with limits. It is not hardened. Its alias is *default*.
 

@@ -11,7 +11,7 @@ _agent_sandbox() {
         words=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^  \(--[a-z-]*\).*/\1/p')
     else
         case $previous in
-        --profile | --profiles) words="hardened agent docker-baseline subprocess" ;;
+        --profile | --profiles) words="hardened agent judge coding docker-baseline subprocess" ;;
         --backend) words="auto native landlock docker podman gvisor microvm kubernetes" ;;
         --language) words="bash c cpp csharp go go_test java lua node perl php pytest python r ruby rust sh typescript" ;;
         --network) words="none full" ;;

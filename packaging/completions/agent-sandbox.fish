@@ -10,7 +10,7 @@ function __agent_sandbox_choices
     else
         switch $words[-1]
             case --profile --profiles
-                printf '%s\n' hardened agent docker-baseline subprocess
+                printf '%s\n' hardened agent judge coding docker-baseline subprocess
             case --backend
                 printf '%s\n' auto native landlock docker podman gvisor microvm kubernetes
             case --language

@@ -7,6 +7,7 @@ import pytest
 from helpers import ROOT
 
 MIB = 1 << 20
+GIB = 1024 * MIB
 KEYS = "user network workdir workspace tmp memory cpus pids nofile fsize timeout grace".split()
 CONTRACT = {
     "subprocess": [None, "full", None, None, None, None, None, None, None, None, 10, 2],
@@ -53,6 +54,20 @@ CONTRACT = {
         30,
         2,
     ],
+    "coding": [
+        "10001:10001",
+        "none",
+        "/workspace",
+        10 * GIB,
+        10 * GIB,
+        4 * GIB,
+        2,
+        2048,
+        8192,
+        None,
+        600,
+        5,
+    ],
 }
 
 
@@ -81,8 +96,8 @@ def test_what_is_listed_as_enforced_is_what_a_run_enforces(cli, profiles):
 
 def test_the_table_shows_limits_and_mechanisms(cli, no_engines):
     lines = [line.split() for line in cli("profiles", env=no_engines).stdout.splitlines()]
-    assert "memory none 512 MiB 128 MiB 512 MiB".split() in lines
-    assert "Enforced here, on subprocess nothing native native".split() in lines
+    assert "memory none 512 MiB 128 MiB 512 MiB 1 GiB 4 GiB".split() in lines
+    assert "Enforced here, on subprocess nothing native native native native".split() in lines
 
 
 def test_a_copy_of_a_built_in_profile_loads_but_does_not_pass_for_it(profiles, tmp_path):

@@ -13,8 +13,8 @@
 
 #define EXTENDS_MAX 8
 
-const char *const asb_profile_names[] = { "subprocess", "docker-baseline", "hardened",
-                                          "agent",      "judge",           NULL };
+const char *const asb_profile_names[] = { "subprocess", "docker-baseline", "hardened", "agent",
+                                          "judge",      "coding",          NULL };
 
 static const char *const level_names[] = {
     [ASB_LEVEL_NONE] = "none",
@@ -174,7 +174,7 @@ static int unknown_profile(const char *name, asb_error *err)
     for (const char *const *known = asb_profile_names; *known; known++)
         asb_nearest_offer(&search, *known);
     const char *hint =
-        "use subprocess, docker-baseline, hardened, agent, judge or the path of a file";
+        "use subprocess, docker-baseline, hardened, agent, judge, coding or the path of a file";
     if (asb_nearest_is_close(&search))
         return asb_usage(err, hint, "unknown profile '%s'; the nearest is '%s'", name, search.best);
     return asb_usage(err, hint, "unknown profile '%s'", name);

@@ -62,8 +62,9 @@ static int load_other(const asb_local *local, const char *name, asb_policy **ret
         return asb_usage(err, NULL, "the job names the profile '%s', but --profile is '%s'", name,
                          options->named_profile);
     if (!asb_profile_is_builtin(name))
-        return asb_usage(err, "a job may name hardened, agent or judge; give a file to --profile",
-                         "unknown profile '%s'", name);
+        return asb_usage(
+            err, "a job may name hardened, agent, judge or coding; give a file to --profile",
+            "unknown profile '%s'", name);
     ASB_AUTO_POLICY asb_policy *policy = NULL;
     int r = options->load_profile(options->userdata, name, &policy, err);
     if (r < 0)

@@ -40,7 +40,7 @@ static void free_setup(setup *given)
 static int load_profiles(setup *given, const asb_cli *cli, asb_error *err)
 {
     if (given->profiles.count == 0) {
-        asb_strv_add(&given->profiles, "hardened,agent,judge");
+        asb_strv_add(&given->profiles, "hardened,agent,judge,coding");
         given->config.fusion_profile = "judge";
     }
     for (size_t i = 0; i < given->profiles.count; i++)
@@ -240,7 +240,7 @@ int asb_cmd_serve(int argc, char **argv)
         { "tls-key", ASB_FLAG_TEXT, &given.key_file, "FILE", "The certificate's PEM key" },
         { "server-name", ASB_FLAG_LIST, &config->server_names, "NAME", "A Host to answer to" },
         { "profiles", ASB_FLAG_WORDS, &given.profiles, "PROFILE...",
-          "The profiles on offer, the default first (hardened agent judge)" },
+          "The profiles on offer, the default first (hardened agent judge coding)" },
         { "profile", ASB_FLAG_LIST, &given.profiles, "NAME|FILE", "One profile on offer" },
         { "preload", ASB_FLAG_TEXT, &config->preload, "MODULES", "Import these for warm starts" },
         { "cold", ASB_FLAG_SWITCH, &config->cold, NULL, "Start no run warm" },

@@ -44,7 +44,8 @@ static void print_help(const asb_cli *cli)
         return;
 
     printf("\nPolicy flags, which override the profile (%s unless one is named):\n", cli->profile);
-    print_flag("profile", "NAME|FILE", "hardened, agent, docker-baseline, subprocess, or a file");
+    print_flag("profile", "NAME|FILE",
+               "hardened, agent, judge, coding, docker-baseline, subprocess, or a file");
     for (const asb_setting *setting = asb_settings; setting->name; setting++)
         if (!find_flag(cli, setting->name))
             print_flag(setting->name, setting->value_name, setting->help);
