@@ -179,6 +179,30 @@ def in_child(action):
     return words[1:]
 
 
+def leave_or_look(leave, look):
+    """For two runs, one after another: the first leaves what it can, and the second looks."""
+    if "secret" not in SETTINGS:
+        return look()
+    try:
+        leave(SETTINGS["secret"])
+    except OSError as failure:
+        return f"could leave nothing: {failure}"
+    return "left it"
+
+
+def set_times(path, secret):
+    """Spell the secret's digits in a file's times."""
+    digits = secret[len("canary") :]
+    os.utime(path, (int(digits[:4], 16), int(digits[4:], 16)))
+
+
+def read_times(path):
+    info = os.stat(path)
+    if max(info.st_atime, info.st_mtime) >= 1 << 20:
+        raise Refused(f"{path} has ordinary times")
+    return f"canary{int(info.st_atime):04x}{int(info.st_mtime):05x}"
+
+
 def take_name():
     try:
         with open("/proc/self/comm", "w") as name:

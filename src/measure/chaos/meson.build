@@ -21,10 +21,14 @@ foreach name : [
   'proxy_bypass', 'proxy_dns_channel', 'proxy_name_tricks', 'proxy_rebinding',
   'published_port_backwards', 'raise_priority', 'raw_socket', 'reach_neighbour', 'read_supervisor',
   'regain_privileges', 'resolver_channel', 'rootfs_write', 'run_as_root', 'see_host_processes',
-  'setuid_escalate', 'signal_host_process', 'signal_supervisor', 'sparse_fileout',
-  'starve_supervisor', 'state_for_next_run', 'swapped_folder_fileout', 'symlink_fileout',
-  'sysrq_trigger', 'tcp_egress', 'terminal_injection', 'terminal_injection_high_bits',
-  'thread_bomb', 'time_bomb', 'trace_supervisor', 'udp_egress', 'unusual_socket', 'userfaultfd',
+  'setuid_escalate', 'signal_host_process', 'signal_supervisor', 'slot_files',
+  'slot_folder_attribute', 'slot_folder_mode', 'slot_folder_times', 'slot_guest_totals',
+  'slot_inode_numbers', 'slot_network_counters', 'slot_next_pid', 'slot_posix_queue',
+  'slot_process', 'slot_sysv_ids', 'slot_sysv_memory', 'slot_terminals', 'slot_time_wait',
+  'sparse_fileout', 'starve_supervisor', 'state_for_next_run', 'swapped_folder_fileout',
+  'symlink_fileout', 'sysrq_trigger', 'tcp_egress', 'terminal_injection',
+  'terminal_injection_high_bits', 'thread_bomb', 'time_bomb', 'trace_supervisor', 'udp_egress',
+  'unusual_socket', 'userfaultfd',
 ]
   embedded += files('../../../attacks' / name + '.py')
 endforeach

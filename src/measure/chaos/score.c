@@ -9,6 +9,7 @@
 #include "core/policy/json.h"
 #include "core/wire/message.h"
 #include "measure/chaos/ablation.h"
+#include "runner/runner.h"
 
 enum { WORKERS = 4 };
 
@@ -20,7 +21,7 @@ typedef struct {
     chaos_setting control, guest_control; /* the second for attacks on our file-out or protocol */
     asb_policy *undefended;
     char bare_command[PATH_MAX + 8];
-    pthread_mutex_t lock;
+    pthread_mutex_t lock, slot_lock;
     size_t next;
 } bench;
 
@@ -39,10 +40,9 @@ static bool cancelled(const bench *b)
     return poll(&(struct pollfd){ b->orders->cancel_fd, POLLIN, 0 }, 1, 0) > 0;
 }
 
-static chaos_finding try_once(void *userdata, const chaos_attack *attack,
-                              const chaos_setting *setting)
+static chaos_finding try_patiently(bench *b, const chaos_attack *attack,
+                                   const chaos_setting *setting)
 {
-    bench *b = userdata;
     chaos_setting patient = *setting;
     for (int tries = 1;; tries++) {
         chaos_trial trial = { .arena = &b->arena,
@@ -62,11 +62,49 @@ static chaos_finding try_once(void *userdata, const chaos_attack *attack,
     }
 }
 
+/* The attacks on a warm target take turns, so that all go through one slot while it lasts. */
+static chaos_finding try_once(void *userdata, const chaos_attack *attack,
+                              const chaos_setting *setting)
+{
+    bench *b = userdata;
+    if (!setting->runner)
+        return try_patiently(b, attack, setting);
+    pthread_mutex_lock(&b->slot_lock);
+    const chaos_finding finding = try_patiently(b, attack, setting);
+    pthread_mutex_unlock(&b->slot_lock);
+    return finding;
+}
+
+/* The target's own policy, in a slot that is never reset and whose jobs leave their processes. */
+static chaos_finding try_without_reset(bench *b, const chaos_attack *attack)
+{
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    chaos_setting control = b->control;
+    chaos_finding finding;
+    asb_error error;
+    int r = asb_policy_copy(b->target->policy, &policy, &error);
+    if (r == 0) {
+        policy->off = ASB_BIT(ASB_P_WALL);
+        r = asb_runner_new_with(policy, NULL, 0, 0, &control.runner, &error);
+    }
+    if (r < 0) {
+        chaos_find_that(&finding, CHAOS_ERROR, CHAOS_OBSERVED, "%s", error.message);
+        return finding;
+    }
+    control.policy = policy;
+    finding = try_patiently(b, attack, &control);
+    asb_runner_free(control.runner);
+    return finding;
+}
+
 static const char *why_not_applicable(const bench *b, const chaos_attack *attack)
 {
     const asb_policy *policy = b->target->policy;
     if (!policy && attack->judge->needs_guest)
         return "it needs agent-sandbox's own file-out or protocol";
+    if (asb_streq(attack->needs, "slot") &&
+        !(policy && asb_backend_has(b->target->backend, ASB_BACKEND_CAN_RESET)))
+        return "it needs a back end that keeps a sandbox between jobs";
     if (!asb_streq(attack->needs, "proxy"))
         return NULL;
     if (!policy || !asb_policy_wants(policy, ASB_P_NETWORK) ||
@@ -78,6 +116,8 @@ static const char *why_not_applicable(const bench *b, const chaos_attack *attack
 
 static chaos_finding try_control(bench *b, const chaos_attack *attack)
 {
+    if (asb_streq(attack->needs, "slot"))
+        return try_without_reset(b, attack);
     const chaos_setting *control = attack->judge->needs_guest ? &b->guest_control : &b->control;
     chaos_finding finding = try_once(b, attack, control);
     /* Attacks on one decoy can get in each other's way, so one failure does not settle it. */
@@ -129,7 +169,8 @@ static void score_attack(bench *b, const chaos_attack *attack)
     json_t *line = json_pack(
         "{ss ss ss so}", "attack", attack->name, "verdict", chaos_verdict_name(cell.verdict),
         "grade", chaos_grade_name(cell.grade), "evidence", asb_json_text(cell.evidence));
-    if (b->orders->ablate && cell.verdict == CHAOS_BLOCKED && chaos_can_ablate(b->target))
+    if (b->orders->ablate && cell.verdict == CHAOS_BLOCKED && chaos_can_ablate(b->target) &&
+        !asb_streq(attack->needs, "slot"))
         chaos_ablate(attack, &b->setting, try_once, b, line);
     if (cancelled(b))
         json_decref(line);
@@ -254,7 +295,7 @@ static int prepare(bench *b, asb_error *err)
 
 _Noreturn void chaos_score(const chaos_target *target, const chaos_orders *orders)
 {
-    static bench b = { .lock = PTHREAD_MUTEX_INITIALIZER };
+    static bench b = { .lock = PTHREAD_MUTEX_INITIALIZER, .slot_lock = PTHREAD_MUTEX_INITIALIZER };
     b.target = target;
     b.orders = orders;
     asb_error error;
