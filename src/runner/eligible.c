@@ -6,8 +6,8 @@
 
 #include <stdio.h>
 
-#include "backend/backend.h"
 #include "base/path.h"
+#include "provision/provision.h"
 #include "runner/warm/template.h"
 
 /* Below these, the template's own fork might not fit within what the last job was given. */
@@ -27,6 +27,8 @@ static const char *obstacle(const asb_policy *policy)
         return "through --allow-syscall, a job could leave state that no reset knows of";
     if (policy->audit_log)
         return "--audit-log records a sandbox for each job";
+    if (policy->publish.count > 0)
+        return "--publish opens a port for one job";
     for (size_t i = 0; i < policy->mount_count; i++)
         if (policy->mounts[i].writable)
             return "through a writable mount, a job could change what the next one finds";
@@ -39,7 +41,7 @@ static const char *obstacle(const asb_policy *policy)
 int asb_policy_may_use_slots(const asb_policy *policy, asb_error *why)
 {
     const asb_backend *backend;
-    int r = asb_backend_choose(policy, &backend, why);
+    int r = asb_provision_choose(policy, &backend, why);
     if (r < 0)
         return r;
     if (!asb_backend_has(backend, ASB_BACKEND_CAN_RESET))
@@ -71,7 +73,7 @@ static bool is_read_at_start(const char *entry)
     return false;
 }
 
-static bool is_python(const asb_policy *policy, const char *language)
+bool asb_is_built_in_python(const asb_policy *policy, const char *language)
 {
     static const char *const names[] = { "python", "python3", "py" };
     for (size_t i = 0; i < ASB_COUNT(names) && language; i++)
@@ -82,7 +84,8 @@ static bool is_python(const asb_policy *policy, const char *language)
 
 bool asb_job_may_start_warm(const asb_policy *policy, const asb_job *job, bool preloading)
 {
-    if (!is_python(policy, job->language) || job->argv.count > 0 || asb_job_executable(job))
+    if (!asb_is_built_in_python(policy, job->language) || job->argv.count > 0 ||
+        asb_job_executable(job))
         return false;
     if (job->code_name && !asb_streq(job->code_name, ASB_TEMPLATE_SCRIPT))
         return false;

@@ -8,6 +8,8 @@
 int asb_policy_may_use_slots(const asb_policy *policy, asb_error *why);
 int asb_policy_may_start_warm(const asb_policy *policy, asb_error *why);
 
+bool asb_is_built_in_python(const asb_policy *policy, const char *language);
+
 /* Whether the job would behave after a fork of a template as it does after a cold start. */
 bool asb_job_may_start_warm(const asb_policy *policy, const asb_job *job, bool preloading);
 

@@ -153,8 +153,13 @@ static int run_step(void *userdata, const asb_policy *policy, const asb_job *job
 static int run_one(void *userdata, const asb_policy *policy, const asb_job *job, asb_result **ret,
                    asb_error *err)
 {
+    static const asb_buf nothing_compiled;
     const asb_run_options options = { .step = run_step, .userdata = userdata };
-    return asb_run_with(policy, job, &options, ret, err);
+    /* Spares reading the language's file, only to find that it has no compiler. */
+    asb_job ready = *job;
+    if (!ready.executable && asb_is_built_in_python(policy, job->language))
+        ready.executable = &nothing_compiled;
+    return asb_run_with(policy, &ready, &options, ret, err);
 }
 
 int asb_runner_run(asb_runner *runner, const asb_policy *policy, const asb_job *job,

@@ -10,7 +10,7 @@
 enum { PATIENCE_MS = 5000, DAY_MS = 86400000 };
 
 /* A slot that was reset longer ago than this is asked whether it still lives. */
-#define TRUSTED_NS (5 * ASB_MS)
+#define TRUSTED_NS (20 * ASB_MS)
 
 struct asb_slot {
     asb_sandbox *sandbox;
@@ -144,6 +144,8 @@ int asb_slot_open(const asb_spec *spec, bool limits_later, int cancel_fd, asb_sl
     if (r < 0)
         return r;
     slot->limits = limits_of(spec->policy);
+    if (!slot->sandbox->session.threaded)
+        slot->sandbox->session.corked = true;
     *ret = ASB_TAKE(slot, NULL);
     return 0;
 }
@@ -308,6 +310,10 @@ int asb_slot_reset(asb_slot *slot)
 {
     slot->sandbox->policy = asb_sandbox_spec(slot->sandbox)->policy;
     slot->reset_ns = asb_now_ns();
-    return asb_channel_open(&slot->sandbox->session, ASB_F_RESET, &(asb_buf){ 0 }, NULL, NULL,
-                            &slot->resetting);
+    asb_session *session = &slot->sandbox->session;
+    int r = asb_channel_open(session, ASB_F_RESET, &(asb_buf){ 0 }, NULL, NULL, &slot->resetting);
+    pthread_mutex_lock(&session->lock);
+    asb_session_flush(session);
+    pthread_mutex_unlock(&session->lock);
+    return r;
 }

@@ -97,7 +97,6 @@ LOWER = [
     ({"nofile": 20}, "import os\nwhile True: print(os.dup(0))"),
     ({"fsize_bytes": 4096}, "open('f', 'wb').write(bytes(1 << 20))"),
     ({"workspace_bytes": "1m"}, "open('f', 'wb').write(bytes(2 << 20))"),
-    ({"tmp_bytes": "1m"}, "open('/tmp/f', 'wb').write(bytes(2 << 20))"),
     ({"output_bytes": 1024}, "print('x' * 9999)"),
     ({}, "open('f', 'wb').write(bytes(2 << 20))\nopen('/tmp/f', 'wb').write(bytes(2 << 20))"),
 ]

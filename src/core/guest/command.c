@@ -369,6 +369,9 @@ static void begin(guest *g, guest_command *command, const asb_exec *exec)
     command->stall.allowance_ns = asb_slow_reader_allowance_ns(exec->timeout_ms);
     command->grace_ns = exec->grace_ms * ASB_MS;
     command->cpu_limit_ns = exec->cpu_time_ms * ASB_MS;
+    /* A slot's host has no use for the pid, and waking it would hold up the job. */
+    if (g->host.slot)
+        return;
     size_t start = asb_frame_begin(&g->out, command->channel.id, ASB_F_STARTED);
     asb_put_u32(&g->out, (uint32_t)command->tree.leader);
     guest_channel_send(g, &command->channel, start);

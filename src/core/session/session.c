@@ -9,6 +9,9 @@
 
 #include "base/io.h"
 
+/* A larger body is not worth copying to save the guest a wake-up. */
+enum { CORKED_MAX = 16 << 10 };
+
 static const uint64_t ping_period_ns = 5 * ASB_SECOND;
 static const size_t backlog_max = 2 * ASB_MIB;
 
@@ -72,6 +75,11 @@ static void flush(asb_session *session)
         tell_everyone(session);
 }
 
+void asb_session_flush(asb_session *session)
+{
+    flush(session);
+}
+
 void asb_session_send(asb_session *session, uint32_t channel, asb_frame_type type, const void *body,
                       size_t size)
 {
@@ -82,7 +90,7 @@ void asb_session_send(asb_session *session, uint32_t channel, asb_frame_type typ
     /* With nothing queued before it, as much as the stream takes goes with no copy. */
     const bool idle = session->out_at == session->out.size;
     size_t skip = 0;
-    if (idle) {
+    if (idle && (!session->corked || size > CORKED_MAX)) {
         const struct msghdr message = { .msg_iov = parts, .msg_iovlen = ASB_COUNT(parts) };
         const ssize_t sent = sendmsg(session->stream_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (sent > 0)
@@ -285,6 +293,8 @@ static void pump(asb_session *session, uint64_t deadline_ns)
     if (session->ended)
         return;
     struct pollfd *fds = (struct pollfd *)(void *)watches.data;
+    if (session->corked)
+        flush(session);
     if (session->out_at < session->out.size)
         fds[STREAM].events |= POLLOUT;
     timer_ns = ASB_MIN(timer_ns, service_ns);

@@ -58,6 +58,7 @@ struct asb_session {
     int stream_fd, cancel_fd; /* borrowed */
     int wake_fd;
     bool threaded;
+    bool corked; /* with no thread: frames are sent together, at the next wait or flush */
     pthread_t thread;
 
     asb_buf in, out;
@@ -102,6 +103,7 @@ void asb_session_send(asb_session *session, uint32_t channel, asb_frame_type typ
 /* The same for DATA that waits in a pipe. It is copied only if the stream has no room for it. */
 void asb_session_send_piped(asb_session *session, uint32_t channel, int pipe_fd, size_t size);
 
+void asb_session_flush(asb_session *session);
 bool asb_session_has_room(const asb_session *session);
 
 /* Has the session's thread look at its channels again. */

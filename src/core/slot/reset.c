@@ -29,8 +29,8 @@
 /* The kernel charges this much at a time, so a fresh cgroup's peak is never less. */
 #define CHARGE_BATCH_BYTES (256 * ASB_KIB)
 
-/* Jobs that use less CPU time than this cannot have run down a period's quota. */
-#define QUOTA_SLICE_NS (5 * ASB_MS)
+/* A job that used less CPU time than this has left most of a whole CPU's 100 ms period. */
+#define QUOTA_SLICE_NS (20 * ASB_MS)
 
 static int check_processes(guest *g, slot *s)
 {
