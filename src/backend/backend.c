@@ -48,7 +48,8 @@ static const asb_backend *automatic_choice(const asb_policy *policy)
 
 int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_error *err)
 {
-    const char *name = policy->backend;
+    /* A target of `chaos` or `latency` may say "warm", which is native wherever else it is used. */
+    const char *name = asb_streq(policy->backend, "warm") ? "native" : policy->backend;
     const asb_backend *backend =
         asb_streq(name, "auto") ? automatic_choice(policy) : asb_backend_find(name);
     if (!backend)

@@ -190,3 +190,9 @@ def test_bad_input_is_a_usage_error(cli, args, cause):
     done = cli("export", *args)
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("agent-sandbox: error: ") and cause in done.stderr
+
+
+def test_export_and_run_agree_on_the_name_warm(cli):
+    assert cli("export", "docker", "--backend", "warm").returncode == 0
+    result = cli.result("--backend", "warm", "--", "true")
+    assert (result["status"], result["backend"]) == ("ok", "native")
