@@ -31,7 +31,7 @@ static int send_bytes(asb_sandbox *sandbox, asb_channel *channel, const char *da
 static bool cannot_fit(const asb_sandbox *sandbox, uint64_t size)
 {
     const uint64_t room = sandbox->link.setup.workspace_bytes;
-    if (sandbox->link.setup.flags & ASB_SETUP_WATCH_DISK)
+    if (sandbox->link.setup.flags & (ASB_SETUP_WATCH_DISK | ASB_SETUP_WATCH_STORAGE))
         return size > room;
     return room > 0 && size > room + sandbox->policy->tmp_bytes &&
            !asb_policy_has_writable_mount(sandbox->policy);

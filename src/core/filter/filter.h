@@ -17,9 +17,10 @@ typedef enum {
     ASB_FILTER_KEEP_CPUS,        /* affinity is the CPU limit, so changing it does nothing */
     ASB_FILTER_NO_INET,          /* with no network namespace: no IP or netlink sockets */
     ASB_FILTER_NO_HOST_IPC,      /* with no namespaces: no System V IPC, file watches or xattrs */
-    ASB_FILTER_NO_UNIX,  /* where nothing else keeps them from the host's: Unix sockets but pairs */
-    ASB_FILTER_ONE_USER, /* for root inside: changes of owner and of user appear to work */
-    ASB_FILTER_ALLOW_LIST, /* the profile's allow-list; the last part */
+    ASB_FILTER_NO_UNIX, /* where nothing else keeps them from the host's: Unix sockets but pairs */
+    ASB_FILTER_NO_RESERVING, /* on disk: no call takes space faster than it could be written */
+    ASB_FILTER_ONE_USER,     /* for root inside: changes of owner and of user appear to work */
+    ASB_FILTER_ALLOW_LIST,   /* the profile's allow-list; the last part */
     ASB_FILTER_COUNT,
 } asb_filter_part;
 

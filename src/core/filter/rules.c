@@ -198,6 +198,15 @@ static const asb_rule no_unix[] = {
     { "socketpair", EACCES, { MASKED(1, 0xe, SOCK_DGRAM) } },
 };
 
+/* The C library's posix_fallocate() then writes. The ioctls are FS_IOC_RESVSP, its 64-bit twin and
+ * FS_IOC_ZERO_RANGE, which reach the same code. */
+static const asb_rule no_reserving[] = {
+    { "fallocate", EOPNOTSUPP, { MASKED(1, FALLOC_FL_PUNCH_HOLE, 0) } },
+    { "ioctl", EOPNOTSUPP, { IS(1, 0x40305828) } },
+    { "ioctl", EOPNOTSUPP, { IS(1, 0x4030582a) } },
+    { "ioctl", EOPNOTSUPP, { IS(1, 0x40305839) } },
+};
+
 /* With one id mapped each of these gives EINVAL, which dpkg, tar and su treat as fatal. */
 static const asb_rule one_user[] = {
     { "chown fchown lchown fchownat setgroups setuid setgid setreuid setregid setresuid setresgid",
@@ -216,6 +225,7 @@ const asb_rule_set asb_filter_rules[ASB_FILTER_COUNT] = {
     [ASB_FILTER_NO_INET] = RULES(ALLOW, no_inet),
     [ASB_FILTER_NO_HOST_IPC] = RULES(ALLOW, no_host_ipc),
     [ASB_FILTER_NO_UNIX] = RULES(ALLOW, no_unix),
+    [ASB_FILTER_NO_RESERVING] = RULES(ALLOW, no_reserving),
     [ASB_FILTER_ONE_USER] = RULES(ALLOW, one_user),
     [ASB_FILTER_ALLOW_LIST] = RULES(ENOSYS, allow_list),
 };

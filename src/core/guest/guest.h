@@ -38,9 +38,11 @@ typedef struct {
 typedef struct {
     int in_fd, out_fd;
     uint64_t keep_caps; /* the capabilities (1 << CAP_X) that commands keep: usually none */
+    int storage_fd;     /* above 0: the folder with every writable layer (the plan's STORAGE) */
     void *context;
     /* The cgroups for command number `id`, or with id 0 those of the whole sandbox. */
     int (*open_cgroup)(void *context, uint32_t id, guest_cgroup *ret, asb_error *err);
+    /* With id 0: no process is left, and the guest is about to exit. */
     void (*release_cgroup)(void *context, uint32_t id);
     /* Takes the place of fork() for ASB_EXEC_WARM. The process must end up as the guest's child. */
     int (*spawn_warm)(void *context, const guest_child *child, pid_t *ret);
@@ -78,6 +80,13 @@ typedef struct {
     bool for_queries; /* UDP, for DNS */
 } guest_listener;
 
+/* What is known of a storage on disk. */
+typedef struct {
+    uint64_t bytes;                   /* at the last walk, and all that the disk has lost since */
+    uint64_t free_bytes, free_inodes; /* the disk's, at the last look */
+    uint64_t due_ns, rested_ns, routine_ns; /* the next look; the soonest and latest next walk */
+} guest_storage;
+
 struct guest {
     guest_host host;
     asb_buf in, out;
@@ -105,6 +114,7 @@ struct guest {
     guest_cgroup cgroup;
     uint64_t oom_kills_claimed, tick_ns;
     guest_watch watch;
+    guest_storage storage;
     guest_cpus cpus;
 };
 

@@ -66,6 +66,18 @@ int kernel_pass_on_capabilities(uint64_t kept)
     return 0;
 }
 
+int kernel_use_capability(int capability, bool in_use)
+{
+    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+    struct __user_cap_data_struct sets[2] = { { 0 } };
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return asb_errno();
+    sets[CAP_TO_INDEX(capability)].effective &= ~CAP_TO_MASK(capability);
+    if (in_use)
+        sets[CAP_TO_INDEX(capability)].effective |= CAP_TO_MASK(capability);
+    return asb_checked(syscall(SYS_capset, &header, sets));
+}
+
 int kernel_bound_capabilities(uint64_t kept)
 {
     for (int capability = 0; capability < CAPABILITY_BITS; capability++) {

@@ -15,6 +15,9 @@ int kernel_keep_capabilities(uint64_t kept);
 /* The same, but those that are kept survive execve(). */
 int kernel_pass_on_capabilities(uint64_t kept);
 
+/* Puts a capability that we keep into the effective set, or takes it out. */
+int kernel_use_capability(int capability, bool in_use);
+
 /* Takes all but these out of the bounding set, so that no execve() can grant another. */
 int kernel_bound_capabilities(uint64_t kept);
 

@@ -6,6 +6,7 @@
 #include "core/guest/cpus.h"
 #include "core/guest/doze.h"
 #include "core/guest/meter.h"
+#include "core/guest/storage.h"
 #include "core/guest/suspect.h"
 #include "core/guest/watchdog.h"
 
@@ -141,7 +142,7 @@ void guest_account_end(guest *g, guest_command *command)
     guest_ran_out_of_memory(g, command);
     exit->full_disks = guest_meter_full_disks(g);
     exit->hits |= newly_full(command, exit->full_disks);
-    if (overfilled_watched_disk(g))
+    if (overfilled_watched_disk(g) || guest_storage_overfilled(g))
         exit->hits |= ASB_HIT_WORKSPACE;
     if (guest_meter_refused_forks(command->cgroup) > command->refused_forks_before)
         exit->hits |= ASB_HIT_PIDS;
@@ -207,7 +208,7 @@ static uint64_t look(guest *g, const guest_command *newest, uint64_t now)
     return due_ns;
 }
 
-uint64_t guest_tick(guest *g)
+static uint64_t tick(guest *g)
 {
     const bool watching = guest_watchdog_is_on(g);
     guest_command *newest = NULL;
@@ -228,4 +229,11 @@ uint64_t guest_tick(guest *g)
     else if (now >= g->tick_ns || doze == GUEST_ROUSED)
         g->tick_ns = look(g, newest, now);
     return g->tick_ns;
+}
+
+uint64_t guest_tick(guest *g)
+{
+    const uint64_t storage_ns = guest_storage_watch(g);
+    const uint64_t tick_ns = tick(g);
+    return ASB_MIN(storage_ns, tick_ns);
 }

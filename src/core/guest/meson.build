@@ -2,7 +2,8 @@ guest_sources += files(
   'channel.c', 'child.c', 'command.c', 'cpus.c', 'doze.c', 'file_put.c', 'file_remove.c',
   'file_send.c', 'files.c', 'gate.c', 'glob.c', 'hidden.c', 'inodes.c', 'kernel.c', 'landlock.c',
   'limits.c', 'listeners.c', 'main.c', 'meter.c', 'peak.c', 'processes.c', 'resolve.c', 'serve.c',
-  'setup.c', 'sockets.c', 'stall.c', 'suspect.c', 'tunnel.c', 'watchdog.c',
+  'setup.c', 'sockets.c', 'stall.c', 'storage.c',
+  'suspect.c', 'tunnel.c', 'watchdog.c',
 )
 
 # The guest is static, and no option of the main build applies to it. With musl it is a seventh of

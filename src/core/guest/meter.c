@@ -144,12 +144,21 @@ static uint64_t tmpfs_bytes(int fd)
     return (info.f_blocks - info.f_bfree) * (uint64_t)info.f_bsize;
 }
 
+/* The folder that holds what is written to the working directory, and nothing that lies beneath. */
+static int workspace_fd(const guest *g)
+{
+    return g->host.storage_fd > 0 ? g->host.storage_fd : g->work_fd;
+}
+
 uint64_t guest_meter_file_bytes(const guest *g)
 {
     if (g->scratch) /* then these are the host's, and shared */
         return 0;
-    return tmpfs_bytes(g->work_fd) + tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd) +
-           tmpfs_bytes(g->code_fd);
+    const uint64_t others =
+        tmpfs_bytes(g->tmp_fd) + tmpfs_bytes(g->shm_fd) + tmpfs_bytes(g->code_fd);
+    if (guest_does(g, ASB_SETUP_WATCH_STORAGE)) /* the host's too, even if it is a tmpfs */
+        return others;
+    return tmpfs_bytes(workspace_fd(g)) + others;
 }
 
 typedef struct {
@@ -240,7 +249,7 @@ uint32_t guest_meter_full_disks(const guest *g)
     uint32_t full = 0;
     if (g->setup.workspace_bytes == 0)
         return 0;
-    if (is_full(g->work_fd))
+    if (is_full(g->work_fd) || is_full(workspace_fd(g)))
         full |= ASB_HIT_WORKSPACE;
     if (is_full(g->tmp_fd) || is_full(g->shm_fd))
         full |= ASB_HIT_TMP;
@@ -332,7 +341,7 @@ guest_disk_use guest_meter_disk(const guest *g)
 bool guest_meter_file_at_limit(const guest *g, uint64_t since_ns)
 {
     survey s = { .size_sought = g->setup.fsize_bytes, .changed_since_ns = since_ns };
-    const int folders[] = { g->work_fd, g->tmp_fd };
+    const int folders[] = { workspace_fd(g), g->tmp_fd };
     for (size_t i = 0; i < ASB_COUNT(folders) && s.size_sought > 0; i++) {
         uint64_t used = tmpfs_bytes(folders[i]);
         const bool is_on_disk = i == 0 && !counts_its_files(folders[i]);

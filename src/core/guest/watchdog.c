@@ -220,7 +220,7 @@ static bool has_lost_a_command(guest *g)
 }
 
 /* As with memory, an open sandbox's excess is held against the command that adds to it. */
-static bool enforce_disk(guest *g, uint64_t bytes)
+bool guest_watchdog_enforce_disk(guest *g, uint64_t bytes)
 {
     guest_watch *watch = &g->watch;
     const bool writer_may_be_gone = has_lost_a_command(g);
@@ -276,7 +276,7 @@ static void watch_space(guest *g, const guest_usage *usage, uint64_t now)
     if (memory)
         watch_memory(g, usage);
     if (guest_does(g, ASB_SETUP_WATCH_DISK) && now >= watch->disk_due_ns)
-        enforce_disk(g, measure_disk(g));
+        guest_watchdog_enforce_disk(g, measure_disk(g));
     guest_processes_resume();
     if (memory)
         watch->memory_due_ns = (pause ? asb_now_ns() : now) + GUEST_WATCHDOG_PERIOD_NS;
@@ -328,7 +328,7 @@ static int admit_file(guest *g)
     const uint64_t bytes = measure_disk(g);
     if (bytes == UINT64_MAX)
         return 0;
-    return enforce_disk(g, bytes) ? -ENOSPC : 0;
+    return guest_watchdog_enforce_disk(g, bytes) ? -ENOSPC : 0;
 }
 
 int guest_watchdog_admit(guest *g, guest_gate_call call)

@@ -151,9 +151,10 @@ static int take_name(const asb_plan *plan)
  * The guest keeps two capabilities, in the sandbox's user namespace only: CAP_SYS_ADMIN to give
  * each command a cgroup namespace, and CAP_SYS_PTRACE to read the memory use of one that is not
  * dumpable. Holding more than any command does is also, to the kernel, a reason to refuse them
- * ptrace() and setpriority() on it.
+ * ptrace() and setpriority() on it. With a storage it also keeps CAP_DAC_READ_SEARCH, out of use
+ * but for measuring that.
  */
-static int shed_capabilities(const asb_plan *plan)
+static int shed_capabilities(const asb_plan *plan, bool has_storage)
 {
     /* First: PR_CAPBSET_DROP needs CAP_SETPCAP. */
     int r = kernel_bound_capabilities(plan->capabilities);
@@ -163,7 +164,12 @@ static int shed_capabilities(const asb_plan *plan)
     /* For RTM_NEWADDR in core/guest/listeners.c, on a network that has loopback alone. */
     if (plan->flags & ASB_PLAN_ADDS_ADDRESSES)
         own |= 1U << CAP_NET_ADMIN;
-    return kernel_keep_capabilities(plan->capabilities | own);
+    if (has_storage)
+        own |= 1U << CAP_DAC_READ_SEARCH;
+    r = kernel_keep_capabilities(plan->capabilities | own);
+    if (r < 0 || !has_storage)
+        return r;
+    return kernel_use_capability(CAP_DAC_READ_SEARCH, false);
 }
 
 /* Each of these sysctls belongs to a namespace that we have made, not to the host. */
@@ -217,7 +223,7 @@ static int build(const asb_plan *plan, context *c, asb_error *err)
     tune_namespaces(plan, sysctl_fd);
 
     /* Last: every step above needs a capability. */
-    r = shed_capabilities(plan);
+    r = shed_capabilities(plan, c->storage_fd >= 0);
     if (r < 0)
         return launch_refuse(err, r, "drop capabilities");
     return 0;
@@ -244,6 +250,7 @@ _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int kee
     guest_host services = { .in_fd = host->in_fd,
                             .out_fd = host->out_fd,
                             .keep_caps = plan->capabilities,
+                            .storage_fd = c.storage_fd,
                             .context = &c,
                             .open_cgroup = open_cgroup,
                             .release_cgroup = release_cgroup,

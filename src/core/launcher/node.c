@@ -191,8 +191,10 @@ static int underlay(int root_fd, const asb_node *node)
     ASB_AUTO_CLOSE int source_fd = open(node->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (source_fd < 0)
         return asb_errno();
-    char layers[64];
-    snprintf(layers, sizeof layers, "/proc/self/fd/%d:/proc/self/fd/%d", target_fd, source_fd);
+    if (chdir("/proc/self/fd") < 0)
+        return asb_errno();
+    char layers[32];
+    snprintf(layers, sizeof layers, "%d:%d", target_fd, source_fd);
     const char *const options[] = { "lowerdir", layers, NULL };
     ASB_AUTO_CLOSE int mount_fd = mount_new("overlay", options, MOUNT_HARMLESS | MOUNT_ATTR_RDONLY);
     if (mount_fd < 0)

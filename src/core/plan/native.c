@@ -81,8 +81,11 @@ static void plan_disk(asb_link *link)
 {
     const char **by = link->enforced.by;
     const bool bounded = link->setup.workspace_bytes > 0;
-    if (bounded)
-        by[ASB_P_WORKSPACE] = NULL;
+    if (bounded) {
+        by[ASB_P_WORKSPACE] = "watchdog";
+        link->setup.flags |= ASB_SETUP_WATCH_STORAGE;
+        link->filter_parts |= 1U << ASB_FILTER_NO_RESERVING;
+    }
     if (by[ASB_P_TMP])
         by[ASB_P_TMP] = bounded ? "watchdog" : "none";
 }
@@ -142,6 +145,14 @@ static bool is_host_root(void)
     return geteuid() == 0 && (stat("/proc/sys", &info) < 0 || info.st_uid == 0);
 }
 
+/* A container's PID 1 may be any program, which would leave our orphan a zombie for good. */
+static bool orphans_are_reaped(void)
+{
+    const ino_t first_pid_namespace = 0xeffffffc; /* the kernel's PROC_PID_INIT_INO */
+    struct stat info;
+    return stat("/proc/self/ns/pid", &info) == 0 && info.st_ino == first_pid_namespace;
+}
+
 int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err)
 {
     if (asb_pick_host_ids(&plan->host_uid, &plan->host_gid))
@@ -153,6 +164,9 @@ int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_er
     int r = asb_cgroup_plan_make(spec->policy, &plan->cgroups, err);
     if (r < 0)
         return r;
+    /* On v2, init shares the caller's cgroup, which the caller is about to tidy up. */
+    if (spec->policy->exits_after_run && plan->cgroups.version != 2 && orphans_are_reaped())
+        link->setup.flags |= ASB_SETUP_LEAVE_EARLY;
     return asb_native_plan_with(spec, link, plan, err);
 }
 

@@ -60,7 +60,8 @@ struct asb_policy {
     char *system_path;    /* an image's own PATH, in place of the system's; or NULL */
     char *image_id;       /* the digest of an image from our store, once it is resolved */
     asb_strv profile_files, mounts_as_named; /* absolute, but with their links unresolved */
-    bool named_default;                      /* by the alias, whose warning is still to be given */
+    bool exits_after_run; /* the caller does, and need not wait for the namespaces to go */
+    bool named_default;   /* by the alias, whose warning is still to be given */
     asb_notice_fn *notice;
     void *notice_userdata;
 };

@@ -257,6 +257,7 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
     if (!o->json)
         asb_job_on_output(job, on_output, screen);
     job->stream_capped = true;
+    cli->policy->exits_after_run = true;
     job->on_drop = on_drop;
     screen->limit_bytes = cli->policy->output_bytes;
     job->cancel_fd = asb_cli_catch_signals();
