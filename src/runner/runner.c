@@ -251,6 +251,9 @@ int asb_runner_new_with(const asb_policy *policy, const char *preload, unsigned 
         return asb_fail_errno(err, r, "cannot draw a hash seed");
     asb_seats_init(&runner->seats, asb_allowed_cpus(), asb_policy_whole_cpus(policy));
 
+    /* Only a policy that is made for grading pays for loading the harnesses in each slot. */
+    if (policy->quiet_cases)
+        runner->pool.python.prelude = asb_bytecode_prelude(&runner->bytecode);
     decide(runner, flags);
     if (runner->why_cold.code == 0) {
         r = start_python(runner, err);

@@ -29,7 +29,7 @@ static const struct {
 };
 
 static const char from_source[] =
-    "flags = __import__('__future__').annotations.compiler_flag\n"
+    "flags = 0x1000000  # CO_FUTURE_ANNOTATIONS\n"
     "decode = lambda part: compile(part, '<harness>', 'exec', flags, optimize=2)\n";
 
 void asb_bytecode_init(asb_bytecode *bytecode)
@@ -41,6 +41,7 @@ void asb_bytecode_free(asb_bytecode *bytecode)
 {
     for (size_t i = 0; i < ASB_HARNESS_PARTS; i++)
         asb_buf_free(&bytecode->parts[i]);
+    asb_buf_free(&bytecode->prelude);
 }
 
 void asb_add_python_bytes(asb_buf *script, const void *data, size_t size)
@@ -66,6 +67,23 @@ static void add_source(asb_buf *script, size_t index)
     snprintf(path, sizeof path, "src/runner/grading/harness/%s.py", parts[index].name);
     const asb_embedded *source = asb_embedded_find(path);
     asb_add_python_bytes(script, source->data, source->size);
+}
+
+const char *asb_bytecode_prelude(asb_bytecode *bytecode)
+{
+    asb_buf *prelude = &bytecode->prelude;
+    asb_buf_printf(prelude, "\n%s", from_source);
+    for (unsigned role = ASB_HARNESS_TOGETHER; role <= ASB_HARNESS_CALLEE; role++)
+        asb_buf_printf(prelude, "harnesses[%u] = {'__name__': 'harness', 'load': id}\n", role);
+    for (size_t i = 0; i < ASB_HARNESS_PARTS; i++) {
+        asb_buf_add_str(prelude, "part = decode(");
+        add_source(prelude, i);
+        asb_buf_add_str(prelude, ")\n");
+        for (unsigned role = ASB_HARNESS_TOGETHER; role <= ASB_HARNESS_CALLEE; role++)
+            if (parts[i].roles & 1U << role)
+                asb_buf_printf(prelude, "exec(part, harnesses[%u])\n", role);
+    }
+    return prelude->failed ? NULL : prelude->data;
 }
 
 /* One line of base64 for each part. */
@@ -159,9 +177,13 @@ void asb_add_harness_loader(asb_buf *script, asb_buf *input, const asb_bytecode 
                        "decode = lambda part: marshal.loads(data[part])\n",
                        input->size, input->size);
 
-    asb_buf_add_str(script, "load = lambda name: exec(decode(parts[name]), harness)\n"
-                            "harness = {'__name__': 'harness', 'load': load}\n");
+    asb_buf_printf(script,
+                   "harness = getattr(__loader__, 'harnesses', {}).get(%u)\n"
+                   "if not harness:\n"
+                   " load = lambda name: exec(decode(parts[name]), harness)\n"
+                   " harness = {'__name__': 'harness', 'load': load}\n",
+                   role);
     for (size_t i = 0; i < ASB_HARNESS_PARTS; i++)
         if (parts[i].roles & 1U << role && !parts[i].on_demand)
-            asb_buf_printf(script, "load('%s')\n", parts[i].name);
+            asb_buf_printf(script, " load('%s')\n", parts[i].name);
 }

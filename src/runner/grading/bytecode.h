@@ -17,10 +17,17 @@ typedef struct {
     pthread_mutex_t lock;
     bool tried, usable;
     asb_buf parts[ASB_HARNESS_PARTS]; /* marshalled */
+    asb_buf prelude;
 } asb_bytecode;
 
 void asb_bytecode_init(asb_bytecode *bytecode);
 void asb_bytecode_free(asb_bytecode *bytecode);
+
+/*
+ * Python that loads every harness into a template, whose forks then need no bytecode. It lives as
+ * `bytecode` does, and is NULL without memory. Call it once, before any job runs.
+ */
+const char *asb_bytecode_prelude(asb_bytecode *bytecode);
 
 struct asb_grader;
 

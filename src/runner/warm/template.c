@@ -38,7 +38,11 @@ static void write_brief(const asb_policy *policy, const asb_python_start *start,
     snprintf(seed, sizeof seed, "%u", start->hash_seed);
     asb_put_u32(brief, (*start->preload ? WARM_VOUCHED_FOR : 0) |
                            (policy->stdin_file ? WARM_INPUT_IS_FILE : 0));
-    asb_put_str(brief, asb_embedded_find("src/runner/warm/template.py")->data);
+    ASB_AUTO_BUF asb_buf helper = { 0 };
+    asb_buf_add_str(&helper, asb_embedded_find("src/runner/warm/template.py")->data);
+    asb_buf_add_str(&helper, start->prelude ? start->prelude : "");
+    brief->failed |= helper.failed;
+    asb_put_str(brief, asb_buf_str(&helper));
     asb_put_str(brief, start->preload);
     asb_put_str(brief, seed);
 }

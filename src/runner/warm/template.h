@@ -9,6 +9,7 @@
 typedef struct {
     const char *preload; /* "" for none */
     uint32_t hash_seed;  /* not 0 */
+    const char *prelude; /* NULL, or Python of ours that fills template.py's `harnesses` */
 } asb_python_start;
 
 /*

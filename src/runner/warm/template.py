@@ -31,6 +31,8 @@ io = borrow("_io")
 thread = borrow("_thread")
 main = vars(sys.modules["__main__"])
 script = os.path.abspath(sys.argv[0])
+# The grading harnesses, ready loaded, where the host adds code that loads them.
+harnesses: "dict[int, Any]" = {}
 GENERATOR = type(None for _ in ())
 # Weak references with these callbacks only tidy a cache.
 TIDYING_MODULES = ("_weakrefset", "weakref", None)
@@ -71,6 +73,8 @@ def prepare(preload: bytes, own_fds: int) -> bytes:
     if not getattr(sys.flags, "safe_path", sys.flags.isolated):
         sys.path.insert(0, os.path.dirname(script))
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", script)
+    if harnesses:
+        loader.harnesses = harnesses
     main.update(__loader__=loader, __file__=script, __cached__=None)
     # The first compilation sets up the syntax tree's types.
     compile("def f(x): return [x]", "", "exec")
