@@ -18,6 +18,8 @@ typedef struct {
     pthread_t thread;
 } script;
 
+static script *playing;
+
 static void add_frame(asb_buf *out, uint32_t channel, asb_frame_type type, const void *body,
                       size_t size)
 {
@@ -50,7 +52,8 @@ static void *play(void *userdata)
 static int open_fake(const asb_order *order, asb_link *link, asb_error *err)
 {
     (void)err;
-    script *s = order->context;
+    (void)order;
+    script *s = playing;
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair), 0);
     link->stream_fd = pair[0];
@@ -62,7 +65,8 @@ static void close_fake(const asb_order *order, asb_link *link, bool orderly)
 {
     (void)orderly;
     shutdown(link->stream_fd, SHUT_RDWR);
-    pthread_join(((script *)order->context)->thread, NULL);
+    (void)order;
+    pthread_join(playing->thread, NULL);
 }
 
 static asb_result *run_against(script s)
@@ -79,8 +83,8 @@ static asb_result *run_against(script s)
     assert_int_equal(asb_job_set_argv(job, (const char *[]){ "true", NULL }, NULL), 0);
     if (s.on_file)
         assert_int_equal(asb_job_add_file_out(job, "*", NULL), 0);
-    assert_int_equal(asb_run_with(policy, job, &(asb_run_options){ &fake, &s, 0 }, &result, NULL),
-                     0);
+    playing = &s;
+    assert_int_equal(asb_run_with(policy, job, &(asb_run_options){ &fake }, &result, NULL), 0);
     return result;
 }
 
