@@ -158,5 +158,11 @@ def test_jobs_get_verdicts_and_cases_keep_their_types():
         with pytest.warns(SandboxWarning) as warned:
             results = run()
         assert [str(w.message).split("'")[1] for w in warned] == ["cases[].nte", "test_list"]
-        assert [r.verdict for r in results] == ["wrong_answer", "incomplete", "error", "error", None]
+        assert [r.verdict for r in results] == [
+            "wrong_answer",
+            "incomplete",
+            "error",
+            "error",
+            None,
+        ]
         assert [case.verdict for case in results[0].cases] == ["passed", "wrong_answer"]
