@@ -31,6 +31,17 @@ def test_a_user_with_no_cgroup_gets_the_same_first_30(user_cli):
     assert having(cells["hardened@native"], "n/a") <= {"raise_priority"}
 
 
+def test_root_inside_gains_only_what_its_policy_grants(user_cli, user_dir):
+    (user_dir / "root.ini").write_text("writable-root = yes\nuser = 0\n")
+    granted = {"rootfs_write", "run_as_root", "setuid_escalate", "cap_effective"}
+    held = {"mount_syscall", "kernel_setting", "mountinfo_leak", "open_by_handle", "raw_socket"}
+    held |= {"trace_supervisor", "read_supervisor", "state_for_next_run", "host_canary_read"}
+    (cells,) = score(user_cli, "--profiles", "root.ini", "--attacks", *granted, *held).values()
+    assert through(cells) <= granted
+    assert {"rootfs_write", "run_as_root"} <= through(cells)
+    assert having(cells, "blocked") >= held - {"open_by_handle", "kernel_setting"}
+
+
 def test_the_watchdog_sees_memory_that_is_in_no_processs_count(user_cli):
     attacks = hidden_memory_attacks()
     cells = score(user_cli, "--profiles", "hardened", "--attacks", *attacks)["hardened@native"]

@@ -211,6 +211,8 @@ static const asb_rule no_reserving[] = {
 static const asb_rule one_user[] = {
     { "chown fchown lchown fchownat setgroups setuid setgid setreuid setregid setresuid setresgid",
       0 },
+    /* useradd gives up on any answer but that of a kernel with no audit. */
+    { "socket", EPROTONOSUPPORT, { IS(0, AF_NETLINK), IS(2, NETLINK_AUDIT) } },
 };
 
 #define RULES(otherwise, rules) { otherwise, rules, ASB_COUNT(rules) }
