@@ -35,30 +35,27 @@ static bool is_powerless(pid_t pid)
     return sets[0].permitted == 0 && sets[1].permitted == 0;
 }
 
-static int request_fork(int template_fd, int order_fd)
-{
-    if (asb_send_fds(template_fd, "", 1, &order_fd, 1) < 0)
-        return ASB_SLOT_NO_TEMPLATE;
-    if (poll(&(struct pollfd){ template_fd, POLLIN, 0 }, 1, PATIENCE_MS) <= 0)
-        return ASB_SLOT_NO_TEMPLATE;
-    int pid;
-    if (recv(template_fd, &pid, sizeof pid, MSG_DONTWAIT) != sizeof pid)
-        return ASB_SLOT_NO_TEMPLATE;
-    if (!is_waiting(pid) || !is_powerless(pid))
-        return ASB_SLOT_NO_TEMPLATE;
-    return pid;
-}
-
-int slot_fork_prepare(slot *s)
+int slot_fork_request(slot *s)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return asb_errno();
     s->order_fd = ends[0];
-    const int pid = request_fork(s->template_fd, ends[1]);
-    close(ends[1]);
-    if (pid < 0)
-        return pid;
+    ASB_AUTO_CLOSE int its_fd = ends[1];
+    if (asb_send_fds(s->template_fd, "", 1, &its_fd, 1) < 0)
+        return ASB_SLOT_NO_TEMPLATE;
+    return 0;
+}
+
+int slot_fork_await(slot *s)
+{
+    if (poll(&(struct pollfd){ s->template_fd, POLLIN, 0 }, 1, PATIENCE_MS) <= 0)
+        return ASB_SLOT_NO_TEMPLATE;
+    int pid;
+    if (recv(s->template_fd, &pid, sizeof pid, MSG_DONTWAIT) != sizeof pid)
+        return ASB_SLOT_NO_TEMPLATE;
+    if (!is_waiting(pid) || !is_powerless(pid))
+        return ASB_SLOT_NO_TEMPLATE;
     s->fork_pid = pid;
     return 0;
 }

@@ -80,19 +80,35 @@ static uint64_t charged_bytes(const guest_cgroup *cgroup)
     return asb_keyed_number(text, "");
 }
 
-static int reset_memory(guest *g, slot *s)
+static int check_memory(guest *g, slot *s)
 {
+    if (!s->plan->cgroups.parents[ASB_CGROUP_MEMORY])
+        return 0;
     /* The kernel may have chosen the template. */
-    if (guest_meter_oom_kills(&g->cgroup) != s->oom_kills)
+    if (guest_meter_oom_kills(&g->cgroup) > 0)
         return ASB_SLOT_UNCLEAN;
+    if (s->first_bytes == 0 || charged_bytes(&g->cgroup) <= s->first_bytes + RESIDUE_MAX_BYTES)
+        return 0;
 
+    /* The job's files are still charged, and the template will need room to fork. */
+    int r = slot_renew_mounts(g, s);
+    if (r < 0)
+        return r;
     /* What is left is mostly page cache. It goes with the slot, and so stays cached. */
+    if (charged_bytes(&g->cgroup) > s->first_bytes + RESIDUE_MAX_BYTES)
+        return ASB_SLOT_UNCLEAN;
+    return 0;
+}
+
+static int reset_peak(guest *g, slot *s)
+{
+    if (!s->plan->cgroups.parents[ASB_CGROUP_MEMORY])
+        return 0;
     s->idle_bytes = charged_bytes(&g->cgroup);
+    if (s->idle_bytes == UINT64_MAX)
+        return ASB_SLOT_UNCLEAN;
     if (s->first_bytes == 0)
         s->first_bytes = s->idle_bytes;
-    if (s->idle_bytes == UINT64_MAX || s->idle_bytes > s->first_bytes + RESIDUE_MAX_BYTES)
-        return ASB_SLOT_UNCLEAN;
-
     /* cgroup v2 refuses this before Linux 6.12. */
     if (pwrite(g->cgroup.fds[GUEST_CG_PEAK], "0", 1, 0) < 0)
         s->stale_peak_bytes = guest_meter_peak_bytes(&g->cgroup);
@@ -109,24 +125,14 @@ uint64_t slot_peak_bytes(const guest *g, const slot *s)
 
 static int refill_quota(guest *g, slot *s)
 {
+    if (!s->plan->cgroups.parents[ASB_CGROUP_CPU])
+        return 0;
     const uint64_t cpu_ns = guest_meter_cpu_ns(&g->cgroup);
     const uint64_t used_ns = cpu_ns - ASB_TAKE(s->cpu_ns, cpu_ns);
     const bool fraction = s->plan->cgroups.millicpus % 1000 != 0;
     if (used_ns < QUOTA_SLICE_NS && !fraction)
         return 0;
     return s->limit_cgroups(g->host.context, s->limits.memory_bytes, s->limits.pids);
-}
-
-static int reset_cgroups(guest *g, slot *s)
-{
-    if (s->plan->cgroups.parents[ASB_CGROUP_MEMORY]) {
-        int r = reset_memory(g, s);
-        if (r < 0)
-            return r;
-    }
-    if (!s->plan->cgroups.parents[ASB_CGROUP_CPU])
-        return 0;
-    return refill_quota(g, s);
 }
 
 /* The go-between is then 2 and the job 3, as the first command of a fresh sandbox is. */
@@ -151,27 +157,46 @@ static void forget_job(guest *g)
     g->cpus.sampled_ns = 0;
 }
 
+static int request_fork(guest *g, slot *s)
+{
+    (void)g;
+    return slot_fork_request(s);
+}
+
+static int await_fork(guest *g, slot *s)
+{
+    (void)g;
+    return slot_fork_await(s);
+}
+
 int slot_reset(guest *g, slot *s)
 {
-    /* Processes first, as one that lived could undo the rest. Mounts before the cgroups, which are
-     * charged for files. */
     static const struct {
-        uint32_t bit;
+        uint32_t bit; /* 0 for a step that even a control takes */
         int (*take)(guest *g, slot *s);
     } steps[] = {
-        { ASB_RESET_PROCESSES, check_processes }, { ASB_RESET_TRACES, check_traces },
-        { ASB_RESET_MOUNTS, slot_renew_mounts },  { ASB_RESET_CGROUPS, reset_cgroups },
+        /* First, as a process that lived could undo the rest. */
+        { ASB_RESET_PROCESSES, check_processes },
+        /* Before the fork, whose socket would be counted. */
+        { ASB_RESET_TRACES, check_traces },
+        { ASB_RESET_CGROUPS, check_memory },
+        { ASB_RESET_CGROUPS, refill_quota },
         { ASB_RESET_PIDS, rewind_pids },
+        /* umount2() sleeps for an RCU grace period, so the template forks meanwhile. The fork
+         * touches no file until it has its order. */
+        { 0, request_fork },
+        { ASB_RESET_MOUNTS, slot_renew_mounts },
+        { 0, await_fork },
+        { ASB_RESET_CGROUPS, reset_peak },
     };
     slot_fork_discard(s);
     forget_job(g);
     for (size_t i = 0; i < ASB_COUNT(steps); i++) {
-        if (!(s->resets & steps[i].bit))
+        if ((s->resets & steps[i].bit) != steps[i].bit)
             continue;
         int r = steps[i].take(g, s);
         if (r < 0)
             return r;
     }
-    /* Last: with no fork, no job can start. */
-    return slot_fork_prepare(s);
+    return 0;
 }

@@ -69,7 +69,7 @@ typedef struct {
     slot_traces traces;
 
     asb_limits limits;
-    uint64_t oom_kills, cpu_ns;       /* as of the last reset */
+    uint64_t cpu_ns;                  /* as of the last reset */
     uint64_t first_bytes, idle_bytes; /* the cgroup's memory at the first reset, and the last */
     uint64_t stale_peak_bytes;        /* where the kernel cannot reset the peak */
 
@@ -89,7 +89,8 @@ int slot_reopen_folders(guest *g);
 uint64_t slot_peak_bytes(const guest *g, const slot *s);
 
 /* fork.c: has the template fork; ends that fork; or gives it a job, and returns its pid. */
-int slot_fork_prepare(slot *s);
+int slot_fork_request(slot *s);
+int slot_fork_await(slot *s);
 bool slot_fork_is_ready(const slot *s);
 void slot_fork_discard(slot *s);
 int slot_fork_start(guest *g, slot *s, const guest_child *child);

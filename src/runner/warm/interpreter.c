@@ -109,12 +109,34 @@ static void leave_early(void *unused)
     _exit(early_exit_code);
 }
 
+/* The dynamic linker and Python's caches then have less to look up, and to write, in each fork. */
+static void rehearse(void)
+{
+    static char text[] = "def f(a, b=0):\n"
+                         "    'text'\n"
+                         "    return sorted({x: str(x + 0.5) for x in range(a)}), [a] * b\n"
+                         "assert f(2) != (len('a'), max(1, 2))\n";
+    PyObject *globals = PyDict_New();
+    FILE *file = fmemopen(text, strlen(text), "r");
+    if (globals && file)
+        Py_DecRef(PyRun_FileExFlags(file, "", PY_FILE_INPUT, globals, globals, true, NULL));
+    PyErr_Clear();
+    Py_DecRef(globals);
+}
+
 const char *asb_interpreter_prepare(const char *preload, int own_fds)
 {
+    rehearse();
     PyObject *modules = PyBytes_FromString(preload), *count = PyLong_FromLong(own_fds);
     PyObject *report = modules && count ? call_helper("prepare", modules, count) : NULL;
     if (!report)
         return NULL;
+    /* Python specialises a function's code, in place, after a few calls. */
+    for (int calls = 0; calls < 16; calls++) {
+        Py_DecRef(call_helper("begin", NULL, NULL));
+        Py_DecRef(call_helper("can_skip_teardown", NULL, NULL));
+        PyErr_Clear();
+    }
     compact_heaps();
     __cxa_atexit(leave_early, NULL, NULL);
     /* Once serves for every fork, as the parent never runs Python again. */
