@@ -94,13 +94,6 @@ int launch_build_root(const launch_builder *b, int *ret_storage_fd, asb_error *e
 /* Sets *ret_fd to a node's source if that takes the keeper's rights. Otherwise leaves it. */
 int launch_ask_for_source(const launch_builder *b, uint32_t index, int *ret_fd, asb_error *err);
 
-/*
- * Builds the plan's fixed nodes, and takes nearly all else out of this mount namespace. In a copy
- * of it, a plan with ASB_PLAN_SHARED_ROOT starts from those nodes. It can bind nothing of the
- * host's.
- */
-int launch_share_root(const asb_plan *plan, asb_error *err);
-
 /* ids.c */
 int launch_map_ids(const asb_plan *plan, pid_t init, asb_error *err);
 int launch_open_source(const asb_plan *plan, const asb_node *node, asb_error *err);

@@ -244,16 +244,6 @@ int node_make(node_place *at, const asb_node *node, int given_fd)
     return mount_attach(mount_fd, target_fd);
 }
 
-void node_leave_room(node_place *at, const asb_node *node)
-{
-    if (node_is_leaf(node)) {
-        make_leaf(at, node);
-    } else if (!is_cover(node)) {
-        int fd = find_or_make(at->root_fd, node->target, node->flags & ASB_NODE_IS_FILE);
-        asb_closep(&fd);
-    }
-}
-
 int node_explain(const asb_node *node, int code, asb_error *err)
 {
     if (node->kind == ASB_NODE_PROC)

@@ -20,8 +20,5 @@ bool node_is_leaf(const asb_node *node);
 /* `given_fd` is the detached mount when it has been made already, and otherwise negative. */
 int node_make(node_place *at, const asb_node *node, int given_fd);
 
-/* Makes a leaf, or the empty entry that a mount will go on. */
-void node_leave_room(node_place *at, const asb_node *node);
-
 /* The error for a node that could not be made. */
 int node_explain(const asb_node *node, int code, asb_error *err);

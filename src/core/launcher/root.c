@@ -7,14 +7,10 @@
 #include "core/launcher/node.h"
 #include "core/launcher/overlays.h"
 
-#define SHARED_PLACE "/shared"
-
-static int new_root(bool shared, int overlay_fd)
+static int new_root(int overlay_fd)
 {
     if (overlay_fd >= 0)
         return asb_checked(fcntl(overlay_fd, F_DUPFD_CLOEXEC, 3));
-    if (shared)
-        return mount_clone(AT_FDCWD, SHARED_PLACE, (struct mount_attr){ 0 });
     return mount_new_tmpfs(0, 0);
 }
 
@@ -28,72 +24,15 @@ static int prepare_namespace(asb_error *err)
     return 0;
 }
 
-static int begin_root(bool shared, int overlay_fd)
+static int begin_root(int overlay_fd)
 {
-    ASB_AUTO_CLOSE int root_fd = new_root(shared, overlay_fd);
+    ASB_AUTO_CLOSE int root_fd = new_root(overlay_fd);
     if (root_fd < 0)
         return root_fd;
     int r = mount_over_root(root_fd);
     if (r < 0)
         return r;
     return ASB_TAKE(root_fd, -1);
-}
-
-/* What lies around the shared root. Returns the folder that takes it. */
-static int build_surroundings(int outer_fd)
-{
-    /* A new /proc needs an old one in sight, and masks are made of /dev/null. */
-    static const asb_node around[] = {
-        { ASB_NODE_BIND, ASB_NODE_WRITABLE, 0, "/proc", "/proc" },
-        { ASB_NODE_BIND, ASB_NODE_DEVICE | ASB_NODE_IS_FILE, 0, "/dev/null", "/dev/null" },
-        { ASB_NODE_TMPFS, 0, 0, SHARED_PLACE, "" },
-    };
-    node_place at = { .root_fd = outer_fd };
-    for (size_t i = 0; i < ASB_COUNT(around); i++) {
-        int r = node_make(&at, &around[i], -1);
-        if (r < 0)
-            return r;
-    }
-    return node_resolve(outer_fd, SHARED_PLACE);
-}
-
-static int build_shared(const asb_plan *plan, int root_fd, asb_error *err)
-{
-    node_place at = { .root_fd = root_fd };
-    for (size_t i = 0; i < plan->root.fixed; i++) {
-        if (plan->root.nodes[i].flags & ASB_NODE_SPARE)
-            continue;
-        int r = node_make(&at, &plan->root.nodes[i], -1);
-        if (r < 0)
-            return node_explain(&plan->root.nodes[i], r, err);
-    }
-    /* No sandbox can add an entry to a shared root. If one is missing, its own node will say so. */
-    for (size_t i = plan->root.fixed; i < plan->root.count; i++)
-        node_leave_room(&at, &plan->root.nodes[i]);
-    return 0;
-}
-
-int launch_share_root(const asb_plan *plan, asb_error *err)
-{
-    int r = prepare_namespace(err);
-    if (r < 0)
-        return r;
-    ASB_AUTO_CLOSE int outer_fd = begin_root(false, -1);
-    if (outer_fd < 0)
-        return launch_refuse(err, outer_fd, "mount a root to share");
-    ASB_AUTO_CLOSE int root_fd = build_surroundings(outer_fd);
-    if (root_fd < 0)
-        return launch_refuse(err, root_fd, "mount a root to share");
-    r = build_shared(plan, root_fd, err);
-    if (r < 0)
-        return r;
-    r = mount_seal(root_fd);
-    if (r < 0)
-        return launch_refuse(err, r, "seal the shared root");
-    r = mount_pivot(outer_fd);
-    if (r < 0)
-        return launch_refuse(err, r, "seal the shared root");
-    return 0;
 }
 
 int launch_ask_for_source(const launch_builder *b, uint32_t index, int *ret_fd, asb_error *err)
@@ -132,8 +71,6 @@ static int build_node(progress *p, uint32_t index, asb_error *err)
         p->needs_spares = r < 0;
         return 0;
     }
-    if (r == -EEXIST && node_is_leaf(node) && plan->flags & ASB_PLAN_SHARED_ROOT)
-        return 0;
     if (r < 0)
         return node_explain(node, r, err);
 
@@ -174,13 +111,11 @@ int launch_build_root(const launch_builder *b, int *ret_storage_fd, asb_error *e
     if (r < 0)
         return r;
 
-    const bool shared = plan->flags & ASB_PLAN_SHARED_ROOT;
-    ASB_AUTO_CLOSE int root_fd = begin_root(shared, overlays.root_fd);
+    ASB_AUTO_CLOSE int root_fd = begin_root(overlays.root_fd);
     if (root_fd < 0)
         return launch_refuse(err, root_fd, "mount the sandbox's root");
     progress p = { b, &overlays, { .root_fd = root_fd } };
-    const uint32_t first = shared ? plan->root.fixed : 0;
-    for (uint32_t i = first; i < plan->root.count; i++) {
+    for (uint32_t i = 0; i < plan->root.count; i++) {
         if (!has_place(&p, &plan->root.nodes[i]))
             continue;
         r = build_node(&p, i, err);

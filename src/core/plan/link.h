@@ -66,12 +66,5 @@ int asb_link_spawn_guest(asb_link *link, const char *mode, asb_error *err);
 int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra_fds,
                               size_t extra_count, asb_error *err);
 
-/*
- * For one who spawns it often: a copy in memory to do that from. It is negative where there is an
- * installed one or none could be made, and may be passed on all the same.
- */
-int asb_launcher_image(void);
-int asb_link_spawn_guest_from(asb_link *link, int image_fd, const char *mode, asb_error *err);
-
 /* Where this build's launcher is looked for; `index` counts from 0. False past the last. */
 bool asb_launcher_path(size_t index, char ret_path[PATH_MAX]);

@@ -232,13 +232,6 @@ static int add_mounts(const asb_spec *spec, asb_link *link, asb_root *root, asb_
 
 static int add_fixed(const asb_spec *spec, asb_link *link, asb_root *root, asb_error *err)
 {
-    const asb_root *known = spec->fixed_root;
-    for (size_t i = 0; known && i < known->fixed; i++) {
-        const asb_node *node = &known->nodes[i];
-        asb_root_add(root, node->kind, node->flags, node->target, node->source, node->size_bytes);
-    }
-    if (known)
-        return 0;
     int r = asb_root_add_system(root, spec, err);
     if (r < 0)
         return r;
@@ -293,7 +286,6 @@ int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error
     r = add_fixed(spec, link, &root, err);
     if (r < 0)
         return r;
-    root.fixed = root.count;
 
     if (asb_policy_wants(policy, ASB_P_DEV))
         asb_root_add(&root, ASB_NODE_DEVPTS, 0, "/dev/pts", NULL, 0);

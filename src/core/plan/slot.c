@@ -32,7 +32,9 @@ int asb_native_plan_slot(asb_link *link, asb_plan *plan, asb_error *err)
 {
     const uint32_t needed =
         CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
-    const uint32_t known = ASB_PLAN_PRIVILEGED | ASB_PLAN_SLOT | ASB_PLAN_LIMITS_LATER;
+    /* An address is added only for a name that was looked up, and that packet ends the slot. */
+    const uint32_t known =
+        ASB_PLAN_PRIVILEGED | ASB_PLAN_SLOT | ASB_PLAN_LIMITS_LATER | ASB_PLAN_ADDS_ADDRESSES;
     /* Root inside owns the files in /proc/net, and can change their modes. */
     const bool has_rights = plan->uid == 0 || plan->capabilities != 0;
     if ((plan->namespaces & needed) != needed || plan->flags & ~known || has_rights)

@@ -59,16 +59,8 @@ static int make_image(void)
     return asb_memfd("agent-sandbox-guest", guest->data, guest->size);
 }
 
-int asb_launcher_image(void)
-{
-    char path[PATH_MAX];
-    if (find_installed(path))
-        return -EEXIST;
-    return make_image();
-}
-
-static int spawn_guest(asb_link *link, int image_fd, const char *mode, const int *extra_fds,
-                       size_t extra_count, asb_error *err)
+int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra_fds,
+                              size_t extra_count, asb_error *err)
 {
     const char *const argv[] = { "agent-sandbox-guest", mode, NULL }, *const no_variables[] = {
         NULL
@@ -80,11 +72,10 @@ static int spawn_guest(asb_link *link, int image_fd, const char *mode, const int
     char path[PATH_MAX];
     ASB_AUTO_CLOSE int made_fd = -1;
     int r = 0;
-    if (image_fd >= 0 || !find_installed(path)) {
-        if (image_fd < 0)
-            r = image_fd = made_fd = make_image();
+    if (!find_installed(path)) {
+        r = made_fd = make_image();
         snprintf(path, sizeof path, "/proc/self/fd/%zu", count);
-        fds[count++] = image_fd;
+        fds[count++] = made_fd;
     }
     if (r >= 0)
         r = spawn_on_stream(link, &(asb_spawn_request){ path, argv, no_variables, NULL, count },
@@ -95,17 +86,6 @@ static int spawn_guest(asb_link *link, int image_fd, const char *mode, const int
     if (r < 0)
         return asb_fail_errno(err, r, "cannot start the launcher");
     return 0;
-}
-
-int asb_link_spawn_guest_from(asb_link *link, int image_fd, const char *mode, asb_error *err)
-{
-    return spawn_guest(link, image_fd, mode, NULL, 0, err);
-}
-
-int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra_fds,
-                              size_t extra_count, asb_error *err)
-{
-    return spawn_guest(link, -1, mode, extra_fds, extra_count, err);
 }
 
 int asb_link_spawn_guest(asb_link *link, const char *mode, asb_error *err)

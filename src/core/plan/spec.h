@@ -18,9 +18,6 @@ typedef struct {
     const asb_policy *policy;
 
     asb_layers layers;
-
-    /* An earlier plan whose fixed nodes are to be used again, or NULL. Borrowed. */
-    const asb_root *fixed_root;
 } asb_spec;
 
 /* Takes `policy`, even when it fails. The spec starts with one reference. */

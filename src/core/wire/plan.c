@@ -53,7 +53,6 @@ void asb_plan_write(asb_buf *out, const asb_plan *plan)
     asb_put_u32(out, plan->host_gid);
     asb_put_u64(out, plan->capabilities);
     out->failed |= plan->root.failed;
-    asb_put_u32(out, (uint32_t)plan->root.fixed);
     asb_put_u32(out, (uint32_t)plan->root.count);
     for (size_t i = 0; i < plan->root.count; i++) {
         const asb_node *node = &plan->root.nodes[i];
@@ -73,7 +72,6 @@ void asb_plan_write(asb_buf *out, const asb_plan *plan)
 
 static void read_root(asb_reader *in, asb_root *root)
 {
-    root->fixed = asb_get_u32(in);
     for (uint32_t count = asb_get_u32(in); count > 0 && !in->failed; count--) {
         const uint32_t kind = asb_get_u32(in);
         const uint32_t flags = asb_get_u32(in);
@@ -83,7 +81,7 @@ static void read_root(asb_reader *in, asb_root *root)
         in->failed |= kind >= ASB_NODE_KIND_COUNT || *target != '/';
         asb_root_add(root, kind, flags, target, source, size_bytes);
     }
-    in->failed |= root->failed || root->fixed > root->count;
+    in->failed |= root->failed;
 }
 
 static void read_cgroups(asb_reader *in, asb_cgroup_plan *cgroups)

@@ -56,7 +56,6 @@ typedef struct {
 typedef struct {
     asb_node *nodes;
     size_t count;
-    size_t fixed; /* the first this many are read-only, and hold nothing of one sandbox's own */
     bool failed;
 } asb_root;
 
@@ -86,11 +85,9 @@ void asb_cgroup_plan_free(asb_cgroup_plan *cgroups);
 enum {
     ASB_PLAN_PRIVILEGED = 1 << 0, /* the caller may map any id, and drops its groups */
     ASB_PLAN_WRITABLE_ROOT = 1 << 1,
-    ASB_PLAN_SLOT = 1 << 8, /* see core/slot/slot.h */
-    ASB_PLAN_LIMITS_LATER =
-        1 << 9, /* a slot's cgroups get their limits once its template is ready */
     ASB_PLAN_ADDS_ADDRESSES = 1 << 2, /* the guest gives its loopback each allowed address */
-    ASB_PLAN_SHARED_ROOT = 1 << 3,    /* the fixed nodes have been built already */
+    ASB_PLAN_SLOT = 1 << 3,           /* see core/slot/slot.h */
+    ASB_PLAN_LIMITS_LATER = 1 << 4,   /* a slot's cgroups have none until its template is ready */
 };
 
 typedef struct {
