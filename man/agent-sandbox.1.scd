@@ -65,7 +65,7 @@ last line on standard error says how it ended. Takes the POLICY FLAGS.
 
 ## batch
 
-*batch* _jobs.jsonl_ runs each line's job in a fresh sandbox, and writes one result
+*batch* _jobs.jsonl_ runs each line's job in a clean sandbox, and writes one result
 line for each, in finishing order. *-* reads standard input. Takes the POLICY
 FLAGS.
 
@@ -77,6 +77,10 @@ FLAGS.
 
 *--cold*, *--preload* _modules_
 	Start Python anew for each job; or import these trusted modules once.
+
+*--fresh*
+	Build every job's sandbox anew. Otherwise, on *native*, each worker's sandbox is
+	reset between jobs, and results say *reused*.
 
 *--remote* _url_, *--token-file* _file_
 	Run the jobs on *serve* workers, with this token.
@@ -100,7 +104,7 @@ could not be graded.
 *--out* _file_, *--force*, *--resume*
 	Write each sample's result to a file; replace it; or grade only what it lacks.
 
-*--jobs* _n_, *--cold*, *--preload* _modules_, *--quiet*
+*--jobs* _n_, *--cold*, *--fresh*, *--preload* _modules_, *--quiet*
 	As for *batch*.
 
 ## serve
@@ -120,7 +124,7 @@ Every request needs the token. The POLICY FLAGS apply to each profile on offer.
 *--profiles* _profile_...
 	The profiles on offer, the default first.
 
-*--cold*, *--preload* _modules_
+*--cold*, *--fresh*, *--preload* _modules_
 	As for *batch*.
 
 *--allow-chaos*

@@ -75,8 +75,6 @@ int launch_network_enter(launch_network *network, asb_error *err);
 
 /* root.c: builds the root and moves into it. Sources marked CALLERS come from `open_source`. */
 typedef int launch_source_fn(void *userdata, uint32_t index, asb_error *err);
-int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void *userdata,
-                      asb_error *err);
 
 /* From a launch_source_fn: the folder is there now, and init is to mount it by itself. */
 #define LAUNCH_NOT_MOUNTED (-ENODATA)

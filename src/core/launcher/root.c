@@ -130,11 +130,3 @@ int launch_build_root(const launch_builder *b, int *ret_storage_fd, asb_error *e
     *ret_storage_fd = ASB_TAKE(overlays.storage_fd, -1);
     return 0;
 }
-
-int launch_enter_root(const asb_plan *plan, launch_source_fn *open_source, void *userdata,
-                      asb_error *err)
-{
-    const launch_builder b = { .plan = plan, .open_source = open_source, .userdata = userdata };
-    ASB_AUTO_CLOSE int storage_fd = -1;
-    return launch_build_root(&b, &storage_fd, err);
-}
