@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 from collections.abc import (
     AsyncIterable,
@@ -92,7 +93,11 @@ class AsyncBox:
         outcome = await awaited(lambda: run(command, **options))
         return AsyncProcess(outcome) if isinstance(outcome, Process) else outcome
 
+    async def fork(self, count: int = 1) -> builtins.list[AsyncBox]:
+        return [AsyncBox(each) for each in await awaited(lambda: self._blocking.fork(count))]
+
     close = _twin(Box.close)
+    snapshot = _twin(Box.snapshot)
     set_lifetime = _twin(Box.set_lifetime)
     forward = _twin(Box.forward)
     run_code = _twin(Box.run_code)

@@ -12,10 +12,10 @@ from ctypes import byref, c_size_t, c_uint, c_void_p
 from typing import Any, Literal, TypeVar, overload
 
 from ._call import blocking, current
-from ._errors import SandboxClosedError
+from ._errors import SandboxClosedError, UsageError
 from ._handle import Handle
 from ._job import FilesIn, Job, OnOutput
-from ._library import Data, RawEntry, Text, c_bytes, c_string, check, create, lib, owned, take_json
+from ._library import FORKS_MAX, SNAPSHOT_REPLACE, Data, RawEntry, Text, c_bytes, c_string, check, create, lib, owned, take_json
 from ._process import Process
 from ._results import Cell, Entry, Result, take_cell, take_result
 
@@ -36,10 +36,14 @@ class Box:
     raises OSError, as it would on the host.
     """
 
-    def __init__(self, policy: c_void_p) -> None:
+    @classmethod
+    def _open(cls, policy: c_void_p) -> Box:
         settings = take_json(c_void_p(lib.asb_policy_to_json(policy)))
-        self._output_limit: int = settings["output-limit"] or 0
         sandbox = create(lib.asb_sandbox_open_cancellable, policy, current().cancel_fd())
+        return cls(sandbox, settings["output-limit"] or 0)
+
+    def __init__(self, sandbox: c_void_p, output_limit: int) -> None:
+        self._output_limit = output_limit
         interpreter = self._interpreter = c_void_p()
 
         def release(pointer: c_void_p) -> None:
@@ -214,3 +218,20 @@ class Box:
 
     def rename(self, path: Text, new_path: Text) -> None:
         self._on_file(lib.asb_sandbox_rename, path, c_string(new_path))
+
+    def snapshot(self, name: str, *, force: bool = False) -> None:
+        """Store its files, and no process, for `open(snapshot=name)`. `force` replaces one."""
+        flags = SNAPSHOT_REPLACE if force else 0
+        self._call(lambda sandbox: check(lib.asb_sandbox_snapshot, sandbox, c_string(name), flags))
+
+    def fork(self, count: int = 1) -> builtins.list[Box]:
+        """Open sandboxes that start from its files. Close each; they may outlive this one."""
+        if not 1 <= count <= FORKS_MAX:
+            raise UsageError(f"the number of forks must be from 1 to {FORKS_MAX}, not {count}")
+
+        def work(sandbox: c_void_p) -> builtins.list[Box]:
+            opened = (c_void_p * count)()
+            check(lib.asb_sandbox_fork, sandbox, count, opened)
+            return [Box(c_void_p(each), self._output_limit) for each in opened]
+
+        return self._call(work)

@@ -17,6 +17,8 @@ Text = Union[str, "os.PathLike[str]"]
 Data = Union[str, bytes, bytearray, memoryview]
 
 NO_TIMEOUT = -1.0
+SNAPSHOT_REPLACE = 1
+FORKS_MAX = 1024
 RUNNER_COLD, RUNNER_FRESH = 1, 2
 _FAILED, _USAGE, _REFUSED, _CANCELLED, _CLOSED = range(5)
 _ERROR_KINDS = {_USAGE: UsageError, _REFUSED: RefusedError, _CLOSED: SandboxClosedError}
@@ -72,6 +74,8 @@ _FALLIBLE: dict[str, list[Any]] = {
     "asb_sandbox_mkdir": [c_void_p, c_char_p],
     "asb_sandbox_remove": [c_void_p, c_char_p],
     "asb_sandbox_rename": [c_void_p, c_char_p, c_char_p],
+    "asb_sandbox_snapshot": [c_void_p, c_char_p, c_uint],
+    "asb_sandbox_fork": [c_void_p, c_size_t, c_void_p],
     "asb_sandbox_exec": [c_void_p, c_void_p, c_void_p],
     "asb_sandbox_start": [c_void_p, c_void_p, c_void_p],
     "asb_process_write": [c_void_p, c_char_p, c_size_t],

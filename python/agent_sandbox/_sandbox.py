@@ -89,6 +89,6 @@ class Sandbox:
 
         def work() -> Box:
             with policy.built() as built:
-                return Box(built)
+                return Box._open(built)
 
         return blocking(work)

@@ -16,6 +16,14 @@ static inline uint64_t asb_now_ns(void)
     return (uint64_t)now.tv_sec * ASB_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* Since 1970. It may jump, so it serves only to compare with the times of files. */
+static inline uint64_t asb_calendar_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * ASB_SECOND + (uint64_t)now.tv_nsec;
+}
+
 /* The deadline for a poll()-style timeout, where a negative one means never. */
 static inline uint64_t asb_deadline_ns(int64_t timeout_ms)
 {

@@ -5,6 +5,7 @@
 #include "provision/etc/etc.h"
 #include "provision/images/attach.h"
 #include "provision/packages/packages.h"
+#include "provision/snapshots/origin.h"
 
 static int check_policy(const asb_policy *policy, asb_error *err)
 {
@@ -37,8 +38,13 @@ static int resolve(const asb_policy *policy, const asb_backend *backend, int can
     int r = asb_policy_copy(policy, &resolved, err);
     if (r < 0)
         return r;
-    if (policy->image && asb_backend_has(backend, ASB_BACKEND_READS_LAYERS))
+    if (asb_policy_has_origin(policy))
+        r = asb_origin_attach(resolved, backend, &layers, err);
+    else if (policy->image && asb_backend_has(backend, ASB_BACKEND_READS_LAYERS))
         r = asb_image_attach(resolved, cancel_fd, &layers, err);
+    /* Again, with the folders that the snapshot has brought. */
+    if (r == 0 && policy->snapshot)
+        r = check_policy(resolved, err);
     if (r < 0)
         return r;
     r = asb_packages_prepare(resolved, backend, cancel_fd, err);
@@ -103,7 +109,7 @@ static int connect_or_fall_back(asb_sandbox *sandbox, const asb_policy *policy,
     int r = asb_provision_choose(policy, &first, err);
     if (r < 0)
         return r;
-    if (!asb_backend_may_fall_back(policy, first))
+    if (!asb_backend_may_fall_back(policy, first) || asb_policy_has_origin(policy))
         return connect_on(sandbox, policy, first, options, err);
 
     if (asb_packages_need_install(policy, first))

@@ -1,6 +1,7 @@
 /* What the files of this folder share about an open sandbox. */
 #pragma once
 
+#include <jansson.h>
 #include <limits.h>
 
 #include "core/policy/reach.h"
@@ -23,6 +24,11 @@ struct asb_sandbox {
     asb_audit *audit;
     asb_tunnels *tunnels;
     struct asb_ports *ports; /* NULL until one is published */
+
+    /* For snapshots and reviews, which read its files from outside, one at a time. */
+    pthread_mutex_t reading_lock;
+    uint64_t opened_ns; /* since 1970, as a file's times are */
+    json_t *applied;    /* what has been written to the host's folders, or NULL */
 };
 
 void asb_sandbox_hold(asb_sandbox *sandbox);

@@ -190,6 +190,8 @@ void asb_sandbox_release(asb_sandbox *sandbox)
     if (!last)
         return;
     forget_walls(sandbox);
+    json_decref(sandbox->applied);
+    pthread_mutex_destroy(&sandbox->reading_lock);
     pthread_mutex_destroy(&sandbox->lock);
     free(sandbox);
 }
@@ -218,6 +220,8 @@ int asb_sandbox_new(const asb_policy *policy, asb_sandbox **ret, asb_error *err)
         .link.stream_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .references = 1,
+        .reading_lock = PTHREAD_MUTEX_INITIALIZER,
+        .opened_ns = asb_calendar_ns(),
     };
     asb_session_init(&sandbox->session);
 

@@ -40,6 +40,8 @@ void asb_layers_free(asb_layers *layers)
     for (size_t i = 0; i < layers->hold_count; i++)
         close(layers->hold_fds[i]);
     free(layers->hold_fds);
+    if (layers->on_release)
+        layers->on_release(layers->userdata);
     for (size_t i = 0; i < layers->count; i++) {
         free(layers->items[i].target);
         free(layers->items[i].folder);

@@ -16,6 +16,8 @@ typedef struct {
     char *host_etc;  /* a folder whose `etc` is the public part of the host's, or NULL */
     int *hold_fds;   /* what keeps the folders from being pruned; closed with the list */
     size_t hold_count;
+    void (*on_release)(void *userdata); /* or NULL: called once those are closed */
+    void *userdata;
     bool failed;
 } asb_layers;
 

@@ -36,6 +36,8 @@ void asb_policy_free(asb_policy *policy)
     asb_strv_free(&policy->mounts_as_named);
     free(policy->system_path);
     free(policy->image_id);
+    asb_strv_free(&policy->image_env);
+    free(policy->origin);
     free(policy->profile);
     free(policy);
 }
@@ -66,6 +68,8 @@ int asb_policy_copy(const asb_policy *policy, asb_policy **ret, asb_error *err)
     ok &= own_list(&copy->path_prefix);
     ok &= own_text(&copy->system_path);
     ok &= own_text(&copy->image_id);
+    ok &= own_list(&copy->image_env);
+    ok &= own_text(&copy->origin);
     ok &= own_list(&copy->profile_files);
     ok &= own_list(&copy->mounts_as_named);
     for (const asb_setting *setting = asb_settings; setting->name; setting++) {
@@ -84,6 +88,8 @@ int asb_policy_copy(const asb_policy *policy, asb_policy **ret, asb_error *err)
 
 const char *asb_policy_needs_overlays(const asb_policy *policy)
 {
+    if (policy->snapshot || policy->origin)
+        return "--snapshot";
     if (policy->writable_root)
         return "--writable-root";
     for (size_t i = 0; i < policy->mount_count; i++)

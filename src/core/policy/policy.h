@@ -42,7 +42,7 @@ struct asb_policy {
     asb_strv env; /* NAME=VALUE */
     asb_mount *mounts;
     size_t mount_count;
-    char *python, *rootfs, *image, *runtime, *kernel, *compile_flags;
+    char *python, *rootfs, *image, *snapshot, *runtime, *kernel, *compile_flags;
     asb_strv language_files; /* absolute */
     asb_strv allow_syscalls;
     char *cgroup_parent;
@@ -59,6 +59,8 @@ struct asb_policy {
     asb_strv path_prefix; /* folders that go before the system's on PATH */
     char *system_path;    /* an image's own PATH, in place of the system's; or NULL */
     char *image_id;       /* the digest of an image from our store, once it is resolved */
+    asb_strv image_env;   /* that image's own variables, which are in `env` too */
+    char *origin;         /* the layers of a snapshot or a fork, once they are resolved, as JSON */
     asb_strv profile_files, mounts_as_named; /* absolute, but with their links unresolved */
     bool exits_after_run; /* the caller does, and need not wait for the namespaces to go */
     bool named_default;   /* by the alias, whose warning is still to be given */

@@ -62,6 +62,13 @@ int asb_parse_published(const char *text, unsigned *ret_host_port, unsigned *ret
     return 0;
 }
 
+static int check_snapshot(const char *name, const char *value, asb_error *err)
+{
+    if (strlen(value) > NAME_MAX)
+        return asb_usage(err, NULL, "a %s's name may be at most %d characters", name, NAME_MAX);
+    return check_word(name, value, ALNUM "_.-/:", err);
+}
+
 static int check_session(const char *name, const char *value, asb_error *err)
 {
     if (strlen(value) > 63) /* the longest label that Kubernetes takes */
@@ -157,6 +164,8 @@ const asb_setting asb_settings[] = {
       "A root file system in place of the host's system folders" },
     { "image", FIELD(TEXT, image), "NAME",
       "A container image", .check = check_image },
+    { "snapshot", FIELD(TEXT, snapshot), "NAME",
+      "Start from the files of a snapshot", .check = check_snapshot },
     { "runtime", FIELD(TEXT, runtime), "NAME",
       "The engine's runtime or RuntimeClass, such as runsc", .check = check_name },
     { "kernel", FIELD(PATH, kernel), "FILE",

@@ -12,6 +12,7 @@
 #include "front/cli/cli.h"
 #include "front/cli/terminal.h"
 #include "provision/failure.h"
+#include "provision/snapshots/snapshot.h"
 #include "sandbox/language/language.h"
 #include "sandbox/result.h"
 #include "sandbox/save.h"
@@ -20,9 +21,9 @@
 #define CODE_MAX (256 * ASB_MIB)
 
 typedef struct {
-    const char *code, *file, *language, *input, *cwd, *out_dir;
+    const char *code, *file, *language, *input, *cwd, *out_dir, *save;
     asb_strv files_in, files_out;
-    bool interactive, tty, json, quiet;
+    bool interactive, tty, json, quiet, force;
 } options;
 
 /* What has gone to the caller's streams. */
@@ -251,6 +252,8 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
         r = fill_job(job, cli->policy, o, cli->command, err);
     if (r < 0)
         return r;
+    if (o->force && !o->save)
+        return asb_usage(err, NULL, "--force goes with --save");
     if (o->json && cli->policy->output_bytes == 0)
         return asb_usage(err, "give a size, or leave out --json",
                          "--json keeps the output, so --output-limit cannot be none");
@@ -265,7 +268,10 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
         return asb_fail_errno(err, job->cancel_fd, "cannot watch for Ctrl-C");
 
     r = o->tty ? attach_terminal(job, cli, o, err) : 0;
-    if (r == 0)
+    if (r == 0 && o->save)
+        r = asb_run_and_save(cli->policy, job, o->save, o->force ? ASB_SNAPSHOT_REPLACE : 0, ret,
+                             err);
+    else if (r == 0)
         r = asb_run(cli->policy, job, ret, err);
     asb_terminal_restore();
     return r;
@@ -395,6 +401,9 @@ int asb_cmd_run(int argc, char **argv)
           "Bring back a file, folder or glob (repeatable)" },
         { "out-dir", ASB_FLAG_TEXT, &o.out_dir, "DIR",
           "Where those go; without --json, ./sandbox-out" },
+        { "save", ASB_FLAG_TEXT, &o.save, "NAME",
+          "Keep its files as a snapshot, if the program exits 0" },
+        { "force", ASB_FLAG_SWITCH, &o.force, NULL, "Let --save replace a snapshot" },
         { "json", ASB_FLAG_SWITCH, &o.json, NULL, "Print the whole result as JSON" },
         { "quiet", ASB_FLAG_SWITCH, &o.quiet, NULL, "Drop the hints and the last line" },
         { 0 },

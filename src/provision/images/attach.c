@@ -29,7 +29,7 @@ static void tell_once(void *userdata, const asb_pull_progress *progress)
 }
 
 /* The user's own variables win, and $HOME stays the folder that the sandbox can write to. */
-static int take_variables(asb_policy *policy, const asb_strv *variables)
+int asb_image_take_variables(asb_policy *policy, const asb_strv *variables)
 {
     ASB_AUTO_STRV asb_strv merged = { 0 };
 
@@ -39,7 +39,9 @@ static int take_variables(asb_policy *policy, const asb_strv *variables)
             asb_strv_add(&merged, variables->items[i]);
     for (size_t i = 0; i < policy->env.count; i++)
         asb_strv_put_env(&merged, policy->env.items[i]);
-    if (merged.failed)
+    asb_strv_free(&policy->image_env);
+    asb_strv_extend(&policy->image_env, asb_strv_items(variables));
+    if (merged.failed || policy->image_env.failed)
         return -ENOMEM;
     merged = ASB_TAKE(policy->env, merged);
 
@@ -67,7 +69,7 @@ int asb_image_attach(asb_policy *policy, int cancel_fd, asb_layers *layers, asb_
     /* The top layer's key stands for every file of the image. */
     free(policy->image_id);
     policy->image_id = strdup(image.layers.items[image.layers.count - 1]);
-    if (!policy->image_id || take_variables(policy, &image.env) < 0)
+    if (!policy->image_id || asb_image_take_variables(policy, &image.env) < 0)
         return asb_no_memory(err);
     return 0;
 }

@@ -14,6 +14,7 @@
 
 typedef struct {
     const asb_store *store;
+    const json_t *among; /* an array of the keys to consider, or NULL for all */
     json_t *unused; /* the keys that may go, as an object's */
     int bin_fd;
     asb_pruned pruned;
@@ -102,6 +103,14 @@ static int move_to_bin(pruning *work, const char *key, json_t *layers)
     return 0;
 }
 
+static bool is_considered(const pruning *work, const char *key)
+{
+    for (size_t i = 0; i < json_array_size(work->among); i++)
+        if (asb_streq(json_string_value(json_array_get(work->among, i)), key))
+            return true;
+    return !work->among;
+}
+
 static int bin_unused(pruning *work, asb_error *err)
 {
     json_auto_t *layers = json_object();
@@ -121,14 +130,14 @@ static int bin_unused(pruning *work, asb_error *err)
     if (r < 0)
         return r;
     json_object_foreach(layers, key, value) {
-        r = move_to_bin(work, key, layers);
+        r = is_considered(work, key) ? move_to_bin(work, key, layers) : 0;
         if (r < 0)
             return asb_fail_errno(err, r, "cannot remove '%s/layers/%s'", work->store->path, key);
     }
     return 0;
 }
 
-int asb_store_prune(const asb_store *store, asb_pruned *ret, asb_error *err)
+static int prune(const asb_store *store, const json_t *among, asb_pruned *ret, asb_error *err)
 {
     /* The slow part, emptying the bin, comes after the store's lock has been given back. */
     ASB_AUTO_STAGING asb_staging bin = ASB_STAGING_CLOSED;
@@ -138,8 +147,18 @@ int asb_store_prune(const asb_store *store, asb_pruned *ret, asb_error *err)
     int r = asb_staging_open(store, NULL, -1, &bin, err);
     if (r < 0)
         return r;
-    pruning work = { .store = store, .unused = unused, .bin_fd = bin.fd };
+    pruning work = { .store = store, .among = among, .unused = unused, .bin_fd = bin.fd };
     r = bin_unused(&work, err);
     *ret = work.pruned;
     return r;
+}
+
+int asb_store_prune(const asb_store *store, asb_pruned *ret, asb_error *err)
+{
+    return prune(store, NULL, ret, err);
+}
+
+int asb_store_prune_among(const asb_store *store, const json_t *keys, asb_error *err)
+{
+    return prune(store, keys, &(asb_pruned){ 0 }, err);
 }

@@ -77,6 +77,13 @@ int asb_layer_hold(const asb_store *store, const char *key);
 int asb_layer_publish(const asb_store *store, const asb_staging *staging, const char *key,
                       const char *parent, uint64_t size_bytes, asb_error *err);
 
+/* The same, but the caller must syncfs() before any record lists it. For a key that is random. */
+int asb_layer_publish_unsynced(const asb_store *store, const asb_staging *staging, const char *key,
+                               const char *parent, uint64_t size_bytes, asb_error *err);
+
+/* The reverse of asb_layer_path(); false for a folder that is no layer of this store. */
+bool asb_layer_key_of(const asb_store *store, const char *path, char ret_key[ASB_SHA256_HEX]);
+
 uint64_t asb_layer_size(const asb_store *store, const char *key);
 
 /* The key of the layer below; false for the lowest. */
@@ -112,3 +119,6 @@ typedef struct {
 
 /* Removes every layer that no record lists and no process holds. */
 int asb_store_prune(const asb_store *store, asb_pruned *ret, asb_error *err);
+
+/* The same, but only those in the array `keys`, and such layers above them. */
+int asb_store_prune_among(const asb_store *store, const json_t *keys, asb_error *err);

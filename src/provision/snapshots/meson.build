@@ -1,0 +1,1 @@
+lib_sources += files('capture.c', 'entry.c', 'origin.c', 'reading.c', 'save.c', 'snapshot.c')
