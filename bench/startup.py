@@ -6,6 +6,8 @@ bubblewrap gets the same system folders and namespaces, but sets no limit and no
 import json
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 from harness import (
     BINARY,
@@ -41,6 +43,22 @@ def helpers_mib(argv: list[str]) -> list[float]:
         return [kibibytes(f"/proc/{pid}/status", "VmHWM") / 1024 for pid in helpers]
 
 
+def overlays(run: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(50_000):
+            path = Path(folder, "full", str(number // 100), str(number))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        Path(folder, "empty").mkdir()
+        starts = {
+            name: command(*run, "--mount", f"{folder}/{name}:/work:overlay", "--", "/bin/true")
+            for name in ("full", "empty")
+        }
+        samples = interleave(starts, ROUNDS // 3)
+    compare("/bin/true on an overlay", samples, "empty")
+    figure("50,000 files over none", ratio(samples, "full", "empty"), "times", at_most=1.05)
+
+
 def main() -> None:
     result = json.loads(subprocess.check_output([BINARY, "run", "--json", "--", "true"]))
     print(f"\nMemory is limited by {result['enforced']['memory']}.")
@@ -50,6 +68,8 @@ def main() -> None:
     samples = interleave(true, ROUNDS)
     compare("/bin/true", samples, "bwrap")
     figure("run over bwrap", ratio(samples, "run", "bwrap"), "times", at_most=1.0)
+
+    overlays(run)
 
     python = {
         "run": command(*run, "--code", "print(1)"),

@@ -273,9 +273,23 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 *--env* _name_=_value_
 	Set a variable. Repeatable.
 
-*--mount* _local_:_inside_[:rw]
+*--mount* _local_:_inside_[:rw|:overlay]
 	Share a file or folder, read-only unless it says rw. A writable mount has no
-	size limit, and code can leave things in it that you later run. Repeatable.
+	size limit, and code can leave things in it that you later run. With overlay,
+	writes go to a layer of the sandbox's own, and the folder stays as it was.
+	Repeatable.
+
+*--writable-root*
+	Writes to the root go to a throwaway layer. With it *--user 0* is allowed:
+	root inside, and unprivileged outside.
+
+*--storage* memory|disk
+	Where the working directory, the home and writable layers live. They share the
+	size that *--workspace* gives. On disk _/tmp_ does too, they are not charged
+	to memory, and the size is polled.
+
+*--home* _path_
+	A writable home folder inside, apart from the working directory.
 
 *--workdir* _path_, *--user* _uid_[:_gid_]
 	The working directory's path and the user, inside.

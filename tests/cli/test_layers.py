@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_sandbox import Sandbox
 from helpers import Command, wait_until
 
 
@@ -160,6 +161,14 @@ time.sleep(float(os.environ["WAIT"]))
     assert caller.stored() == []
     if way == "closed folder":  # which is no offence in itself
         assert caller.result(*flags, "--workspace", "64m", "--env", "WAIT=0")["status"] == "ok"
+
+
+def test_an_open_sandbox_outlives_a_command_that_overfills_its_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with Sandbox().open(storage="disk", workspace="8m", fsize="none", timeout=60) as box:
+        assert "workspace" in box.exec("head -c 24M /dev/zero > big; sleep 50").limits_hit
+        cleared = box.exec("sleep 0.1; rm big; head -c 1M /dev/zero > small")
+        assert (cleared.status, list(cleared.limits_hit)) == ("ok", [])
 
 
 @pytest.mark.parametrize("then", [["cleanup", "--backend", "native"], ["run", "--", "true"]])

@@ -89,10 +89,8 @@ int asb_jail_start(asb_jail *jail, const asb_policy *policy, const asb_machine *
     link->setup.workdir = own.workdir;
     jail->started = true;
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
-    int r;
-    if ((r = asb_link_spawn_guest_with(link, "vm-host", &stream_fd, 1, err)) < 0 ||
-        (r = asb_native_plan(&spec, link, &plan, err)) < 0 ||
-        (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
+    int r = asb_native_start(&spec, link, "vm-host", stream_fd, &plan, err);
+    if (r < 0)
         return r;
     if (machine->kvm_gid != 0 && plan.flags & ASB_PLAN_PRIVILEGED)
         plan.host_gid = machine->kvm_gid;

@@ -1,7 +1,6 @@
 /* The built-in engine: namespaces, cgroups and a filter, with no daemon and no root. */
 #include "backend/native/native.h"
 
-#include "core/plan/cgroup.h"
 #include "core/plan/native.h"
 
 static int open_native(const asb_order *order, asb_link *link, asb_error *err)
@@ -12,12 +11,11 @@ static int open_native(const asb_order *order, asb_link *link, asb_error *err)
                          "profile '%s' means an engine's defaults, and native has none",
                          policy->profile);
     int r = asb_backend_check_settings(order->spec, err);
-    /* First, so that it starts up while we plan. */
-    if (r < 0 || (r = asb_link_spawn_guest(link, "launch", err)) < 0)
+    if (r < 0)
         return r;
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
-    if ((r = asb_native_plan(order->spec, link, &plan, err)) < 0 ||
-        (r = asb_cgroup_admit(&plan.cgroups, link->child.pid, err)) < 0)
+    r = asb_native_start(order->spec, link, "launch", -1, &plan, err);
+    if (r < 0)
         return r;
     plan.flags |= order->plan_flags;
     if (plan.flags & ASB_PLAN_SLOT) {

@@ -153,7 +153,7 @@ static bool orphans_are_reaped(void)
     return stat("/proc/self/ns/pid", &info) == 0 && info.st_ino == first_pid_namespace;
 }
 
-int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err)
+static int plan_for_this_host(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err)
 {
     if (asb_pick_host_ids(&plan->host_uid, &plan->host_gid))
         plan->flags |= ASB_PLAN_PRIVILEGED;
@@ -168,6 +168,19 @@ int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_er
     if (spec->policy->exits_after_run && plan->cgroups.version != 2 && orphans_are_reaped())
         link->setup.flags |= ASB_SETUP_LEAVE_EARLY;
     return asb_native_plan_with(spec, link, plan, err);
+}
+
+int asb_native_start(const asb_spec *spec, asb_link *link, const char *mode, int extra_fd,
+                     asb_plan *plan, asb_error *err)
+{
+    /* First, so that the launcher starts up while we plan. */
+    int r = asb_link_spawn_guest_with(link, mode, &extra_fd, extra_fd >= 0, err);
+    if (r < 0)
+        return r;
+    r = plan_for_this_host(spec, link, plan, err);
+    if (r < 0)
+        return r;
+    return asb_cgroup_admit(&plan->cgroups, link->child.pid, err);
 }
 
 int asb_native_send_plan(asb_link *link, const asb_plan *plan, asb_error *err)

@@ -10,8 +10,13 @@
  */
 int asb_native_plan_with(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err);
 
-/* The same for this host, whose cgroups and ids it finds. Free the plan even after a failure. */
-int asb_native_plan(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err);
+/*
+ * Spawns the launcher in `mode`, with `extra_fd` (or -1) as its descriptor 3, and plans for this
+ * host's cgroups and ids. The caller may amend the plan, sends it, and frees it even after a
+ * failure.
+ */
+int asb_native_start(const asb_spec *spec, asb_link *link, const char *mode, int extra_fd,
+                     asb_plan *plan, asb_error *err);
 
 /* slot.c: makes room in the plan for a template. -ENOTSUP if the sandbox could not be reset. */
 int asb_native_plan_slot(asb_link *link, asb_plan *plan, asb_error *err);

@@ -153,5 +153,8 @@ char *asb_etc_copy(const asb_policy *policy)
         return NULL;
     if (!is_fresh(stamp_path, &signs) && refresh(name, stamp_path, &signs) < 0)
         return NULL;
+    ASB_AUTO_CLOSE int layer_fd = open(layer, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (layer_fd < 0 || !asb_cache_is_private(layer_fd))
+        return NULL;
     return strdup(layer);
 }
