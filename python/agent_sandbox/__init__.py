@@ -12,6 +12,7 @@ from ._library import lib as _lib
 from ._policy import Limits
 from ._process import Process
 from ._results import Cell, CellError, Entry, Output, Result
+from ._review import Change
 from ._sandbox import Sandbox
 
 __version__: str = _lib.asb_version().decode()
@@ -22,6 +23,7 @@ __all__ = [
     "Box",
     "Cell",
     "CellError",
+    "Change",
     "Entry",
     "Limits",
     "Output",

@@ -98,6 +98,9 @@ class AsyncBox:
 
     close = _twin(Box.close)
     snapshot = _twin(Box.snapshot)
+    changes = _twin(Box.changes)
+    diff = _twin(Box.diff)
+    apply = _twin(Box.apply)
     set_lifetime = _twin(Box.set_lifetime)
     forward = _twin(Box.forward)
     run_code = _twin(Box.run_code)

@@ -6,18 +6,34 @@ import builtins
 import ctypes
 import errno
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import byref, c_size_t, c_uint, c_void_p
 from typing import Any, Literal, TypeVar, overload
 
 from ._call import blocking, current
-from ._errors import SandboxClosedError, UsageError
+from ._errors import SandboxClosedError, SandboxWarning, UsageError
 from ._handle import Handle
 from ._job import FilesIn, Job, OnOutput
-from ._library import FORKS_MAX, SNAPSHOT_REPLACE, Data, RawEntry, Text, c_bytes, c_string, check, create, lib, owned, take_json
+from ._library import (
+    APPLY_EVERYTHING,
+    FORKS_MAX,
+    SNAPSHOT_REPLACE,
+    Data,
+    RawEntry,
+    Text,
+    c_bytes,
+    c_string,
+    check,
+    create,
+    lib,
+    owned,
+    take_json,
+)
 from ._process import Process
 from ._results import Cell, Entry, Result, take_cell, take_result
+from ._review import Change, take_changes
 
 T = TypeVar("T")
 
@@ -235,3 +251,32 @@ class Box:
             return [Box(c_void_p(each), self._output_limit) for each in opened]
 
         return self._call(work)
+
+    def changes(self) -> builtins.list[Change]:
+        """How the overlay mounts differ from the host's folders."""
+        return self._call(lambda sandbox: take_changes(lib.asb_sandbox_changes, sandbox))
+
+    def diff(self, mount: Text | None = None) -> str:
+        """The changes as a patch for `git apply`. Name the `mount` if several have changes.
+
+        Bytes that are not UTF-8 come back with `.encode(errors="surrogateescape")`.
+        """
+        text, size = c_void_p(), c_size_t()
+        arguments = (None if mount is None else c_string(mount), byref(text), byref(size))
+        with owned(text):
+            self._call(lambda sandbox: check(lib.asb_sandbox_diff, sandbox, *arguments))
+            return ctypes.string_at(text, size.value).decode(errors="surrogateescape")
+
+    def apply(self, *, everything: bool = False) -> builtins.list[Change]:
+        """Write the changes to the host's folders, and return them. A conflict writes nothing.
+
+        What the host would later run, such as a git hook, is written only with
+        `everything`. Each change that is left out has `left_out`, and is a SandboxWarning.
+        """
+        flags = APPLY_EVERYTHING if everything else 0
+        changes = self._call(lambda sandbox: take_changes(lib.asb_sandbox_apply, sandbox, flags))
+        for change in changes:
+            if change.left_out:
+                words = f"{change.path!r} was not applied: {change.left_out}"
+                warnings.warn(words, SandboxWarning, stacklevel=2)
+        return changes

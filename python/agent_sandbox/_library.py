@@ -18,6 +18,7 @@ Data = Union[str, bytes, bytearray, memoryview]
 
 NO_TIMEOUT = -1.0
 SNAPSHOT_REPLACE = 1
+APPLY_EVERYTHING = 1
 FORKS_MAX = 1024
 RUNNER_COLD, RUNNER_FRESH = 1, 2
 _FAILED, _USAGE, _REFUSED, _CANCELLED, _CLOSED = range(5)
@@ -76,6 +77,9 @@ _FALLIBLE: dict[str, list[Any]] = {
     "asb_sandbox_rename": [c_void_p, c_char_p, c_char_p],
     "asb_sandbox_snapshot": [c_void_p, c_char_p, c_uint],
     "asb_sandbox_fork": [c_void_p, c_size_t, c_void_p],
+    "asb_sandbox_changes": [c_void_p, c_void_p, c_void_p],
+    "asb_sandbox_diff": [c_void_p, c_char_p, c_void_p, c_void_p],
+    "asb_sandbox_apply": [c_void_p, c_uint, c_void_p, c_void_p],
     "asb_sandbox_exec": [c_void_p, c_void_p, c_void_p],
     "asb_sandbox_start": [c_void_p, c_void_p, c_void_p],
     "asb_process_write": [c_void_p, c_char_p, c_size_t],
@@ -104,6 +108,7 @@ _PLAIN: dict[str, list[Any]] = {
     "asb_sandbox_close": [None, c_void_p],
     "asb_sandbox_alive": [c_bool, c_void_p],
     "asb_sandbox_workdir": [c_char_p, c_void_p],
+    "asb_changes_free": [None, c_void_p, c_size_t],
     "asb_process_pid": [c_int, c_void_p],
     "asb_process_free": [None, c_void_p],
     "asb_interpreter_free": [None, c_void_p],

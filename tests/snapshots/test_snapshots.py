@@ -7,6 +7,7 @@ import socket
 import stat
 
 import pytest
+
 from agent_sandbox import AsyncSandbox, Sandbox, SandboxError, UsageError
 from helpers import wait_until
 
@@ -129,7 +130,9 @@ def test_a_snapshot_of_a_fork_keeps_what_the_fork_stood_on():
 
 
 def test_a_busy_program_is_caught_at_one_moment_and_goes_on():
-    mover = "import os\nwhile True:\n os.rename('a/token', 'z/token')\n os.rename('z/token', 'a/token')"
+    mover = (
+        "import os\nwhile True:\n os.rename('a/token', 'z/token')\n os.rename('z/token', 'a/token')"
+    )
     with Sandbox().open() as box:
         sh(box, "mkdir a m z; touch a/token; cd m; seq 200 | xargs touch")
         box.write("mover.py", mover)

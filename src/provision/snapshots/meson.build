@@ -1,1 +1,4 @@
-lib_sources += files('capture.c', 'entry.c', 'origin.c', 'reading.c', 'save.c', 'snapshot.c')
+lib_sources += files(
+  'apply.c', 'capture.c', 'compare.c', 'diff.c', 'differences.c', 'entry.c', 'guard.c', 'origin.c',
+  'reading.c', 'review.c', 'save.c', 'snapshot.c',
+)
