@@ -1,2 +1,2 @@
-lib_sources += files('cpus.c', 'eligible.c', 'pool.c', 'runner.c', 'seats.c')
+lib_sources += files('ahead.c', 'cpus.c', 'eligible.c', 'pool.c', 'runner.c', 'seats.c')
 subdir('grading')

@@ -1,11 +1,12 @@
 /*
  * The runner gives each job the fastest sandbox in which it behaves as in a fresh one: a slot with
- * a started Python, a slot without, or a fresh one after all.
+ * a started Python, a slot without, one that was started ahead, or a fresh one after all.
  */
 #include "runner/runner.h"
 
 #include "base/affinity.h"
 #include "provision/run.h"
+#include "runner/ahead.h"
 #include "runner/eligible.h"
 #include "runner/grading/grading.h"
 #include "runner/pool.h"
@@ -18,6 +19,7 @@ struct asb_runner {
     asb_error why_fresh; /* its code is 0 when the runner keeps slots */
     asb_error why_cold;  /* likewise, when Python may start warm in them */
     asb_pool pool;
+    asb_ahead *ahead; /* or NULL */
     asb_seats seats;
     asb_bytecode bytecode;
 };
@@ -131,8 +133,7 @@ static bool may_start_warm(const asb_runner *runner, const asb_policy *policy, c
            asb_job_may_start_warm(policy, job, asb_pool_preloads(&runner->pool, policy));
 }
 
-/* Gives a compiler or a program its sandbox. Sandboxes that are started ahead would come in here.
- */
+/* Gives a compiler or a program its sandbox. */
 static int run_step(void *userdata, const asb_policy *policy, const asb_job *job, asb_result **ret,
                     asb_error *err)
 {
@@ -145,6 +146,9 @@ static int run_step(void *userdata, const asb_policy *policy, const asb_job *job
             r = try_kind(c, policy, job, false, ret, err);
     }
     if (r != TRY_ANOTHER_KIND)
+        return r;
+    r = asb_ahead_run(c->runner->ahead, policy, job, ret, err);
+    if (r != ASB_AHEAD_NONE)
         return r;
     const asb_run_options fresh = { .first_cpu = c->first_cpu };
     return asb_run_fresh(policy, job, &fresh, ret, err);
@@ -260,6 +264,11 @@ int asb_runner_new_with(const asb_policy *policy, const char *preload, unsigned 
         if (r < 0)
             return r;
     }
+    if (!(flags & ASB_RUNNER_FRESH)) {
+        r = asb_ahead_new(runner->policy, &runner->ahead, err);
+        if (r < 0)
+            return r;
+    }
     *ret = ASB_TAKE(runner, NULL);
     return 0;
 }
@@ -274,6 +283,7 @@ void asb_runner_free(asb_runner *runner)
 {
     if (!runner)
         return;
+    asb_ahead_free(runner->ahead);
     asb_pool_free(&runner->pool);
     asb_bytecode_free(&runner->bytecode);
     asb_policy_free(runner->policy);
