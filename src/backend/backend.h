@@ -46,9 +46,11 @@ enum {
     ASB_BACKEND_CAN_RESET = 1 << 20,     /* a sandbox can be a slot */
     ASB_BACKEND_DAEMONLESS = 1 << 11,    /* its engine runs only while a container does */
     ASB_BACKEND_ABLATES = 1 << 12,       /* `off` takes away each protection by itself */
-    ASB_BACKEND_READS_LAYERS = 1 << 20,  /* --image, from our own store */
+    ASB_BACKEND_READS_LAYERS = 1 << 21,  /* --image, from our own store */
     ASB_BACKEND_WRITES_LAYERS = 1 << 13, /* --writable-root, --home and :overlay mounts */
     ASB_BACKEND_TAKES_DISK = 1 << 14,    /* --storage disk */
+    ASB_BACKEND_TAKES_HOME = 1 << 22,    /* --home, without the rest of WRITES_LAYERS */
+    ASB_BACKEND_WRITES_ROOT = 1 << 23,   /* --writable-root, likewise */
 };
 
 struct asb_backend {

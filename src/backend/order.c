@@ -38,9 +38,18 @@ static const char *engine_setting(const asb_policy *policy)
     return policy->runtime ? "--runtime" : NULL;
 }
 
+static const char *overlay_setting(const asb_policy *policy)
+{
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (policy->mounts[i].overlay)
+            return ":overlay in --mount";
+    return NULL;
+}
+
 int asb_backend_check_settings(const asb_spec *spec, asb_error *err)
 {
     const asb_policy *policy = spec->policy;
+    const bool has_own_home = !asb_streq(asb_policy_home(policy), policy->workdir);
     const struct {
         uint32_t trait;
         const char *setting, *remedy;
@@ -56,7 +65,11 @@ int asb_backend_check_settings(const asb_spec *spec, asb_error *err)
           "drop it, or use --backend native" },
         { ASB_BACKEND_TAKES_KERNEL, policy->kernel ? "--kernel" : NULL,
           "drop it, or use --backend microvm" },
-        { ASB_BACKEND_WRITES_LAYERS, asb_policy_needs_overlays(policy),
+        { ASB_BACKEND_WRITES_LAYERS, overlay_setting(policy), "drop it, or use --backend native" },
+        { ASB_BACKEND_WRITES_LAYERS | ASB_BACKEND_WRITES_ROOT,
+          policy->writable_root ? "--writable-root" : NULL,
+          "drop it, or use --backend native or microvm" },
+        { ASB_BACKEND_WRITES_LAYERS | ASB_BACKEND_TAKES_HOME, has_own_home ? "--home" : NULL,
           "drop it, or use --backend native" },
         { ASB_BACKEND_TAKES_DISK, asb_policy_stores_on_disk(policy) ? "--storage disk" : NULL,
           "use --storage memory, or --backend native" },

@@ -40,13 +40,13 @@ def test_an_address_that_is_not_loopback(user_cli, user_dir):
     assert output(result) == TALKED + "OSError\n"
 
 
-def test_a_name_is_resolved_outside_only_once_it_is_connected_to(dns, tmp_path):
+def test_a_name_is_resolved_outside_only_once_it_is_connected_to(dns, backend, tmp_path):
     with serve(Echo) as server:
         code = f"""{TALK}
 print(socket.gethostbyname("unused.good.test"))
 for name in "a.good.test", "secret.other.test": print(talk(name, {server.port}))"""
         rules = ["--allow-host", f"*.good.test:{server.port}", "--allow-host", server.host]
-        result = python(dns.cli, code, *rules, "--audit-log", tmp_path / "log")
+        result = python(dns.cli, code, *backend.flags, *rules, "--audit-log", tmp_path / "log")
     assert output(result) == "127.64.0.1\n" + TALKED + "gaierror\n"
     assert {name for name, _ in dns.seen} == {"a.good.test"}
     assert any("--allow-host secret.other.test" in hint for hint in result["hints"])

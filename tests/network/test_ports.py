@@ -96,9 +96,9 @@ def test_publish_listens_on_loopback_alone_and_is_logged(request, who, user_dir)
     assert published == [(8000, "127.0.0.1:9000")]
 
 
-def test_a_published_port_never_leads_to_a_gateway():
+def test_a_published_port_never_leads_to_a_gateway(backend):
     with serve(Echo) as service:
-        with Sandbox().open(profile="agent", gateways=[f"db={service.host}"]) as box:
+        with Sandbox().open(profile="agent", gateways=[f"db={service.host}"], **backend.keywords) as box:
             port = box.exec("echo ${GATEWAY_DB#*:}").stdout.strip()
             assert hangs_up(box.forward(int(port)))
             assert service.connections == 0

@@ -168,6 +168,9 @@ static void add_file_systems(const asb_policy *policy, bool podman, asb_strv *fl
     bool folder_will_do = !read_only && !workspace_bytes && policy->uid == 0 && !podman;
     if (!folder_will_do && !is_mounted_on(policy, policy->workdir))
         add_tmpfs(policy, podman, policy->workdir, "755", workspace_bytes, true, flags);
+    const char *home = asb_policy_home(policy);
+    if (!asb_streq(home, policy->workdir) && !is_mounted_on(policy, home))
+        add_tmpfs(policy, podman, home, "755", workspace_bytes, true, flags);
     if (asb_mount_covers(policy, policy->workdir))
         add_tmpfs(policy, podman, ASB_CODE_FOLDER, "755", workspace_bytes, true, flags);
     asb_strv_printf(flags, "--workdir=%s", policy->workdir);
@@ -265,7 +268,7 @@ static void add_ulimit(asb_strv *flags, const char *name, uint64_t value)
 
 void asb_container_environment(const asb_policy *policy, asb_strv *env)
 {
-    asb_strv_set_env(env, "HOME", policy->workdir);
+    asb_strv_set_env(env, "HOME", asb_policy_home(policy));
     asb_strv_add_all(env, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1");
     for (size_t i = 0; i < policy->env.count; i++)
         asb_strv_put_env(env, policy->env.items[i]);

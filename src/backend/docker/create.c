@@ -49,7 +49,8 @@ static int cover_volumes(const asb_policy *policy, const asb_image *image, asb_s
 {
     for (size_t i = 0; i < image->volumes.count; i++) {
         const char *path = image->volumes.items[i];
-        bool taken = same_folder(path, policy->workdir) || same_folder(path, "/tmp");
+        bool taken = same_folder(path, policy->workdir) || same_folder(path, "/tmp") ||
+                     same_folder(path, asb_policy_home(policy));
         for (size_t j = 0; j < policy->mount_count; j++)
             taken |= same_folder(path, policy->mounts[j].target);
         if (path[0] != '/' || strchr(path, ':'))
@@ -75,6 +76,27 @@ static int replace_hosts(const asb_engine *engine, asb_strv *argv, asb_error *er
     return r;
 }
 
+/* The guest answers for the allowed names, on a port that it must be able to take without rights.
+ */
+static int resolve_inside(const asb_engine *engine, asb_strv *argv, asb_error *err)
+{
+    static const char settings[] = "nameserver 127.0.0.1\n";
+    if (!engine->podman) {
+        asb_strv_add_all(argv, "--dns=127.0.0.1", "--dns-search=.");
+        return 0;
+    }
+    /* Podman refuses --dns without a network, and unlike Docker keeps low ports for root. */
+    asb_strv_add(argv, "--sysctl=net.ipv4.ip_unprivileged_port_start=0");
+    if (engine->remote)
+        return 0;
+    char path[PATH_MAX];
+    int r = asb_deliver_file("resolv", settings, strlen(settings), path, err);
+    if (r < 0)
+        return r;
+    asb_strv_printf(argv, "--volume=%s:/etc/resolv.conf:ro,z", path);
+    return 0;
+}
+
 static int add_policy(const asb_engine *engine, const asb_order *order, const asb_image *image,
                       asb_container container, asb_strv *argv, asb_error *err)
 {
@@ -94,6 +116,9 @@ static int add_policy(const asb_engine *engine, const asb_order *order, const as
         r = cover_volumes(policy, image, argv, err);
     if (r >= 0 && policy->level == ASB_LEVEL_HARDENED && engine->podman)
         r = replace_hosts(engine, argv, err);
+    if (r >= 0 && policy->allow_hosts.count > 0 && asb_policy_wants(policy, ASB_P_NETWORK) &&
+        !asb_container_joins_network(policy))
+        r = resolve_inside(engine, argv, err);
     for (size_t i = 0; i < policy->mount_count && r >= 0; i++)
         r = add_mount(engine, order, image->name, &policy->mounts[i], argv, err);
     return r;

@@ -304,7 +304,8 @@ static const char *const podman_gateway_query[] = {
     const asb_backend asb_backend_##program = {                                                    \
         .name = #program,                                                                          \
         .traits = ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_ON_ENGINE |     \
-                  ASB_BACKEND_REMOTE | ASB_BACKEND_ABLATES | (own_traits),                         \
+                  ASB_BACKEND_TAKES_HOME | ASB_BACKEND_REMOTE | ASB_BACKEND_ABLATES |              \
+                  (own_traits),                                                                    \
         .host_address_query = program##_gateway_query,                                             \
         .never = ASB_BIT(ASB_P_USER_NS),                                                           \
         .probe = program##_probe,                                                                  \

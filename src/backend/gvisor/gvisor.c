@@ -8,10 +8,11 @@
 #include "backend/call.h"
 #include "backend/gvisor/limits.h"
 #include "backend/gvisor/oci.h"
+#include "backend/gvisor/stage.h"
 #include "backend/mounts.h"
 #include "core/plan/root.h"
 
-enum { EXIT_MS = 5000, LOST_EXIT_MS = 500 };
+enum { EXIT_MS = 5000, LOST_EXIT_MS = 500, SEEDED_START_MS = 120000 };
 
 typedef struct {
     asb_bundle bundle;
@@ -38,9 +39,9 @@ static int gvisor_probe(const asb_policy *policy, asb_error *err)
 static int check_settings(const asb_order *order, asb_error *err)
 {
     const asb_policy *policy = order->spec->policy;
-    if (policy->image)
-        return asb_usage(err, "for an image under gVisor, use --backend docker --runtime runsc",
-                         "the gvisor back end runs on the host's system folders, not on --image");
+    int r = asb_backend_check_settings(order->spec, err);
+    if (r < 0)
+        return r;
     for (size_t i = 0; i < policy->mount_count; i++) {
         /* Without root, runsc has one host id, and new files can belong to no other. */
         if (policy->mounts[i].writable && geteuid() != 0 && policy->uid != 0)
@@ -50,7 +51,7 @@ static int check_settings(const asb_order *order, asb_error *err)
         if (!policy->mounts[i].volume)
             asb_mount_warn_of_access(policy, &policy->mounts[i]);
     }
-    return asb_backend_check_settings(order->spec, err);
+    return 0;
 }
 
 static void record_walls(const asb_policy *policy, asb_link *link)
@@ -77,12 +78,16 @@ static void record_walls(const asb_policy *policy, asb_link *link)
 /* A shell waits for one line before it becomes runsc, so that it can be put in its cgroups first.
  */
 static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, const char *runsc,
-                      asb_error *err)
+                      bool staged, asb_error *err)
 {
     const asb_policy *policy = order->spec->policy;
     ASB_AUTO_STRV asb_strv argv = { 0 };
-    asb_strv_add_all(&argv, "/bin/sh", "-c", "read -r go && exec \"$@\"", "sh", runsc,
-                     "--ignore-cgroups",
+    asb_strv_add_all(&argv, "/bin/sh", "-c", "read -r go && exec \"$@\"", "sh");
+    if (staged) {
+        asb_strv_printf(&argv, "%s/root" ASB_GVISOR_GUEST, self->bundle.path);
+        asb_strv_add_all(&argv, "gvisor-stage", self->bundle.path);
+    }
+    asb_strv_add_all(&argv, runsc, "--ignore-cgroups",
                      asb_oci_shares_network(policy) ? "--network=host" : "--network=none");
     if (geteuid() != 0)
         asb_strv_add(&argv, "--rootless");
@@ -106,6 +111,25 @@ static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, cons
     return r;
 }
 
+static int fill_bundle(const asb_order *order, asb_link *link, gvisor *self, asb_division *division,
+                       asb_error *err)
+{
+    ASB_AUTO(asb_root_free) asb_root root = { 0 };
+    int r = asb_root_plan(order->spec, link, &root, err);
+    if (r < 0)
+        return r;
+    asb_strv_free(&link->held); /* what is written stays in gVisor's memory, out of our reach */
+    r = asb_bundle_create(order, &self->bundle, err);
+    if (r < 0)
+        return r;
+    r = asb_layers_divide(order->spec, &root, &self->bundle, division, err);
+    if (r < 0)
+        return r;
+    if (division->seeds.count > 0)
+        link->start_ms = SEEDED_START_MS;
+    return asb_oci_write(order->spec->policy, division, &self->bundle, err);
+}
+
 static int gvisor_open(const asb_order *order, asb_link *link, asb_error *err)
 {
     const asb_policy *policy = order->spec->policy;
@@ -123,13 +147,18 @@ static int gvisor_open(const asb_order *order, asb_link *link, asb_error *err)
     if (!(policy->off & ASB_BIT(ASB_P_SUPERVISOR)))
         link->setup.flags |= ASB_SETUP_SEAL;
 
-    ASB_AUTO(asb_root_free) asb_root root = { 0 };
-    if ((r = asb_root_plan(order->spec, link, &root, err)) < 0 ||
-        (r = asb_fence_plan(policy, link, &self->fence, err)) < 0 ||
-        (r = asb_bundle_create(order, &self->bundle, err)) < 0 ||
-        (r = asb_oci_write(policy, &root, &self->bundle, err)) < 0 ||
-        (r = spawn_held(order, link, self, runsc, err)) < 0 ||
-        (r = asb_fence_enclose(&self->fence, order, link, err)) < 0)
+    ASB_AUTO(asb_division_free) asb_division division = { 0 };
+    r = fill_bundle(order, link, self, &division, err);
+    if (r < 0)
+        return r;
+    r = asb_fence_plan(policy, link, &self->fence, err);
+    if (r < 0)
+        return r;
+    r = spawn_held(order, link, self, runsc, division.staged, err);
+    if (r < 0)
+        return r;
+    r = asb_fence_enclose(&self->fence, order, link, err);
+    if (r < 0)
         return r;
     if (send(link->stream_fd, "\n", 1, MSG_NOSIGNAL) < 0)
         return asb_fail_errno(err, -errno, "cannot start runsc");
@@ -164,7 +193,7 @@ static void gvisor_close(const asb_order *order, asb_link *link, bool orderly)
 const asb_backend asb_backend_gvisor = {
     .name = "gvisor",
     .traits = ASB_BACKEND_TAKES_ROOT | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_TAKES_PYTHON |
-              ASB_BACKEND_STARTS_AT_ONCE,
+              ASB_BACKEND_READS_LAYERS | ASB_BACKEND_TAKES_HOME | ASB_BACKEND_STARTS_AT_ONCE,
     .probe = gvisor_probe,
     .open = gvisor_open,
     .autopsy = gvisor_autopsy,

@@ -1,4 +1,5 @@
-lib_sources += files('bundle.c', 'gvisor.c', 'limits.c', 'oci.c')
+lib_sources += files('bundle.c', 'gvisor.c', 'layers.c', 'limits.c', 'oci.c')
+guest_sources += files('inside/seed.c', 'inside/stage.c')
 
 # It is loaded inside sandboxes, so no option of the main build applies to it.
 embedded += custom_target(

@@ -6,11 +6,11 @@
 #include <jansson.h>
 #include <sys/stat.h>
 
+#include "backend/gvisor/stage.h"
 #include "base/embed.h"
 #include "base/path.h"
 
-#define GUEST_PATH "/.agent-sandbox/guest"
-#define SHIM_PATH "/.agent-sandbox/statx-shim.so"
+#define SHIM_PATH ASB_GVISOR_FOLDER "/statx-shim.so"
 
 bool asb_oci_shares_network(const asb_policy *policy)
 {
@@ -18,8 +18,7 @@ bool asb_oci_shares_network(const asb_policy *policy)
            (policy->network && asb_streq(policy->network, "full"));
 }
 
-/* gVisor makes up /dev, /proc and /sys itself, and none of them shows anything of the host's. */
-static bool is_emulated(const asb_node *node)
+bool asb_oci_is_emulated(const asb_node *node)
 {
     if (asb_path_within(node->target, "/dev/shm"))
         return false;
@@ -123,7 +122,7 @@ static bool is_mounted_over(const asb_root *root, size_t index)
 }
 
 /* None, or Docker's defaults; a control gets the powerful ones too. They hold only inside. */
-static json_t *capabilities(const asb_policy *policy)
+static json_t *capabilities(const asb_policy *policy, bool seeded)
 {
     static const char *const names[] = {
         "CHOWN",    "DAC_OVERRIDE", "FOWNER",       "FSETID",           "KILL",
@@ -139,21 +138,39 @@ static json_t *capabilities(const asb_policy *policy)
     for (size_t i = 0; i < count; i++)
         if (json_array_append_new(set, json_sprintf("CAP_%s", names[i])) < 0)
             return NULL;
+    /* For inside/seed.c, which drops them before it becomes the guest. */
+    if (seeded && count == 0)
+        return json_pack("{s[ss] s[ss] s[ss]}", "bounding", "CAP_DAC_READ_SEARCH", "CAP_SETPCAP",
+                         "effective", "CAP_DAC_READ_SEARCH", "CAP_SETPCAP", "permitted",
+                         "CAP_DAC_READ_SEARCH", "CAP_SETPCAP");
     return json_pack("{sO sO sO}", "bounding", set, "effective", set, "permitted", set);
 }
 
-static json_t *configuration(const asb_policy *policy, uint32_t uid, uint32_t gid, json_t *mounts)
+static json_t *arguments(const asb_policy *policy, const asb_strv *seeds)
 {
-    json_t *process =
-        json_pack("{s{sI sI} s[s] ss s[s] sb so}", "user", "uid", (json_int_t)uid, "gid",
-                  (json_int_t)gid, "args", GUEST_PATH, "cwd", "/", "env", "HOME=/",
-                  "noNewPrivileges", true, "capabilities", capabilities(policy));
+    if (seeds->count == 0)
+        return json_pack("[s]", ASB_GVISOR_GUEST);
+    const char *afterwards = asb_policy_wants(policy, ASB_P_CAPABILITIES) ? "drop" : "keep";
+    json_auto_t *list = json_pack("[sss]", ASB_GVISOR_GUEST, "gvisor-seed", afterwards);
+    for (size_t i = 0; i < seeds->count; i++)
+        if (json_array_append_new(list, json_string(seeds->items[i])) < 0)
+            return NULL;
+    return json_incref(list);
+}
+
+static json_t *configuration(const asb_policy *policy, const asb_division *division, uint32_t uid,
+                             uint32_t gid, json_t *mounts)
+{
+    json_t *process = json_pack("{s{sI sI} so ss s[s] sb so}", "user", "uid", (json_int_t)uid,
+                                "gid", (json_int_t)gid, "args", arguments(policy, &division->seeds),
+                                "cwd", "/", "env", "HOME=/", "noNewPrivileges", true,
+                                "capabilities", capabilities(policy, division->seeds.count > 0));
     json_t *namespaces = json_pack("[{ss} {ss} {ss} {ss}]", "type", "pid", "type", "ipc", "type",
                                    "uts", "type", "mount");
     return json_pack("{ss ss s{ss sb} so sO s{so}}", "ociVersion", "1.0.2", "hostname",
-                     ASB_HOSTNAME, "root", "path", "root", "readonly",
-                     asb_policy_wants(policy, ASB_P_READONLY), "process", process, "mounts", mounts,
-                     "linux", "namespaces", namespaces);
+                     ASB_HOSTNAME, "root", "path", division->staged ? ASB_STAGE_ROOT : "root",
+                     "readonly", asb_policy_wants(policy, ASB_P_READONLY), "process", process,
+                     "mounts", mounts, "linux", "namespaces", namespaces);
 }
 
 static int place(const asb_bundle *bundle, const char *path, const void *data, size_t size)
@@ -166,30 +183,33 @@ static int place_own_files(const asb_bundle *bundle)
 {
     const asb_embedded *guest = asb_embedded_find("guest");
     const asb_embedded *shim = asb_embedded_find("statx-shim.so");
-    int r = place(bundle, "root" GUEST_PATH, guest->data, guest->size);
+    int r = place(bundle, "root" ASB_GVISOR_GUEST, guest->data, guest->size);
     if (r >= 0)
         r = place(bundle, "root" SHIM_PATH, shim->data, shim->size);
     return r < 0 ? r : place(bundle, "root/etc/ld.so.preload", SHIM_PATH, strlen(SHIM_PATH));
 }
 
-int asb_oci_write(const asb_policy *policy, const asb_root *root, const asb_bundle *bundle,
+int asb_oci_write(const asb_policy *policy, const asb_division *division, const asb_bundle *bundle,
                   asb_error *err)
 {
+    const asb_root *root = &division->mounts;
     bool as_root = policy->off & ASB_BIT(ASB_P_USER);
     uint32_t uid = as_root ? 0 : policy->uid, gid = as_root ? 0 : policy->gid;
     json_auto_t *mounts = json_array();
     int r = place_own_files(bundle);
     for (size_t i = 0; i < root->count && r >= 0; i++) {
         const asb_node *node = &root->nodes[i];
-        if (is_emulated(node) || is_mounted_over(root, i))
+        if (is_mounted_over(root, i))
             continue;
-        if ((r = lay_out(bundle, node)) < 0)
+        if (!division->staged)
+            r = lay_out(bundle, node);
+        if (r < 0)
             return asb_fail_errno(err, r, "cannot make '%s' in the sandbox's root", node->target);
         if (add_mount(mounts, node, uid, gid) < 0)
             return asb_usage(err, "use paths in UTF-8", "runsc cannot mount '%s'", node->target);
     }
 
-    json_auto_t *config = configuration(policy, uid, gid, mounts);
+    json_auto_t *config = configuration(policy, division, uid, gid, mounts);
     ASB_AUTO_FREE char *text = json_dumps(config, 0);
     if (!text)
         return asb_no_memory(err);

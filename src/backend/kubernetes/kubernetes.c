@@ -239,7 +239,8 @@ static const char *const node_address_query[] = {
 
 const asb_backend asb_backend_kubernetes = {
     .name = "kubernetes",
-    .traits = ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_ON_ENGINE | ASB_BACKEND_REMOTE,
+    .traits = ASB_BACKEND_TAKES_IMAGE | ASB_BACKEND_TAKES_HOME | ASB_BACKEND_ON_ENGINE |
+              ASB_BACKEND_REMOTE,
     /* A Pod cannot ask for a cgroup namespace, and most nodes cannot give it a user namespace. */
     .never = ASB_BIT(ASB_P_USER_NS) | ASB_BIT(ASB_P_CGROUP_NS),
     .host_address_query = node_address_query,

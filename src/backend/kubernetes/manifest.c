@@ -153,7 +153,7 @@ static bool add_own_user(draft *pod, const asb_order *order)
     set(pod, security, "runAsGroup", json_integer(id));
     add_account_file(pod, "passwd",
                      json_sprintf("root:x:0:0::/root:/bin/sh\nsandbox:x:%u:%u::%s:/bin/sh\n", id,
-                                  id, policy->workdir));
+                                  id, asb_policy_home(policy)));
     add_account_file(pod, "group", json_sprintf("root:x:0:\nsandbox:x:%u:\n", id));
     return true;
 }

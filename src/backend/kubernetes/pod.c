@@ -65,6 +65,10 @@ json_t *asb_pod_new(const asb_policy *policy, const char *name, const char *cons
         add_scratch(volumes, mounts, "tmp", "/tmp", tmp_bytes) < 0 ||
         add_scratch(volumes, mounts, "shm", "/dev/shm", tmp_bytes) < 0)
         return NULL;
+    const char *home = asb_policy_home(policy);
+    if (!asb_streq(home, policy->workdir) &&
+        add_scratch(volumes, mounts, "home", home, work_bytes) < 0)
+        return NULL;
 
     json_t *container = json_pack("{ss ss so ss so so sO}", "name", "sandbox", "image",
                                   policy->image ? policy->image : ASB_DEFAULT_IMAGE, "command",

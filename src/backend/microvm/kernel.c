@@ -178,6 +178,9 @@ int asb_kernel_each_module(const asb_kernel *kernel, asb_module_fn *fn, void *us
     int r = index_read(kernel, &index, err);
     for (size_t i = 0; i < ASB_COUNT(drivers) && r == 0; i++)
         r = visit_module(&index, drivers[i], fn, userdata, err);
+    /* Only a root with layers needs it, and the launcher inside says so if it is missing. */
+    if (r == 0 && index_find(&index.loadable, "overlay"))
+        r = visit_module(&index, "overlay", fn, userdata, err);
     return r;
 }
 

@@ -114,6 +114,38 @@ static int share_binds(const asb_policy *policy, asb_root *inside, asb_root *sha
     return shared->failed ? asb_no_memory(err) : 0;
 }
 
+/*
+ * The host's kernel merges each overlay's stored layers, read-only, in a shared folder of QEMU's.
+ * Inside, that folder is the one layer in their place. So a look-up crosses 9p once, and not once
+ * for each layer, and the machine cannot see what a later layer has deleted.
+ */
+static int share_layers(asb_root *inside, asb_root *shared, asb_error *err)
+{
+    ASB_AUTO(asb_root_free) asb_root kept = { 0 };
+    bool merging = false;
+    for (size_t i = 0; i < inside->count; i++) {
+        const asb_node *node = &inside->nodes[i];
+        if (node->kind == ASB_NODE_LAYER && *node->source) {
+            asb_root_add(shared, ASB_NODE_LAYER, node->flags, node->target, node->source, 0);
+            merging = true;
+            continue;
+        }
+        if (ASB_TAKE(merging, false)) {
+            char path[64];
+            snprintf(path, sizeof path, "/" ASB_VM_SHARE_CACHED "/.layers-%zu", i);
+            asb_root_add(shared, ASB_NODE_OVERLAY, 0, path, NULL, 0);
+            asb_root_add(shared, ASB_NODE_READONLY, 0, path, NULL, 0);
+            asb_root_add(&kept, ASB_NODE_LAYER, 0, node->target, path, 0);
+        }
+        const uint32_t flags = node->flags & ~(uint32_t)ASB_NODE_HELD;
+        asb_root_add(&kept, node->kind, flags, node->target, node->source, node->size_bytes);
+    }
+    if (kept.failed || shared->failed)
+        return asb_no_memory(err);
+    kept = ASB_TAKE(*inside, kept);
+    return 0;
+}
+
 static int start_machine(const asb_policy *policy, asb_link *link, const asb_machine *machine,
                          const asb_boot_files *boot, const asb_root *shared, asb_error *err)
 {
@@ -139,10 +171,13 @@ static int open_microvm(const asb_order *order, asb_link *link, asb_error *err)
     if ((r = check_policy(order, err)) < 0 || (r = asb_machine_plan(policy, &machine, err)) < 0 ||
         (r = asb_kernel_find(policy->kernel, &kernel, err)) < 0 ||
         (r = plan_inside(order, link, &plan, err)) < 0 ||
+        (r = share_layers(&plan.root, &shared, err)) < 0 ||
         (r = share_binds(policy, &plan.root, &shared, err)) < 0 ||
         (r = asb_native_send_plan(link, &plan, err)) < 0 ||
         (r = asb_boot_files_get(&kernel, &boot, err)) < 0)
         return r;
+    asb_strv_free(
+        &link->held); /* what is written stays in the machine's memory, out of our reach */
     link->enforced.by[ASB_P_KERNEL] = machine.kvm ? "qemu-kvm" : "qemu-emulation";
     if (link->enforced.by[ASB_P_NETWORK])
         link->enforced.by[ASB_P_NETWORK] = "no-device";
@@ -177,7 +212,8 @@ static void close_microvm(const asb_order *order, asb_link *link, bool orderly)
 const asb_backend asb_backend_microvm = {
     .name = "microvm",
     .traits = ASB_BACKEND_TAKES_ROOT | ASB_BACKEND_TAKES_MOUNTS | ASB_BACKEND_TAKES_PYTHON |
-              ASB_BACKEND_TAKES_KERNEL,
+              ASB_BACKEND_TAKES_KERNEL | ASB_BACKEND_READS_LAYERS | ASB_BACKEND_TAKES_HOME |
+              ASB_BACKEND_WRITES_ROOT,
     .probe = probe_microvm,
     .open = open_microvm,
     .autopsy = examine_microvm,

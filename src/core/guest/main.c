@@ -14,6 +14,8 @@ int main(int argc, char **argv)
     } modes[] = {
         { "launch", guest_launch_main },
         { "vm-host", guest_vm_host_main },
+        { "gvisor-stage", guest_gvisor_stage_main },
+        { "gvisor-seed", guest_gvisor_seed_main },
         { "scope-holder", guest_scope_holder_main },
     };
     prctl(PR_SET_NAME, "sandbox-guest", 0, 0, 0); /* from memory, it would be named by a number */

@@ -1,0 +1,11 @@
+/* What the gvisor back end and its two modes of the guest's executable agree on. */
+#pragma once
+
+/* In the bundle: the plan of a root that has layers, and the folder that this root is mounted on.
+ */
+#define ASB_STAGE_PLAN "plan"
+#define ASB_STAGE_ROOT "merged"
+
+/* In the sandbox. */
+#define ASB_GVISOR_FOLDER "/.agent-sandbox"
+#define ASB_GVISOR_GUEST ASB_GVISOR_FOLDER "/guest"
