@@ -314,12 +314,17 @@ int asb_ahead_new(const asb_policy *policy, asb_ahead **ret, asb_error *err)
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&ahead->changed, &monotonic);
     pthread_condattr_destroy(&monotonic);
+    *ret = ahead;
+    return 0;
+}
 
+void asb_ahead_begin(asb_ahead *ahead)
+{
+    if (!ahead)
+        return;
     pthread_mutex_lock(&ahead->lock);
     man_berths(ahead);
     pthread_mutex_unlock(&ahead->lock);
-    *ret = ahead;
-    return 0;
 }
 
 void asb_ahead_free(asb_ahead *ahead)

@@ -8,9 +8,12 @@
 
 typedef struct asb_ahead asb_ahead;
 
-/* Starts the first. Keeps `policy`. Gives NULL where the back end or the policy has no use for any.
+/* Keeps `policy`. Gives NULL where the back end or the policy has no use for any.
  */
 int asb_ahead_new(const asb_policy *policy, asb_ahead **ret, asb_error *err);
+
+/* Starts the first now, and not with the first job. `ahead` may be NULL. */
+void asb_ahead_begin(asb_ahead *ahead);
 
 /* Blocks until none is left. No job may be running. */
 void asb_ahead_free(asb_ahead *ahead);

@@ -279,6 +279,11 @@ int asb_runner_new(const asb_policy *policy, const char *preload, unsigned flags
     return asb_runner_new_with(policy, preload, flags, ASB_RESET_ALL, ret, err);
 }
 
+void asb_runner_expect_job(asb_runner *runner)
+{
+    asb_ahead_begin(runner->ahead);
+}
+
 void asb_runner_free(asb_runner *runner)
 {
     if (!runner)

@@ -69,3 +69,9 @@ def test_what_needs_the_hosts_disk_is_refused_by_name(cli, boundary, tmp_path, s
     flags = ["--mount", f"{tmp_path}:/repo:overlay"] if setting == ":overlay" else setting.split()
     done = cli("run", *on(boundary, *flags), "--", "true")
     assert done.returncode != 0 and f"cannot honour {setting}" in done.stderr
+
+
+def test_it_starts_from_a_snapshot_that_native_saved(user, boundary):
+    assert user("run", "--save", "s", "--", "sh", "-c", "echo saved > a").returncode == 0
+    done = user("run", *on(boundary, "--snapshot", "s"), "--", "sh", "-c", "echo more >> a; cat a")
+    assert done.stdout == "saved\nmore\n", done.stderr

@@ -11,6 +11,7 @@
 #include "core/policy/reach.h"
 #include "front/cli/cli.h"
 #include "front/serve/serve.h"
+#include "provision/provision.h"
 #include "runner/cpus.h"
 
 enum { TOKEN_DIGITS = 40, LONGEST_TOKEN = 1024, HOUR_MS = 3600 * 1000, DEFAULT_QUEUE = 128 };
@@ -37,9 +38,19 @@ static void free_setup(setup *given)
     asb_buf_free(&given->key);
 }
 
+/* A profile that nobody asked for must not keep the service from starting on its back end. */
+static bool lacks_disk(const asb_policy *policy)
+{
+    const asb_backend *backend;
+    if (!asb_policy_stores_on_disk(policy) || asb_provision_choose(policy, &backend, NULL) < 0)
+        return false;
+    return !asb_backend_has(backend, ASB_BACKEND_TAKES_DISK);
+}
+
 static int load_profiles(setup *given, const asb_cli *cli, asb_error *err)
 {
-    if (given->profiles.count == 0) {
+    const bool by_default = given->profiles.count == 0;
+    if (by_default) {
         asb_strv_add(&given->profiles, "hardened,agent,judge,coding");
         given->config.fusion_profile = "judge";
     }
@@ -58,6 +69,11 @@ static int load_profiles(setup *given, const asb_cli *cli, asb_error *err)
         int status = asb_cli_policy(cli, profile->source, &profile->policy, err);
         if (status < 0)
             return status;
+        if (by_default && i > 0 && lacks_disk(profile->policy)) {
+            asb_policy_free(ASB_TAKE(profile->policy, NULL));
+            config->profile_count--;
+            continue;
+        }
         profile->lifetime_set =
             asb_strv_get_env(&cli->settings, "lifetime") || profile->policy->lifetime_ms != HOUR_MS;
     }

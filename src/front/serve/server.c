@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "front/serve/routes.h"
+#include "runner/runner.h"
 #include "sandbox/sandbox.h"
 
 enum {
@@ -86,6 +87,9 @@ int asb_server_start(asb_serve_config *config, asb_server **ret, asb_error *err)
         status = add_offer(server, config->profiles[i].policy, err);
     if (status < 0)
         return status;
+
+    /* The other profiles may never be asked for, so they hold no sandbox until they are. */
+    asb_runner_expect_job(server->offers[0].runner);
 
     const asb_http_options options = {
         .tls_cert = config->tls_cert,

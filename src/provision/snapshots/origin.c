@@ -230,7 +230,10 @@ int asb_origin_attach(asb_policy *policy, const asb_backend *backend, asb_layers
     ASB_AUTO_STORE asb_store store = ASB_STORE_CLOSED;
     json_auto_t *origin = NULL;
 
-    int r = asb_reading_check_backend(backend, "honour --snapshot", err);
+    /* To start from a snapshot takes less than to make one. */
+    int r = 0;
+    if (!asb_backend_has(backend, ASB_BACKEND_READS_LAYERS))
+        r = asb_reading_check_backend(backend, "honour --snapshot", err);
     if (r == 0)
         r = asb_store_open(&store, err);
     if (r == 0)

@@ -108,7 +108,5 @@ def test_ls_and_stat_work_on_an_old_runsc(cli):
     assert cli.result(*GVISOR, "--", "stat", "-c", "%F", "/usr")["stdout"] == "directory\n"
 
 
-def test_an_image_is_refused_with_the_way_to_run_one(cli):
-    done = cli("run", *GVISOR, "--image", "python", "--", "true")
-    assert_refused(done, "--image")
-    assert "--runtime runsc" in done.stderr
+def test_an_engines_runtime_is_refused(cli):
+    assert_refused(cli("run", *GVISOR, "--runtime", "runsc", "--", "true"), "--runtime")
