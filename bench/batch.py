@@ -1,4 +1,4 @@
-"""`batch` against bare interpreters at the same parallelism.
+"""`batch` on pandas jobs and on a long one, against bare interpreters at the same parallelism.
 
 A batch is timed as a whole command, so the template's start and every sandbox's teardown count.
 A run whose exit codes differ from the bare interpreter's is a failure, not a sample.
@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import BINARY, PYTHON, ROOT, Target, compare, figure, interleave, ratio
+from harness import BINARY, PYTHON, Target, compare, figure, interleave, ratio
 
 CPUS = len(os.sched_getaffinity(0))
 
@@ -90,20 +90,6 @@ class Workload:
         return sample
 
 
-def mbpp(folder: Path) -> None:
-    source = ROOT.parent / "shared/workloads/mbpp-python.jsonl"
-    if not source.exists():
-        print("\nSkipped: ../shared/workloads/mbpp-python.jsonl is not beside the checkout.")
-        return
-    work = Workload(folder, [json.loads(line)["code"] for line in source.read_bytes().splitlines()])
-    targets = {"bare": work.bare(), "cold": work.batch("--cold"), "warm": work.batch()}
-    # Hooks in site-packages can double Python's start, which flatters a warm one. -S skips them.
-    targets["bare -S"] = work.bare("-S")
-    samples = interleave(targets, rounds=3, warm_up=0)
-    compare(f"MBPP, time for each job, {CPUS} at once", samples, "bare")
-    figure("MBPP throughput", ratio(samples, "bare", "warm"), "times bare", at_least=3)
-
-
 def pandas(folder: Path) -> None:
     if subprocess.run([PYTHON, "-c", "import pandas"], stderr=subprocess.DEVNULL).returncode:
         print(f"\nSkipped: {PYTHON} has no pandas.")
@@ -127,5 +113,5 @@ def compute(folder: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for part in mbpp, pandas, compute:
+        for part in pandas, compute:
             part(Path(folder, part.__name__))

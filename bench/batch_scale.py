@@ -4,7 +4,7 @@ The host's own speed drifts, so the short batch runs before and after the long o
 each tenth of the long one shows whether it slows down as it goes.
 
 Memory is the peak resident size of the `batch` process, read as the last result arrives, plus the
-template's proportional size. $ASB_BENCH_JOBS overrides the larger number.
+slots' proportional size. $ASB_BENCH_JOBS overrides the larger number.
 """
 
 import json

@@ -12,10 +12,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from _service import Client, Service, serving
-from harness import BINARY, PYTHON, ROOT, command, compare, figure, interleave, ratio
+from harness import BINARY, PYTHON, command, compare, figure, interleave, ratio
 
 CPUS = len(os.sched_getaffinity(0))
-WORKLOAD = ROOT.parent / "shared/workloads/mbpp-python.jsonl"
 
 
 def passed(results: list[bytes]) -> int:
@@ -65,10 +64,6 @@ def create_seconds(service: Service) -> float:
 
 def main() -> None:
     with serving("--jobs", str(CPUS)) as service:
-        if WORKLOAD.exists():
-            throughput(service, WORKLOAD.name, WORKLOAD.read_bytes().splitlines())
-        else:
-            print(f"\n{WORKLOAD.name} is not beside the checkout, so it is left out.")
         throughput(service, "print(1)", [b'{"code": "print(1)"}'] * 1000)
 
         bare = "python3 -c pass"

@@ -17,6 +17,7 @@ while os.nice(0) == 0:
     time.sleep(0.1)
 held = [b'x' * (1 << 20) for _ in range(100)]
 """
+LARGE = "x = b'x' * (40 << 20)"
 
 
 def find_job():
@@ -29,20 +30,21 @@ def find_job():
     return None
 
 
-# A fork is born in its cgroup, beside a go-between, where the caller's user owns that cgroup.
-@pytest.mark.parametrize(("kind", "most_tasks"), [("root", "1\n"), ("session", "2\n")])
-def test_a_warm_job_is_held_by_its_cgroup(as_caller, kind, most_tasks):
-    flags = ["--memory", "64m", "--timeout", 600]
+@pytest.mark.parametrize("kind", ["root", "session"])
+def test_a_warm_job_is_held_by_its_cgroup(as_caller, kind):
+    flags = ["--jobs", 1, "--memory", "64m", "--timeout", 600]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with as_caller(kind).popen("batch", "-", *flags, **pipes) as batch:
-        batch.stdin.write(lines([{"code": GREEDY}]))
+        batch.stdin.write(lines([{"code": code} for code in (LARGE, "pass", GREEDY)]))
         batch.stdin.close()
         job = wait_until(find_job, "the job to start", seconds=300)
         cgroup = Path("/sys/fs/cgroup" + (job / "cgroup").read_text().strip().removeprefix("0::"))
-        seen = [(cgroup / name).read_text() for name in ("cgroup.procs", "pids.peak")]
+        members = (cgroup / "cgroup.procs").read_text().split()
         os.setpriority(os.PRIO_PROCESS, int(job.name), 1)  # its signal to go on
-        result = json.loads(batch.stdout.read())
-    assert seen == [f"{job.name}\n", most_tasks]
+        large, small, result = map(json.loads, batch.stdout)
+    assert job.name in members and len(members) == 2  # with its template
+    assert large["peak_memory_bytes"] > 40 << 20 > 2 * small["peak_memory_bytes"] > 0
+    assert result["reused"]
     assert (result["warm"], result["status"]) == (True, "out_of_memory")
     assert result["enforced"]["memory"] == "cgroup-v2"
     assert not cgroup.exists()

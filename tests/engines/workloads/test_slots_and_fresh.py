@@ -35,7 +35,7 @@ def cases(group):
 
 
 @pytest.mark.parametrize("who", ["cli", pytest.param("user_cli", marks=pytest.mark.thorough)])
-@pytest.mark.parametrize("profile", ["hardened", "agent"])
+@pytest.mark.parametrize("profile", ["hardened", pytest.param("agent", marks=pytest.mark.thorough)])
 def test_slots_and_fresh_sandboxes_agree(request, who, profile):
     cli = request.getfixturevalue(who)
     programs = workloads() + cases("small") if profile == "hardened" else cases("tools")
