@@ -95,7 +95,9 @@ os.write(os.open("fifo", os.O_RDWR), b"out")
         assert (inside["status"], inside["stdout"]) == ("ok", "False\n")
         with pytest.raises(BlockingIOError):
             os.read(reader, 3)
-        bare = caller.result("--profile", "subprocess", "--", "/usr/bin/python3", "-c", code, project)
+        bare = caller.result(
+            "--profile", "subprocess", "--", "/usr/bin/python3", "-c", code, project
+        )
         assert bare["stdout"] == "True\n"
         assert os.read(reader, 3) == b"out"
     os.close(reader)

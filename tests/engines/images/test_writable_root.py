@@ -95,7 +95,9 @@ def test_pip_installs_into_the_system_as_typed(user, layout, repository):
     with serve(files_of(repository)) as server:
         index = [f"PIP_INDEX_URL={server.url}/simple"]
         image = layout.add("python", tar([*busybox(), *python, *sources]), env=index)
-        script = "python3 -m pip install -q plain && python3 -c 'import plain; print(plain.__file__)'"
+        script = (
+            "python3 -m pip install -q plain && python3 -c 'import plain; print(plain.__file__)'"
+        )
         said = user.output(image, script, *ROOT_INSIDE, "--allow-host", server.host)
     assert said.startswith("/usr/local/lib/python3")
 
