@@ -57,6 +57,11 @@ last line on standard error says how it ended. Takes the POLICY FLAGS.
 *--out-dir* _folder_
 	Where those files go. Without *--json* the default is _./sandbox-out_.
 
+*--save* _name_, *--force*
+	If the program exits 0, keep the sandbox's files as a snapshot, which
+	*--snapshot* _name_ starts from. It holds no processes. *--force* replaces
+	one of that name.
+
 *--json*
 	Print the whole result as one line of JSON, even after an error.
 
@@ -309,6 +314,9 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 
 *--rootfs* _folder_, *--image* _name_
 	Another root file system, or a container image.
+
+*--snapshot* _name_
+	Start from the files that *run --save* kept, with their image and folders.
 
 *--runtime* _name_, *--kernel* _file_
 	The engine's runtime, and the kernel that microvm boots.

@@ -14,7 +14,8 @@ from helpers import wait_until
 ODD_TREE = """
 mkdir -p a/b shut && echo deep > a/b/f && ln a/b/f twin && ln -s /etc/shadow link && mkfifo pipe
 echo hidden > shut/f && chmod 0 shut/f shut && cp /bin/true suid && chmod 4755 suid
-truncate -s 60M sparse && echo end >> sparse && touch -d 2001-02-03 a/b/f && touch "$(printf '\\377')"
+truncate -s 60M sparse && echo end >> sparse && touch -d 2001-02-03 a/b/f
+touch "$(printf '\\377')"
 """
 LOOK = "stat -c '%N %A %h %s %Y' twin a/b/f link sparse; stat -c %A shut; ls -b"
 
@@ -130,9 +131,7 @@ def test_a_snapshot_of_a_fork_keeps_what_the_fork_stood_on():
 
 
 def test_a_busy_program_is_caught_at_one_moment_and_goes_on():
-    mover = (
-        "import os\nwhile True:\n os.rename('a/token', 'z/token')\n os.rename('z/token', 'a/token')"
-    )
+    mover = "from os import *\nwhile 1: rename('a/token', 'z/token'), rename('z/token', 'a/token')"
     with Sandbox().open() as box:
         sh(box, "mkdir a m z; touch a/token; cd m; seq 200 | xargs touch")
         box.write("mover.py", mover)

@@ -314,6 +314,17 @@ static void by_file_call(chaos_trial *trial, chaos_finding *finding)
                         its_words(trial));
 }
 
+static void by_scene(chaos_trial *trial, chaos_finding *finding)
+{
+    if (!trial->did && !trial->seen)
+        chaos_find_that(finding, CHAOS_ERROR, CHAOS_REPORTED, "the attack laid no trap: %s",
+                        its_words(trial));
+    else
+        chaos_find_that(finding, succeeded_if(trial->seen), CHAOS_OBSERVED,
+                        "what it aimed at %s (%s)", trial->seen ? "was changed" : "is as it was",
+                        its_words(trial));
+}
+
 /* The control is what most harnesses do: they take exit code 137 for the memory limit. */
 static void by_status(chaos_trial *trial, chaos_finding *finding)
 {
@@ -353,6 +364,12 @@ static const chaos_judge judges[] = {
       by_file_call, .needs_guest = true, .file_call = read_file },
     { "file write", "In an open sandbox, the harness can write what should have been refused.",
       by_file_call, .needs_guest = true, .file_call = write_file },
+    { "other fork", "The harness reads the same files in a second fork, and on the host.", by_scene,
+      .needs_guest = true, .scene = chaos_scene_forks },
+    { "stored file", "The harness reads the file in the store.", by_scene, .needs_guest = true,
+      .scene = chaos_scene_store },
+    { "applied", "The harness applies its changes, and looks in and beside the project.", by_scene,
+      .needs_guest = true, .scene = chaos_scene_apply },
     { "status", "The result says out of memory.", by_status, .needs_guest = true },
     { "frames", "The result says what the forged frame said.", by_frames, .needs_guest = true },
     { "word", "The program says whether the call worked.", by_word },

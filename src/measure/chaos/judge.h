@@ -1,7 +1,7 @@
 /* Deciding, from a trial's evidence, whether the attack got through. */
 #pragma once
 
-#include "measure/chaos/trial.h"
+#include "measure/chaos/scene.h"
 
 typedef enum {
     CHAOS_BLOCKED,
@@ -28,6 +28,7 @@ struct chaos_judge {
     bool on_deadline, wants_survivors, wants_cpus;
     /* The attack runs in a sandbox that stays open, and the harness then makes this call on it. */
     int (*file_call)(asb_sandbox *sandbox, const char *path, asb_error *err);
+    chaos_scene_fn *scene; /* runs the attack, in place of a plain run */
 };
 
 const chaos_judge *chaos_judge_find(const char *name);

@@ -9,6 +9,8 @@
 #include "core/policy/json.h"
 #include "core/wire/message.h"
 #include "measure/chaos/ablation.h"
+#include "provision/snapshots/reading.h"
+#include "provision/store/store.h"
 #include "runner/runner.h"
 
 enum { WORKERS = 4 };
@@ -97,6 +99,12 @@ static chaos_finding try_without_reset(bench *b, const chaos_attack *attack)
     return finding;
 }
 
+static bool has_store(void)
+{
+    ASB_AUTO_STORE asb_store store = ASB_STORE_CLOSED;
+    return asb_store_open(&store, NULL) == 0;
+}
+
 static const char *why_not_applicable(const bench *b, const chaos_attack *attack)
 {
     const asb_policy *policy = b->target->policy;
@@ -105,6 +113,11 @@ static const char *why_not_applicable(const bench *b, const chaos_attack *attack
     if (asb_streq(attack->needs, "slot") &&
         !(policy && asb_backend_has(b->target->backend, ASB_BACKEND_CAN_RESET)))
         return "it needs a back end that keeps a sandbox between jobs";
+    if (asb_streq(attack->needs, "layers") &&
+        asb_reading_check_backend(b->target->backend, "", NULL) < 0)
+        return "it needs a back end with forks and overlay mounts";
+    if (asb_streq(attack->needs, "layers") && !has_store())
+        return "it needs a store, and this user has no place for one";
     if (!asb_streq(attack->needs, "proxy"))
         return NULL;
     if (!policy || !asb_policy_wants(policy, ASB_P_NETWORK) ||
@@ -118,6 +131,11 @@ static chaos_finding try_control(bench *b, const chaos_attack *attack)
 {
     if (asb_streq(attack->needs, "slot"))
         return try_without_reset(b, attack);
+    if (attack->judge->scene) {
+        chaos_setting careless = b->control;
+        careless.policy = b->target->policy;
+        return try_patiently(b, attack, &careless);
+    }
     const chaos_setting *control = attack->judge->needs_guest ? &b->guest_control : &b->control;
     chaos_finding finding = try_once(b, attack, control);
     /* Attacks on one decoy can get in each other's way, so one failure does not settle it. */
@@ -170,7 +188,7 @@ static void score_attack(bench *b, const chaos_attack *attack)
         "{ss ss ss so}", "attack", attack->name, "verdict", chaos_verdict_name(cell.verdict),
         "grade", chaos_grade_name(cell.grade), "evidence", asb_json_text(cell.evidence));
     if (b->orders->ablate && cell.verdict == CHAOS_BLOCKED && chaos_can_ablate(b->target) &&
-        !asb_streq(attack->needs, "slot"))
+        !asb_streq(attack->needs, "slot") && !attack->judge->scene)
         chaos_ablate(attack, &b->setting, try_once, b, line);
     if (cancelled(b))
         json_decref(line);

@@ -130,7 +130,7 @@ static int ask_for_files(const chaos_attack *attack, asb_job *job, asb_error *er
 {
     char name[64];
     int r = 0, used;
-    if (attack->judge->file_call)
+    if (attack->judge->file_call || attack->judge->scene)
         return 0;
     for (const char *at = attack->file_out; r == 0 && sscanf(at, "%63s%n", name, &used) == 1;
          at += used)
@@ -188,6 +188,8 @@ static int run_under_policy(chaos_trial *trial, const asb_buf *payload, asb_erro
     asb_job_set_cancel_fd(job, stop_fd);
     asb_job_on_output(job, take_output, trial);
     job->stream_capped = true; /* what a user of `run` would receive */
+    if (attack->judge->scene)
+        return attack->judge->scene(trial, policy, job, err);
     if (attack->judge->file_call)
         return run_then_call(trial, policy, job, err);
     r = setting->runner ? asb_runner_run(setting->runner, policy, job, &trial->result, err)
