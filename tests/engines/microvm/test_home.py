@@ -1,0 +1,3 @@
+"""`--home` on each back end of this rig."""
+
+from engines.home import *  # noqa: F403
