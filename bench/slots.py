@@ -153,10 +153,12 @@ def again_as_nobody(folder: Path) -> None:
     if (WORKLOAD / "mbpp-python.jsonl").exists():
         shutil.copy(WORKLOAD / "mbpp-python.jsonl", folder)
     env = {**os.environ, "ASB_BUILD": str(folder), "ASB_BENCH_WORKLOAD": str(folder)}
+    (folder / "home").mkdir()
+    os.chown(folder / "home", NOBODY, NOBODY)
     print(flush=True)
     subprocess.run(
         [PYTHON, "-B", str(folder / "bench/harness.py"), "slots"],
-        env={**env, "HOME": str(folder)},
+        env={**env, "HOME": str(folder / "home")},
         cwd=folder,
         user=NOBODY,
         group=NOBODY,

@@ -57,7 +57,12 @@ class Pool:
     """A runner and the threads that feed it. Closing it cancels the jobs in progress."""
 
     def __init__(
-        self, policy: Policy, concurrency: int | None, preload: Iterable[str], cold: bool, fresh: bool
+        self,
+        policy: Policy,
+        concurrency: int | None,
+        preload: Iterable[str],
+        cold: bool,
+        fresh: bool,
     ) -> None:
         self.size = len(os.sched_getaffinity(0)) if concurrency is None else concurrency
         if self.size < 1:

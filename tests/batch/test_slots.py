@@ -29,7 +29,8 @@ print(open('/proc/net/unix').read().count('@'))
 VANDALS = {
     "files": "import os\nfor f in '.', '/tmp', '/dev/shm', '/dev/pts':\n"
     "    f == '/dev/pts' or os.makedirs(f + '/a/b')\n    os.utime(f, (0, 0))\n    os.chmod(f, 0)",
-    "processes": "import os, time\nfor _ in range(9):\n    os.fork() or (os.setsid(), time.sleep(99))",
+    "processes": "import os, time\nfor _ in range(9):\n"
+    "    os.fork() or (os.setsid(), time.sleep(99))",
     "signals": "import os, signal\nos.nice(9)\nos.kill(0, signal.SIGSTOP + 1)\nos.kill(-1, 9)",
     "port": "import socket as s\nl = s.create_server(('127.0.0.1', 80))\n"
     "c = s.create_connection(('127.0.0.1', 80))\nl.accept()[0].close()",
@@ -92,7 +93,10 @@ LOWER = [
     ({"memory_bytes": "32m"}, "import os\nprint(os.getenv('NODE_OPTIONS'))"),
     ({"memory_bytes": "32m"}, "import time\nx = b'x' * (64 << 20)\ntime.sleep(9)"),
     ({}, "import os\nx = b'x' * (64 << 20)\nprint(os.getenv('NODE_OPTIONS'))"),
-    ({"pids": 5}, "import os, time\nfor n in range(9):\n    os.fork() or time.sleep(99)\n    print(n)"),
+    (
+        {"pids": 5},
+        "import os, time\nfor n in range(9):\n    os.fork() or time.sleep(99)\n    print(n)",
+    ),
     ({}, "import os, time\nfor n in range(9):\n    os.fork() or time.sleep(99)\n    print(n)"),
     ({"nofile": 20}, "import os\nwhile True: print(os.dup(0))"),
     ({"fsize_bytes": 4096}, "open('f', 'wb').write(bytes(1 << 20))"),
@@ -219,5 +223,7 @@ def test_start_up_code_is_confined_as_a_job_is(anyone, user_dir):
 def test_start_up_code_is_held_to_the_memory_limit(anyone, user_dir):
     user_dir.chmod(0o755)
     (user_dir / "usercustomize.py").write_text("import time\nx = b'x' * (300 << 20)\ntime.sleep(5)")
-    result = run_job(anyone, {"code": ""}, "--mount", f"{user_dir}:/own", "--env", "PYTHONPATH=/own")
+    result = run_job(
+        anyone, {"code": ""}, "--mount", f"{user_dir}:/own", "--env", "PYTHONPATH=/own"
+    )
     assert (result["status"], "warm" in result) == ("out_of_memory", False)

@@ -7,7 +7,6 @@
 #include "base/io.h"
 #include "core/guest/kernel.h"
 #include "core/launcher/launch.h"
-#include "core/slot/slot.h"
 
 typedef struct {
     int keeper_fd;

@@ -59,6 +59,18 @@ typedef struct {
 _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int keeper_fd);
 int launch_take_identity(const asb_plan *plan);
 
+/* For ASB_PLAN_SLOT, init calls these two of core/slot/, which builds on the rest of this folder.
+ */
+
+/* Forks the holder off, and returns only in the child, which is to be init. Gives its socket. */
+int slot_fork_init(const asb_plan *plan);
+
+/* Has the keeper give the cgroups these limits, and a full quota of CPU time. */
+typedef int slot_limit_fn(void *context, uint64_t memory_bytes, uint64_t pids);
+
+/* Sets the calls in `host` that make its guest a slot's. */
+void slot_attach(guest_host *host, const asb_plan *plan, int holder_fd, slot_limit_fn *limit);
+
 /* network.c: a new network namespace whose only interface is the loopback. */
 typedef struct {
     int pid;          /* of the helper that makes it, or -1 */

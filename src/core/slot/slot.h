@@ -21,10 +21,8 @@
 #pragma once
 
 #include "core/guest/child.h"
+#include "core/launcher/launch.h"
 #include "core/wire/slot.h"
-
-/* holder.c: forks, and returns only in the child, which is to be init. Gives its socket. */
-int slot_fork_init(const asb_plan *plan);
 
 /* What the guest sends the holder, once: these, and then HELLO's body and TEMPLATE's. */
 enum {
@@ -57,9 +55,6 @@ typedef struct {
 int slot_traces_open(slot_traces *traces, int proc_fd, bool own_network);
 bool slot_traces_unchanged(slot_traces *traces);
 
-/* Has the keeper give the cgroups these limits, and a full quota of CPU time. */
-typedef int slot_limit_fn(void *context, uint64_t memory_bytes, uint64_t pids);
-
 typedef struct {
     const asb_plan *plan;
     slot_limit_fn *limit_cgroups;
@@ -76,9 +71,6 @@ typedef struct {
     pid_t fork_pid; /* waits for its order; or 0 */
     int order_fd;
 } slot;
-
-/* slot.c: the guest's side. Sets the calls in `host` that make its sandbox a slot. */
-void slot_attach(guest_host *host, const asb_plan *plan, int holder_fd, slot_limit_fn *limit);
 
 /* reset.c: returns 0 with the next job's process waiting, or why the slot must be destroyed. */
 int slot_reset(guest *g, slot *s);

@@ -32,7 +32,7 @@ static void forget_preload_variable(void)
 static bool replace_input_with_pipe(void)
 {
     int ends[2];
-    if (pipe(ends) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return false;
     const bool replaced = dup2(ends[0], STDIN_FILENO) >= 0;
     close(ends[0]);

@@ -5,10 +5,9 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from oci import busybox, file, folder
-
 from batch.feeding import run_jobs
 from helpers import PYTHON
+from oci import busybox, file, folder
 
 
 def small_python():
@@ -18,7 +17,11 @@ def small_python():
     library = Path(sysconfig.get_path("stdlib"))
     paths = [*map(Path, needed), library / "os.py", *library.glob("encodings/*.py")]
     files = [file(str(path)[1:], path.read_bytes(), 0o755) for path in paths]
-    return [file("usr/bin/python3", program.read_bytes(), 0o755), folder(f"{library}/lib-dynload"[1:]), *files]
+    return [
+        file("usr/bin/python3", program.read_bytes(), 0o755),
+        folder(f"{library}/lib-dynload"[1:]),
+        *files,
+    ]
 
 
 def test_jobs_on_an_image_start_warm_in_a_slot(owner, layout):

@@ -26,7 +26,9 @@ LANGUAGES = {".py": "python", ".sh": "bash", ".js": "node", ".c": "c", ".cpp": "
 
 def workloads():
     paths = sorted(shared("workloads").glob("*.jsonl"))
-    return [{"code": json.loads(line)["code"]} for p in paths for line in p.read_bytes().splitlines()]
+    return [
+        {"code": json.loads(line)["code"]} for p in paths for line in p.read_bytes().splitlines()
+    ]
 
 
 def cases(group):
