@@ -2,6 +2,7 @@
 # java.sh SOURCE PROGRAM compiles one file, whatever its classes are called, into a jar that runs.
 set -eu
 command -v javac >/dev/null || exit 127
+unset JAVA_TOOL_OPTIONS # which javac would announce among its errors
 
 # The job's own files are beside the source, which may be outside the working directory.
 files=$(dirname "$1")

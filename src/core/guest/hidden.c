@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #include "base/io.h"
 #include "core/guest/kernel.h"
@@ -155,13 +156,13 @@ static void count_mappings(void *userdata, const guest_process *process)
     }
 }
 
-/* All of the host's, tmpfs included. Where that cannot be read, `otherwise`. */
-static uint64_t host_shared_bytes(const guest *g, uint64_t otherwise)
+/* All of the host's, tmpfs included, or `otherwise`. /proc/meminfo is covered, so cannot tell. */
+static uint64_t host_shared_bytes(uint64_t otherwise)
 {
-    char text[2048];
-    if (asb_read_text(g->proc_fd, "meminfo", text, sizeof text) <= 0 || !strstr(text, "\nShmem:"))
+    struct sysinfo host;
+    if (sysinfo(&host) < 0)
         return otherwise;
-    return asb_keyed_number(text, "Shmem:") * ASB_KIB;
+    return (uint64_t)host.sharedram * host.mem_unit;
 }
 
 static uint64_t rise(series *figure, uint64_t now)
@@ -193,7 +194,7 @@ static void follow_shared(uint64_t host, uint64_t touched)
  */
 static uint64_t find_shared(const guest *g, uint64_t file_bytes, uint64_t touched, uint64_t room)
 {
-    const uint64_t host = host_shared_bytes(g, touched);
+    const uint64_t host = host_shared_bytes(touched);
     follow_shared(host - ASB_MIN(host, file_bytes), touched);
     if (shared.bytes <= room / 4)
         return 0;
@@ -203,9 +204,9 @@ static uint64_t find_shared(const guest *g, uint64_t file_bytes, uint64_t touche
     return shared.bytes;
 }
 
-void guest_hidden_init(const guest *g)
+void guest_hidden_init(void)
 {
-    shared.host.last = host_shared_bytes(g, 0);
+    shared.host.last = host_shared_bytes(0);
     known.socket_bytes = guest_socket_capacity();
     known.routine_ns = asb_now_ns() + routine_period_ns;
 }

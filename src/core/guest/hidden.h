@@ -8,7 +8,7 @@ typedef struct {
     uint64_t shared_bytes; /* shared anonymous memory, whether or not its pages are mapped now */
 } guest_hidden;
 
-void guest_hidden_init(const guest *g);
+void guest_hidden_init(void);
 
 /* For a slot's next job. `touched_bytes` is as below. */
 void guest_hidden_forget(uint64_t touched_bytes);

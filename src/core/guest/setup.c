@@ -168,7 +168,7 @@ int guest_set_up(guest *g, asb_reader *body, asb_error *err)
         return r;
     guest_cpus_init(g);
     if (guest_does(g, ASB_SETUP_WATCH_HIDDEN))
-        guest_hidden_init(g);
+        guest_hidden_init();
     if (g->host.open_cgroup)
         return g->host.open_cgroup(g->host.context, 0, &g->cgroup, err);
     if (guest_does(g, ASB_SETUP_OWN_CGROUP))

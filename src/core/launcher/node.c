@@ -140,11 +140,17 @@ static bool make_system_entry(node_place *at, const asb_node *node)
 }
 
 /* The mount that makes `target_fd` read-only, or hides it. */
-static int new_cover(const asb_node *node, int target_fd)
+static int new_cover(int root_fd, const asb_node *node, int target_fd)
 {
     const struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID };
     if (node->kind == ASB_NODE_READONLY)
         return mount_clone(target_fd, "", sealed);
+    if (*node->source) {
+        ASB_AUTO_CLOSE int source_fd = node_resolve(root_fd, node->source);
+        if (source_fd < 0)
+            return source_fd;
+        return mount_clone(source_fd, "", sealed);
+    }
     struct stat info;
     if (fstat(target_fd, &info) < 0)
         return asb_errno();
@@ -160,7 +166,7 @@ static int cover(int root_fd, const asb_node *node)
         return 0;
     if (target_fd < 0)
         return target_fd;
-    ASB_AUTO_CLOSE int mount_fd = new_cover(node, target_fd);
+    ASB_AUTO_CLOSE int mount_fd = new_cover(root_fd, node, target_fd);
     if (mount_fd < 0)
         return mount_fd;
     return mount_attach(mount_fd, target_fd);

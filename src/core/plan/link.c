@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "core/filter/filter.h"
+#include "core/policy/reach.h"
 
 static void size_thread_pools(asb_strv *env, uint32_t cpus)
 {
@@ -31,14 +32,29 @@ void asb_link_name_user(asb_link *link)
     asb_strv_set_env(&link->setup.env, "LOGNAME", "sandbox");
 }
 
+/* `go run` and `go test` execute what they build, from GOTMPDIR or, since Go 1.24, from GOCACHE. */
+static void keep_go_out_of_tmp(const asb_policy *policy, asb_strv *env, const char *home)
+{
+    const char *folder = home;
+    if (asb_mount_covers(policy, home) && asb_mount_covers(policy, policy->workdir))
+        folder = ASB_CODE_FOLDER;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/.cache/go-build", folder);
+    asb_strv_set_env(env, "GOTMPDIR", folder);
+    asb_strv_set_env(env, "GOCACHE", path);
+}
+
 void asb_link_set_home(const asb_policy *policy, asb_link *link, const char *home, const char *tmp)
 {
     asb_strv *env = &link->setup.env;
     char path[PATH_MAX];
     asb_strv_set_env(env, "HOME", home);
+    const bool home_is_apart = policy->home && !asb_streq(policy->home, policy->workdir);
     /* Caches are not the program's work, so they stay out of its working directory. */
-    snprintf(path, sizeof path, "%s/.cache", tmp);
+    snprintf(path, sizeof path, "%s/.cache", home_is_apart ? home : tmp);
     asb_strv_set_env(env, "XDG_CACHE_HOME", path);
+    if (asb_policy_wants(policy, ASB_P_TMP) && !policy->tmp_exec)
+        keep_go_out_of_tmp(policy, env, home);
     asb_strv_set_env(env, "PATH", policy->system_path ? policy->system_path : ASB_SYSTEM_PATH);
     snprintf(path, sizeof path, "%s/.local/bin", home);
     asb_link_prepend_path(link, path);
@@ -53,6 +69,10 @@ static void make_environment(const asb_policy *policy, asb_link *link)
     /* V8 goes by the host's memory, and would be killed before it thought of collecting garbage. */
     if (link->setup.memory_bytes >= 64 * ASB_MIB)
         asb_strv_printf(env, "NODE_OPTIONS=--max-old-space-size=%" PRIu64,
+                        link->setup.memory_bytes / ASB_MIB);
+    /* The JVM asks sysinfo(2), which knows only the host, and has no quieter way to be told. */
+    if (link->setup.memory_bytes >= 64 * ASB_MIB && policy->level == ASB_LEVEL_HARDENED)
+        asb_strv_printf(env, "JAVA_TOOL_OPTIONS=-XX:MaxRAM=%" PRIu64 "m",
                         link->setup.memory_bytes / ASB_MIB);
     bool callers = policy->level == ASB_LEVEL_NONE || policy->off & ASB_BIT(ASB_P_ENVIRONMENT);
     for (char **entry = environ; callers && *entry; entry++)

@@ -8,9 +8,11 @@
 #include "core/plan/root_system.h"
 #include "core/plan/root_writable.h"
 #include "core/policy/reach.h"
+#include "core/wire/meminfo.h"
 
 #define OWN_FOLDER "/.sandbox"
 #define OWN_PROGRAMS OWN_FOLDER "/bin"
+#define OWN_MEMINFO OWN_FOLDER "/meminfo"
 
 static void add_devices(const asb_spec *spec, asb_root *root)
 {
@@ -42,6 +44,19 @@ static void add_devices(const asb_spec *spec, asb_root *root)
     }
 }
 
+/* Programs size their caches and heaps by /proc/meminfo, so it shows the limit. */
+static bool shows_own_meminfo(const asb_policy *policy)
+{
+    return asb_policy_wants(policy, ASB_P_PROC) && asb_policy_wants(policy, ASB_P_MEMORY);
+}
+
+static void add_meminfo(asb_root *root, const asb_policy *policy)
+{
+    char text[ASB_MEMINFO_MAX];
+    asb_meminfo_format(policy->memory_bytes, text);
+    asb_root_add(root, ASB_NODE_FILE, 0, OWN_MEMINFO, text, 0);
+}
+
 static void add_proc(asb_root *root, const asb_policy *policy)
 {
     /* The rest of what Docker masks is closed to all but the host's root, which we never are. */
@@ -58,6 +73,8 @@ static void add_proc(asb_root *root, const asb_policy *policy)
         return;
     for (size_t i = 0; i < ASB_COUNT(masked); i++)
         asb_root_add(root, ASB_NODE_MASK, 0, masked[i], NULL, 0);
+    if (shows_own_meminfo(policy))
+        asb_root_add(root, ASB_NODE_MASK, 0, "/proc/meminfo", OWN_MEMINFO, 0);
     asb_root_add(root, ASB_NODE_READONLY, 0, "/proc/sys", NULL, 0);
 }
 
@@ -243,6 +260,8 @@ static int add_fixed(const asb_spec *spec, asb_link *link, asb_root *root, asb_e
     add_devices(spec, root);
     if (asb_policy_wants(spec->policy, ASB_P_FILESYSTEM))
         add_cpu_count(root, link->setup.cpus);
+    if (shows_own_meminfo(spec->policy))
+        add_meminfo(root, spec->policy);
     return 0;
 }
 

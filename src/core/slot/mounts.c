@@ -13,6 +13,7 @@
 #include "core/launcher/mount.h"
 #include "core/launcher/node.h"
 #include "core/slot/slot.h"
+#include "core/wire/meminfo.h"
 
 enum { UMOUNT_DETACH = 2, UMOUNT_NO_FOLLOW = 8 }; /* <sys/mount.h> clashes with <linux/mount.h> */
 
@@ -32,6 +33,8 @@ typedef struct entry {
 struct slot_mounts {
     const char *workdir;
     int root_fd, inotify_fd;
+    bool covers_meminfo;
+    uint64_t shown_memory_bytes; /* 0 until a job's limit has been written there */
     size_t count;
     entry entries[];
 };
@@ -165,6 +168,7 @@ static int replace(slot_mounts *mounts, entry *writable)
     if (syscall(SYS_umount2, node.target, UMOUNT_DETACH | UMOUNT_NO_FOLLOW) < 0)
         return asb_errno();
     node.size_bytes = writable->size_bytes;
+    node.flags &= ~(uint32_t)ASB_NODE_REPLACE; /* done once, and the root is sealed now */
     r = node_make(&(node_place){ .root_fd = mounts->root_fd }, &node, -1);
     if (r < 0)
         return r;
@@ -189,9 +193,32 @@ static uint64_t size_for(const slot_mounts *mounts, const asb_node *node, const 
     return wanted > 0 ? ASB_MIN(wanted, node->size_bytes) : node->size_bytes;
 }
 
+/* Through a writable copy of the mount, which is in no namespace and so out of any job's reach. */
+static int show_memory_limit(slot_mounts *mounts, uint64_t memory_bytes)
+{
+    if (!mounts->covers_meminfo || memory_bytes == 0 || memory_bytes == mounts->shown_memory_bytes)
+        return 0;
+    const struct mount_attr writable = { .attr_clr = MOUNT_ATTR_RDONLY };
+    ASB_AUTO_CLOSE int mount_fd = mount_clone(AT_FDCWD, "/proc/meminfo", writable);
+    if (mount_fd < 0)
+        return mount_fd;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", mount_fd);
+    ASB_AUTO_CLOSE int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    if (fd < 0)
+        return asb_errno();
+    char text[ASB_MEMINFO_MAX];
+    asb_meminfo_format(memory_bytes, text);
+    mounts->shown_memory_bytes = memory_bytes;
+    return asb_write_all(fd, text, strlen(text));
+}
+
 int slot_mounts_renew(slot_mounts *mounts, const asb_limits *limits)
 {
-    int r = take_events(mounts);
+    int r = show_memory_limit(mounts, limits->memory_bytes);
+    if (r < 0)
+        return r;
+    r = take_events(mounts);
     if (r < 0)
         return r;
     int replaced = 0;
@@ -229,6 +256,9 @@ static int take_plan(slot_mounts *mounts, const asb_root *root)
     for (size_t i = 0; i < root->count; i++) {
         mounts->entries[i] = (entry){ .node = &root->nodes[i], .carried_fd = -1, .touched = true };
         place_entry(mounts, i);
+        if (root->nodes[i].kind == ASB_NODE_MASK &&
+            asb_streq(root->nodes[i].target, "/proc/meminfo"))
+            mounts->covers_meminfo = true;
     }
     for (size_t i = 0; i < root->count; i++) {
         entry *e = &mounts->entries[i];
@@ -247,6 +277,8 @@ int slot_mounts_open(const asb_plan *plan, const char *workdir, bool may_watch, 
     if (!mounts)
         return -ENOMEM;
     mounts->workdir = workdir;
+    mounts->covers_meminfo = false;
+    mounts->shown_memory_bytes = 0;
     mounts->count = plan->root.count;
     mounts->inotify_fd = may_watch ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
     mounts->root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -150,7 +150,8 @@ static int bind_limits(guest *g, slot *s, asb_frame *frame)
         if (r < 0)
             return r;
     }
-    if (limits->workspace_bytes == before.workspace_bytes && limits->tmp_bytes == before.tmp_bytes)
+    if (limits->workspace_bytes == before.workspace_bytes &&
+        limits->tmp_bytes == before.tmp_bytes && limits->memory_bytes == before.memory_bytes)
         return 0;
     return slot_renew_mounts(g, s);
 }

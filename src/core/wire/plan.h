@@ -11,7 +11,7 @@ typedef enum {
     ASB_NODE_TMPFS,   /* of `size_bytes` (0: unbounded), owned by the sandbox's user */
     ASB_NODE_PROC,
     ASB_NODE_DEVPTS,
-    ASB_NODE_MASK,     /* hide it, if it exists */
+    ASB_NODE_MASK,     /* hide it, if it exists; behind the root's own file `source`, if any */
     ASB_NODE_READONLY, /* make it read-only, if it exists */
     ASB_NODE_UNDERLAY, /* the host's folder `source` shows beneath it, and it becomes read-only */
 
