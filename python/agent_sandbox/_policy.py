@@ -20,6 +20,7 @@ _FLAGS = {
     "language_files": "language-file",
     "mounts": "mount",
     "packages": "with",
+    "tools": "tool",
     "wall_seconds": "timeout",
     "cpu_seconds": "cpu-time",
     "memory_bytes": "memory",

@@ -66,8 +66,8 @@ int asb_backend_choose(const asb_policy *policy, const asb_backend **ret, asb_er
 
 bool asb_backend_may_fall_back(const asb_policy *policy, const asb_backend *first)
 {
-    /* These two name the host's own programs, which an image would silently replace. */
-    if (policy->python || policy->rootfs)
+    /* These name the host's own programs, which an image would silently replace. */
+    if (policy->python || policy->rootfs || policy->tools.count > 0)
         return false;
     return asb_streq(policy->backend, "auto") && asb_backend_has(first, ASB_BACKEND_BUILT_IN);
 }

@@ -6,6 +6,7 @@
 #include "provision/images/attach.h"
 #include "provision/packages/packages.h"
 #include "provision/snapshots/origin.h"
+#include "provision/tools/tools.h"
 
 static int check_policy(const asb_policy *policy, asb_error *err)
 {
@@ -48,6 +49,12 @@ static int resolve(const asb_policy *policy, const asb_backend *backend, int can
     if (r < 0)
         return r;
     r = asb_packages_prepare(resolved, backend, cancel_fd, err);
+    if (r < 0)
+        return r;
+    r = asb_tools_attach(resolved, backend, err);
+    if (r < 0)
+        return r;
+    r = asb_editables_attach(resolved, backend, err);
     if (r < 0)
         return r;
     if (sees_host_etc(resolved, backend))

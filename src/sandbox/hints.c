@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "core/policy/value.h"
+#include "sandbox/refusals.h"
 
 /* The top-level module that Python's last line of stderr could not find. */
 static bool missing_module(const asb_buf *errors, const char **ret_name, size_t *ret_length)
@@ -123,6 +124,8 @@ void asb_result_add_exit_hints(asb_result *result, const asb_policy *policy, uin
                         "The program probably overflowed its stack of %s; recurse less deeply, "
                         "keep large arrays off the stack, or raise --stack.",
                         asb_format_quantity(ASB_UNIT_BYTES, policy->stack_bytes).text);
+
+    asb_result_add_refusal_hints(result, policy);
 
     const char *module;
     size_t length;

@@ -4,3 +4,4 @@ lib_sources += files(
   'ports.c', 'process.c', 'program.c', 'result.c', 'result_json.c', 'sandbox.c', 'save.c',
   'slot.c', 'tunnel.c',
 )
+lib_sources += files('home_command.c', 'refusals.c')

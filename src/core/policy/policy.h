@@ -44,6 +44,7 @@ struct asb_policy {
     size_t mount_count;
     char *python, *rootfs, *image, *snapshot, *runtime, *kernel, *compile_flags;
     asb_strv language_files; /* absolute */
+    asb_strv tools;          /* a name, or an absolute path */
     asb_strv allow_syscalls;
     char *cgroup_parent;
     bool best_effort;

@@ -136,8 +136,8 @@ const asb_setting asb_settings[] = {
       "Give a job's input as a file, not a pipe" },
     { "quiet-cases", FIELD(SWITCH, quiet_cases), NULL,
       "Ignore a case's stderr, and drop its output if it passes" },
-    { "env", FIELD(ENV, env), "K=V",
-      "Set a variable (repeatable)" },
+    { "env", FIELD(ENV, env), "K[=V]",
+      "Set a variable, or pass on yours (repeatable)" },
     { "mount", FIELD(MOUNT, mounts), "LOCAL:INSIDE[:MODE]",
       "Share a file or folder: ro (default), rw or overlay (repeatable)" },
     { "workdir", FIELD(TEXT, workdir), "PATH",
@@ -156,6 +156,8 @@ const asb_setting asb_settings[] = {
       "One more language (repeatable)" },
     { "python", FIELD(TEXT, python), "PATH",
       "A venv, conda or pyenv interpreter, with its packages" },
+    { "tool", FIELD(LIST, tools), "NAME|PATH",
+      "Your rustup, nvm, pyenv, conda, uv, go or other tool (repeatable)" },
     { "with", FIELD(COMMAS, packages), "PKG,...",
       "Python packages, installed once into a cache" },
     { "requirements", FIELD(PATH, requirements), "FILE",
@@ -328,9 +330,15 @@ static int set_user(asb_policy *policy, const char *text, asb_error *err)
 
 static int set_env(asb_strv *env, const char *entry, asb_error *err)
 {
-    if (*entry == '=' || !strchr(entry, '='))
-        return asb_usage(err, NULL, "env must be NAME=VALUE, not '%s'", entry);
-    asb_strv_put_env(env, entry);
+    if (*entry == '=')
+        return asb_usage(err, NULL, "env must be NAME=VALUE or NAME, not '%s'", entry);
+    if (strchr(entry, '='))
+        asb_strv_put_env(env, entry);
+    else if (getenv(entry))
+        asb_strv_set_env(env, entry, getenv(entry));
+    else
+        return asb_usage(err, "export it, or write NAME=VALUE",
+                         "env '%s' is not set here, so it cannot be passed on", entry);
     return check_list(env, err);
 }
 
@@ -338,7 +346,9 @@ static int add_to_list(const asb_setting *setting, asb_strv *list, const char *v
                        const char *folder, asb_error *err)
 {
     ASB_AUTO_FREE char *path = NULL;
-    if (setting->offset == offsetof(asb_policy, language_files)) {
+    const bool is_tool_path =
+        setting->offset == offsetof(asb_policy, tools) && (strchr(value, '/') || *value == '.');
+    if (is_tool_path || setting->offset == offsetof(asb_policy, language_files)) {
         int r = asb_setting_path(value, folder, &path, err);
         if (r < 0)
             return r;

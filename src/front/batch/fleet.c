@@ -30,6 +30,8 @@ static int add_default(json_t *job, const char *setting, asb_error *err)
     const char *equals = (value = asb_skip_prefix(setting, "env=")) ? strchr(value, '=') : NULL;
     if (equals)
         return set_member(job, "env", value, (size_t)(equals - value), equals + 1, err);
+    if (value && getenv(value))
+        return set_member(job, "env", value, strlen(value), getenv(value), err);
     return asb_usage(err, "give it to `agent-sandbox serve` on the workers",
                      "--%.*s cannot be used with --remote", (int)strcspn(setting, "="), setting);
 }

@@ -53,6 +53,7 @@ static void list_own_settings(const asb_policy *policy, asb_buf *out)
         { policy->packages.count > 0 || policy->requirements,
           "--with and --requirements: put the packages in the image" },
         { policy->python || policy->rootfs, "--python and --rootfs: the image is the root" },
+        { policy->tools.count > 0, "--tool: put the toolchain in the image" },
         { policy->audit_log != NULL, "--audit-log" },
         { policy->cgroup_parent != NULL, "--cgroup-parent: the engine places the container" },
     };

@@ -47,6 +47,9 @@ static bool is_wanted(const asb_language *language, const asb_job *job)
 /* The key names the host's compiler, so the sandbox must have that one, and a root to mount in. */
 static bool is_usable(const asb_policy *policy)
 {
+    /* Entries are keyed on the host's compiler, and a tool may bring another. */
+    if (policy->tools.count > 0)
+        return false;
     const asb_backend *backend;
     if (policy->image || policy->rootfs || asb_backend_choose(policy, &backend, NULL) < 0)
         return false;
