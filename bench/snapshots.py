@@ -42,7 +42,7 @@ def measure(top: Path) -> None:
             assert box.exec("cp -r /tree/. .").exit_code == 0
             start = time.perf_counter()
             box.snapshot(tree.name)
-    figure("Taking the large snapshot", time.perf_counter() - start, "s")
+            figure(f"Taking the {tree.name} snapshot", time.perf_counter() - start, "s")
 
     def forking(box: Box) -> Target:
         def sample() -> float:
