@@ -45,6 +45,8 @@ def run(count: int) -> Run:
                 raise RuntimeError(f"a wrong result: {result}")
             if done % tenth == 0:
                 marks.append(time.perf_counter())
+        seconds = time.perf_counter() - start
+        time.sleep(0.5)  # for the last resets
         # Its input is still open, so the batch is there to be measured.
         memory = kibibytes(f"/proc/{batch.pid}/status", "VmHWM")
         memory += sum(
@@ -54,7 +56,7 @@ def run(count: int) -> Run:
     if batch.returncode != 0:
         raise RuntimeError(f"batch exited with {batch.returncode}")
     tenths = [tenth / (end - begin) for begin, end in pairwise(marks)]
-    return Run(count / (time.perf_counter() - start), memory / 1024, descriptors, tenths)
+    return Run(count / seconds, memory / 1024, descriptors, tenths)
 
 
 def census() -> Counter[str]:
