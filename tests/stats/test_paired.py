@@ -37,7 +37,7 @@ def lib(tmp_path_factory):
     """The statistics alone, as a shared object: the real library does not export them."""
     path = tmp_path_factory.mktemp("stats") / "stats.so"
     flags = ["-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{SRC}"]
-    subprocess.run(["cc", *flags, SRC / "stats/stats.c", "-o", path], check=True)
+    subprocess.run(["cc", *flags, SRC / "measure/statistics/stats.c", "-o", path], check=True)
     return ctypes.CDLL(str(path))
 
 

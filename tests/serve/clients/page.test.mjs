@@ -189,7 +189,7 @@ test("with --allow-chaos the matrix fills, and latency is charted", async () => 
   await button("Measure").click();
   await page.locator("#latency-run[aria-disabled=false]").waitFor();
   assert.match(await page.innerText("#latency-status"), /^10 rounds/);
-  assert.equal(await page.locator(".chart .sample").count(), 30);
+  assert.equal(await page.locator(".chart .sample").count(), 50); // subprocess and four profiles
 });
 
 test("no view is wider than a phone", async () => {
