@@ -29,7 +29,7 @@ def test_a_job_gets_the_sandbox_that_waited_and_the_next_job_another(cli):
         assert server.run(argv=["sh", "-c", "ulimit -n"], limits={"nofile": 50})["stdout"] == "50\n"
         assert containers("docker", server.session) == [first]
         assert first in server.run(argv=["cat", "/proc/self/mountinfo"])["stdout"]
-        assert server.run(argv=["sleep", "100"], timeout=0.2)["status"] == "timeout"
+        assert server.run(argv=["sleep", "100"], timeout=0.2)["status"] == "timed_out"
         assert [server.run(**LEAVE)["stdout"] for _ in range(2)] == [EMPTY] * 2
         assert len(containers("docker", server.session, "--all")) <= 2
     assert containers("docker", server.session, "--all") == []
