@@ -5,4 +5,4 @@ def test_the_coding_profile_with_its_files_in_memory(cli, backend):
     flags = [*backend.flags, "--profile", "coding", "--storage", "memory"]
     script = "cp /bin/sh ~; cp /bin/sh /tmp; ~/sh -c 'echo $HOME'; /tmp/sh -c pwd; ls"
     result = cli.result(*flags, "--", "sh", "-c", script)
-    assert (result["stdout"], result["stderr"]) == ("/home/sandbox\n/work\n", "")
+    assert (result["stdout"], result["stderr"]) == ("/home/sandbox\n/workspace\n", "")

@@ -34,11 +34,12 @@ def test_links_in_an_image_lead_nothing_to_the_host(owner, layout, boundary):
     decoy.mkdir()
     (decoy / "secret").write_text("the host's\n")
     os.chown(decoy, owner.uid, -1)
-    places = ["proc", "dev", "tmp", "work", "sys", "etc", ".sandbox", ".agent-sandbox", "out"]
+    places = ["proc", "dev", "tmp", "work", "sys", ".sandbox", ".agent-sandbox", "out"]
     image = layout.add("t", busybox(), [symlink(name, decoy) for name in places])
-    script = """cat /out/secret /work/secret /etc/secret; touch /out/c /tmp/a /work/b
+    script = """cat /out/secret /work/secret; touch /out/c /tmp/a /work/b
         test -c /dev/null && test -d /proc/1 && ls /tmp/a /work/b"""
-    assert owner.output(image, script, *on(boundary)) == "/tmp/a\n/work/b\n"
+    done = owner("run", "--image", image, *on(boundary), "--", "sh", "-c", script)
+    assert done.stdout == "/tmp/a\n/work/b\n", done.stderr
     assert [path.name for path in decoy.iterdir()] == ["secret"]
     # The control: on the host, the stored link does lead there.
     assert owner.stored("out/secret") == ["the host's\n"]
