@@ -216,3 +216,29 @@ def test_each_figure_comes_once_as_png(run, code, count):
     assert cell.error is None
     assert [image[:4] for image in cell.images] == [b"\x89PNG"] * count
     assert run("1").images == []
+
+
+def test_magics_and_display_are_ipythons(box):
+    if not box.exec(["python3", "-c", "import IPython, plotly, PIL"]).ok:
+        pytest.skip("the sandbox's python3 lacks IPython, plotly or Pillow")
+    assert box.run_code("import sys; n = 5; 'IPython' in sys.modules").text == "False"
+    shown = box.run_code("from IPython.display import HTML, display; display(HTML('<b>x</b>'))")
+    assert [output.html for output in shown.outputs] == ["<b>x</b>"]
+    assert box.run_code("!echo {n}").stdout == "5\n"
+    assert box.run_code("%%time\nn + 1").text == "6"
+    assert box.run_code("_").text == "6"
+    plot = box.run_code("import plotly.graph_objects as go; go.Figure(go.Bar(y=[1])).show()")
+    assert "Plotly.newPlot" in plot.outputs[0].html
+    assert box.run_code("from PIL import Image; Image.new('RGB', (2, 2)).show()").images
+
+
+def test_a_magic_without_ipython_gets_a_hint(box):
+    box.run_code("import sys; sys.modules['IPython'] = None")
+    assert "--with ipython" in box.run_code("%time 1").hints[0]
+    assert box.run_code("!echo 1").stdout == "1\n"
+
+
+def test_one_event_loop_lasts(box):
+    box.run_code("import asyncio; task = asyncio.ensure_future(asyncio.sleep(0, 7))")
+    assert box.run_code("asyncio.run(asyncio.sleep(0, 1))").text == "1"
+    assert box.run_code("await task").text == "7"

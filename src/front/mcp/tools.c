@@ -117,17 +117,34 @@ static int run_code(asb_mcp_session *session, const json_t *arguments, asb_mcp_r
     return 0;
 }
 
+/* execve() takes at most 128 KiB in one argument, so a long command goes in parts. */
+static void word_shell_argv(const char *command, size_t size, asb_strv *argv)
+{
+    const size_t part_size = 64 * ASB_KIB;
+    /* Models write bash, and a small image may have only sh. */
+    asb_strv_add_all(argv, "sh", "-c",
+                     "command -v bash >/dev/null && exec bash -c \"$@\"; exec sh -c \"$@\"", "sh");
+    if (size <= part_size) {
+        asb_strv_add(argv, command);
+        return;
+    }
+    asb_strv_add_all(argv, "IFS=; eval \"unset IFS; set --; $*\"", "sh");
+    for (size_t at = 0; at < size; at += part_size)
+        asb_strv_take(argv, strndup(command + at, part_size));
+}
+
 static int run_command(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
                        asb_error *err)
 {
-    /* Models write bash, and a small image may have only sh. */
-    const char *shell = "command -v bash >/dev/null && exec bash -c \"$1\"; exec sh -c \"$1\"";
-    const char *argv[] = { "sh", "-c", shell, "sh", text_of(arguments, "command"), NULL };
+    ASB_AUTO_STRV asb_strv argv = { 0 };
+    word_shell_argv(text_of(arguments, "command"), size_of(arguments, "command"), &argv);
+    if (argv.failed)
+        return asb_no_memory(err);
     ASB_AUTO_JOB asb_job *job = NULL;
     ASB_AUTO_RESULT asb_result *result = NULL;
     int r = new_job(session, arguments, &job, err);
     if (r == 0)
-        r = asb_job_set_argv(job, argv, err);
+        r = asb_job_set_argv(job, asb_strv_items(&argv), err);
     if (r == 0 && size_of(arguments, "cwd"))
         r = asb_job_set_cwd(job, text_of(arguments, "cwd"), err);
     if (r == 0 && size_of(arguments, "stdin"))
@@ -256,7 +273,7 @@ static int reset(asb_mcp_session *session, const json_t *arguments, asb_mcp_repl
     }
 #define FILE_PATH                                                                                  \
     {                                                                                              \
-        "path", ASB_MCP_PATH, true, "Relative to the working directory, or absolute."            \
+        "path", ASB_MCP_PATH, true, "Relative to the working directory, or absolute."              \
     }
 
 /* clang-format off */

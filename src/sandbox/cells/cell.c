@@ -202,6 +202,8 @@ static void add_own_hints(const asb_cell *cell, asb_strv *hints)
         asb_strv_printf(hints, "The working directory holds %s and /tmp %s; delete some files.",
                         asb_format_size(policy->workspace_bytes).text,
                         asb_format_size(policy->tmp_bytes).text);
+    if (asb_skip_prefix(error_member(cell, "message"), "magics need IPython"))
+        asb_strv_add(hints, "Write it as plain Python, or add IPython with --with ipython.");
     if (cell->outputs_dropped)
         asb_strv_printf(hints,
                         "Some outputs were left out: one may take %s, and a cell's together %s. "

@@ -29,13 +29,23 @@ import types
 
 TYPE_CHECKING = False  # importing typing would add a fifth to the start
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
     from typing import Any
 
 READY, STARTED, BEGIN, OUTPUT, VALUE, ERROR, END = b"RSBOVEZ"
 FIELDS = ("text", "html", "markdown", "latex", "svg", "png", "jpeg", "name", "message", "traceback")
 RICH_FORMATS = FIELDS[1:7]
+MIME_TYPES = {
+    "text/plain": "text",
+    "text/html": "html",
+    "text/markdown": "markdown",
+    "text/latex": "latex",
+    "image/svg+xml": "svg",
+    "image/png": "png",
+    "image/jpeg": "jpeg",
+}
 PART_BYTES = 4000  # a packet within PIPE_BUF is never split by another writer
+ESCAPE = r"(?m)(^|=)\s*[%!?]|\?\s*$"
 CO_COROUTINE = 0x80
 OWN_FILE = sys._getframe().f_code.co_filename
 
@@ -91,6 +101,9 @@ def represent(value: Any) -> dict[str, str | bytes]:
         png = io.BytesIO()
         value.savefig(png, format="png", bbox_inches="tight")
         return {**formats, "png": png.getvalue()}
+    with contextlib.suppress(Exception):
+        bundle = type(value)._repr_mimebundle_(value, include=None, exclude=None)
+        formats = {**from_bundle(bundle[0] if isinstance(bundle, tuple) else bundle), **formats}
     for name in RICH_FORMATS:
         # Asked of the type: a class, a mock or a proxy would claim to have them all.
         method = getattr(type(value), f"_repr_{name}_", None)
@@ -125,6 +138,10 @@ def run_shell(command: str) -> int:
     return status
 
 
+class UsageError(SyntaxError):
+    """A magic that cannot run. IPython's error has this name."""
+
+
 def translate_escape(line: str) -> str | None:
     """Python for the notebook escapes that models write most, or None for any other line."""
     found = re.fullmatch(r"(\s*)(!|%(?=pip\b|matplotlib\b))(.*)", line.rstrip())
@@ -136,21 +153,29 @@ def translate_escape(line: str) -> str | None:
     return f"{indent}_exit_code = __shell__({command!r})"
 
 
+def parse_python(code: str, filename: str) -> ast.Module:
+    tree: Any = compile(code, filename, "exec", ast.PyCF_ONLY_AST, True)
+    assert isinstance(tree, ast.Module)
+    return tree
+
+
 def parse(code: str, filename: str) -> ast.Module:
-    """Parse a cell. Only a line that Python rejects is tried as an escape, never a string's."""
+    """Parse a cell without IPython.
+
+    Only a line that Python rejects is tried as an escape, never a string's.
+    """
     lines = code.split("\n")
     while True:
         try:
-            tree: Any = compile("\n".join(lines), filename, "exec", ast.PyCF_ONLY_AST, True)
+            return parse_python("\n".join(lines), filename)
         except SyntaxError as error:
             at = (error.lineno or 0) - 1
             python = translate_escape(lines[at]) if 0 <= at < len(lines) else None
             if python is None:
+                if 0 <= at < len(lines) and lines[at].lstrip().startswith("%"):
+                    raise UsageError("magics need IPython, which is not in the sandbox") from None
                 raise
             lines[at] = python
-        else:
-            assert isinstance(tree, ast.Module)
-            return tree
 
 
 def is_silenced(statement: ast.stmt, lines: list[str]) -> bool:
@@ -173,27 +198,79 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-class PyplotHook:
-    """Makes `plt.show()` return the figures, without importing matplotlib before a cell does."""
+class ImportHooks:
+    """Adapts a module once it is loaded, so that none is imported before a cell asks for it."""
 
-    def __init__(self, interpreter: Interpreter) -> None:
-        self.interpreter = interpreter
+    def __init__(self, hooks: Mapping[str, Callable[[Any], object]]) -> None:
+        self.hooks = hooks
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
-        if name != "matplotlib.pyplot":
+        if name not in self.hooks:
             return None
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
-        if spec is None:
+        if spec is None or spec.loader is None:
             return None
         load = spec.loader.exec_module
 
-        def load_and_redirect(pyplot: Any) -> None:
-            load(pyplot)
-            pyplot.show = lambda *_, **__: self.interpreter.show_figures()
-            pyplot.Figure.show = lambda figure, *_, **__: self.interpreter.show(figure)
+        def load_and_adapt(module: Any) -> None:
+            load(module)
+            self.hooks[name](module)
 
-        spec.loader.exec_module = load_and_redirect
+        spec.loader.exec_module = load_and_adapt
         return spec
+
+
+def from_bundle(bundle: Mapping[str, Any]) -> dict[str, str | bytes]:
+    """The formats in one of Jupyter's MIME bundles."""
+    formats: dict[str, str | bytes] = {}
+    for mime_type, name in MIME_TYPES.items():
+        data = bundle.get(mime_type)
+        if isinstance(data, str) and name in ("png", "jpeg"):
+            data = importlib.import_module("base64").b64decode(data)
+        if isinstance(data, (str, bytes)):
+            formats[name] = data
+    return formats
+
+
+def start_ipython(interpreter: Interpreter) -> Any:
+    """IPython's shell over the cells' variables. It runs magics, while we still run the cells."""
+    from IPython.core.displaypub import DisplayPublisher
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    class Publisher(DisplayPublisher):  # type: ignore[misc]
+        def publish(self, data: Mapping[str, Any], *_: object, **__: object) -> None:
+            formats = from_bundle(data)
+            if formats:
+                interpreter.events.emit(OUTPUT, formats)
+
+        def clear_output(self, wait: bool = False) -> None:
+            pass
+
+    class Shell(InteractiveShell):  # type: ignore[misc]
+        def system(self, command: str) -> None:
+            self.user_ns["_exit_code"] = run_shell(self.var_expand(command, depth=1))
+
+        def enable_matplotlib(self, gui: object = None) -> tuple[None, str]:
+            return None, "agg"  # figures are returned already
+
+        def init_virtualenv(self) -> None:
+            pass
+
+    config = Config()
+    config.HistoryManager.enabled = False
+    config.InteractiveShell.colors = "nocolor"
+    config.InteractiveShell.cache_size = 0
+    # IPython wants a folder for its profile, and the home may be the user's project.
+    folder = importlib.import_module("tempfile").mkdtemp(prefix="ipython-")
+    variables = dict(interpreter.main.__dict__)
+    shell = Shell.instance(
+        config=config, ipython_dir=folder, user_module=interpreter.main, display_pub_class=Publisher
+    )
+    for name in ("_", "exit", "quit"):  # they would hide the built-in ones
+        shell.user_ns.pop(name, None)
+    shell.user_ns.update(variables)  # IPython sets names such as In, Out and open
+    return shell
 
 
 class Interpreter:
@@ -205,6 +282,62 @@ class Interpreter:
         self.interruptible = False
         self.future_flags = 0
         self.loop: Any = None
+        self.ipython: Any = None
+        self.loading_ipython = False
+
+    def load_ipython(self) -> Any:
+        """IPython's shell, or None without IPython. Its start is slow, so plain cells skip it."""
+        if self.ipython is None and not self.loading_ipython:
+            self.loading_ipython = True
+            own = {name: builtins.__dict__[name] for name in ("display", "exit", "quit")}
+            try:
+                with contextlib.suppress(ImportError):
+                    self.ipython = start_ipython(self)
+            finally:
+                self.loading_ipython = False
+                builtins.__dict__.update(own)
+        return self.ipython
+
+    def adapt_display(self, module: Any) -> None:
+        """Start the shell at the first display(). Libraries that only import IPython see none."""
+        for name in ("display", "publish_display_data"):
+            setattr(module, name, self.needing_ipython(getattr(module, name)))
+
+    def needing_ipython(self, function: Any) -> Any:
+        def call(*args: object, **kwargs: object) -> object:
+            self.load_ipython()
+            return function(*args, **kwargs)
+
+        return importlib.import_module("functools").wraps(function)(call)
+
+    def adapt_pyplot(self, pyplot: Any) -> None:
+        pyplot.show = lambda *_, **__: self.show_figures()
+        pyplot.Figure.show = lambda figure, *_, **__: self.show(figure)
+        pyplot.install_repl_displayhook = lambda: None  # IPython must not take the figures over
+
+    def adapt_pillow(self, module: Any) -> None:
+        module.Image.show = lambda image, *_, **__: self.show(image)
+
+    def adapt_plotly(self, module: Any) -> None:
+        """Show a figure as HTML, where plotly would look for a browser."""
+        if "PLOTLY_RENDERER" not in os.environ:
+            module.renderers.default = "colab"  # plain HTML that needs no notebook around it
+
+    def adapt_asyncio(self, asyncio: Any) -> None:
+        self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+
+    def parse(self, code: str, filename: str) -> tuple[ast.Module, str]:
+        """The cell's tree and its Python source. IPython sees only what Python rejects."""
+        try:
+            return parse_python(code, filename), code
+        except SyntaxError:
+            if not re.search(ESCAPE, code):
+                raise
+        if self.load_ipython() is None:
+            return parse(code, filename), code
+        code = self.ipython.transform_cell(code)
+        return parse_python(code, filename), code
 
     def on_interrupt(self, *_: object) -> None:
         # One that arrives just after its cell ended must not cost the variables.
@@ -235,7 +368,8 @@ class Interpreter:
     def wait_for(self, coroutine: Any) -> object:
         import asyncio
 
-        self.loop = self.loop or asyncio.new_event_loop()
+        if self.loop is None or self.loop.is_closed():
+            self.adapt_asyncio(asyncio)
         task = self.loop.create_task(coroutine)
         try:
             return self.loop.run_until_complete(task)
@@ -255,9 +389,9 @@ class Interpreter:
             code = importlib.import_module("textwrap").dedent(code)
         lines = [line + "\n" for line in code.split("\n")]
         linecache.cache[filename] = (len(code), None, lines, filename)
-        tree = parse(code, filename)
+        tree, code = self.parse(code, filename)
         last = tree.body[-1] if tree.body else None
-        if not isinstance(last, ast.Expr) or is_silenced(last, lines):
+        if not isinstance(last, ast.Expr) or is_silenced(last, code.split("\n")):
             self.evaluate(tree, filename, "exec")
             return
         tree.body.pop()
@@ -270,6 +404,8 @@ class Interpreter:
     def run(self, code: str, filename: str, variables: dict[str, str]) -> None:
         signal.signal(signal.SIGINT, self.on_interrupt)  # the last cell may have replaced it
         notice_new_modules()
+        if self.loop is not None and not self.loop.is_closed():
+            sys.modules["asyncio"].set_event_loop(self.loop)  # asyncio.run() unsets it
         error = None
         try:
             try:
@@ -319,13 +455,23 @@ def main() -> None:
         os.dup2(nothing.fileno(), 0)  # input() must not eat the next request
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, encoding="utf-8", errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # one write for a print(), even under -u
+            stream.reconfigure(line_buffering=True, write_through=False)
     os.environ.setdefault("MPLBACKEND", "agg")
 
     interpreter = Interpreter(events)
     # pickle and multiprocessing look for a cell's functions in __main__.
     sys.modules["__interpreter__"] = sys.modules["__main__"]
     sys.modules["__main__"] = interpreter.main
-    sys.meta_path.insert(0, PyplotHook(interpreter))
+    hooks = {
+        "asyncio": interpreter.adapt_asyncio,
+        "IPython.display": interpreter.adapt_display,
+        "matplotlib.pyplot": interpreter.adapt_pyplot,
+        "PIL.Image": interpreter.adapt_pillow,
+        "plotly.io._renderers": interpreter.adapt_plotly,
+    }
+    sys.meta_path.insert(0, ImportHooks(hooks))
     # Only now, so that an ast.py in the working directory was not taken for ours.
     sys.path.insert(0, "")
     builtins.__dict__.update(display=interpreter.display, __shell__=run_shell)

@@ -104,7 +104,12 @@ static json_t *describe_all(const asb_box *box)
     json_t *all = json_array();
     const asb_e2b_context *context;
     LIST_FOREACH(context, &box->contexts, link)
-    json_array_insert_new(all, 0, describe(context));
+    if (!asb_streq(context->id, DEFAULT_ID))
+        json_array_insert_new(all, 0, describe(context));
+    /* The default one is made on demand, but E2B has it from the start. */
+    context = look_up(box, DEFAULT_ID);
+    if (context)
+        json_array_insert_new(all, 0, describe(context));
     return all;
 }
 

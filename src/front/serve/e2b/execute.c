@@ -75,11 +75,22 @@ static const char *text_of(const json_t *object, const char *name)
     return json_string_value(json_object_get(object, name));
 }
 
+/* E2B drops the quotes around a text, and leaves its escapes. */
+static void unquote_text(json_t *display)
+{
+    const json_t *value = json_object_get(display, "text");
+    const char *text = json_string_value(value);
+    const size_t size = json_string_length(value);
+    if (size >= 2 && (text[0] == '\'' || text[0] == '"') && text[size - 1] == text[0])
+        json_object_set_new(display, "text", json_stringn(text + 1, size - 2));
+}
+
 static void send_display(const cell *run, json_t *display)
 {
     json_t *line = json_pack("{ss,sb}", "type", "result", "is_main_result",
                              json_is_true(json_object_get(display, "main")));
     json_object_del(display, "main");
+    unquote_text(display);
     json_object_update_missing(line, display);
     asb_stream_line(run->stream_fd, line);
 }
