@@ -25,7 +25,7 @@ test("output arrives whole, in any script", async () => {
 
 test("output streams while the cell runs", async () => {
   const code = "import os, time\nprint('waiting', flush=True)\nwhile not os.path.exists('go'): time.sleep(0.01)\n'done'";
-  assert.equal((await box.runCode(code, { onStdout: () => box.files.write("go", "") })).text, "'done'");
+  assert.equal((await box.runCode(code, { onStdout: () => box.files.write("go", "") })).text, "done");
 });
 
 test("an error has its name, value and traceback", async () => {
@@ -36,8 +36,8 @@ test("an error has its name, value and traceback", async () => {
 
 test("variables come from the sandbox and from one call", async () => {
   const code = "import os; os.environ['FROM_CREATE'] + os.environ.get('ONCE', '-')";
-  assert.equal((await box.runCode(code, { envs: { ONCE: "2" } })).text, "'12'");
-  assert.equal((await box.runCode(code)).text, "'1-'");
+  assert.equal((await box.runCode(code, { envs: { ONCE: "2" } })).text, "12");
+  assert.equal((await box.runCode(code)).text, "1-");
 });
 
 test("an uploaded table is loaded and plotted", async () => {
@@ -56,7 +56,7 @@ test("a timeout interrupts the cell and keeps the variables", async () => {
 
 test("contexts are separate, and can be listed, restarted and removed", async () => {
   const context = await box.createCodeContext({ cwd: "/tmp" });
-  assert.equal((await box.runCode("import os; mine = os.getcwd(); mine", { context })).text, "'/tmp'");
+  assert.equal((await box.runCode("import os; mine = os.getcwd(); mine", { context })).text, "/tmp");
   assert.equal((await box.runCode("mine")).error.name, "NameError");
   assert.ok((await box.listCodeContexts()).some(({ id, cwd }) => id === context.id && cwd === "/tmp"));
   await box.restartCodeContext(context);
