@@ -275,8 +275,8 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 	Let no amount of standard error fail a case, and leave the output of one that
 	passes out of the result.
 
-*--env* _name_=_value_
-	Set a variable. Repeatable.
+*--env* _name_[=_value_]
+	Set a variable, or pass on the caller's value. Repeatable.
 
 *--mount* _local_:_inside_[:rw|:overlay]
 	Share a file or folder, read-only unless it says rw. A writable mount has no
@@ -307,7 +307,11 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 	run it. Repeatable. See docs/languages.md.
 
 *--python* _path_
-	A venv, conda or pyenv interpreter, with its packages.
+	A venv, conda or pyenv interpreter, with its packages and editable installs.
+
+*--tool* _name_|_path_
+	A toolchain from the caller's home, read-only, on PATH and without its credential
+	files: rustup, nvm, pyenv, conda, uv, go, a folder or a program. Repeatable.
 
 *--with* _package_,..., *--requirements* _file_
 	Python packages, installed once into a cache.

@@ -140,17 +140,11 @@ static bool make_system_entry(node_place *at, const asb_node *node)
 }
 
 /* The mount that makes `target_fd` read-only, or hides it. */
-static int new_cover(int root_fd, const asb_node *node, int target_fd)
+static int new_cover(const asb_node *node, int target_fd)
 {
     const struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID };
     if (node->kind == ASB_NODE_READONLY)
         return mount_clone(target_fd, "", sealed);
-    if (*node->source) {
-        ASB_AUTO_CLOSE int source_fd = node_resolve(root_fd, node->source);
-        if (source_fd < 0)
-            return source_fd;
-        return mount_clone(source_fd, "", sealed);
-    }
     struct stat info;
     if (fstat(target_fd, &info) < 0)
         return asb_errno();
@@ -166,7 +160,7 @@ static int cover(int root_fd, const asb_node *node)
         return 0;
     if (target_fd < 0)
         return target_fd;
-    ASB_AUTO_CLOSE int mount_fd = new_cover(root_fd, node, target_fd);
+    ASB_AUTO_CLOSE int mount_fd = new_cover(node, target_fd);
     if (mount_fd < 0)
         return mount_fd;
     return mount_attach(mount_fd, target_fd);
@@ -186,6 +180,19 @@ static int new_mount(const asb_node *node)
     default:
         return mount_clone_source(node, -1);
     }
+}
+
+/* A lookup that starts at `beneath_fd` stays in that folder, though a mount now hides it. */
+static int show_from_beneath(int beneath_fd, int mount_fd, const char *name)
+{
+    const struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_HARMLESS };
+    ASB_AUTO_CLOSE int file_fd = mount_clone(beneath_fd, name, sealed);
+    if (file_fd < 0)
+        return file_fd;
+    ASB_AUTO_CLOSE int place_fd = openat(mount_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (place_fd < 0)
+        return asb_errno();
+    return mount_attach(file_fd, place_fd);
 }
 
 /* The layers are named by descriptor, since the mount table shows an overlay's options. */
@@ -247,7 +254,12 @@ int node_make(node_place *at, const asb_node *node, int given_fd)
     ASB_AUTO_CLOSE int mount_fd = new_mount(node);
     if (mount_fd < 0)
         return mount_fd;
-    return mount_attach(mount_fd, target_fd);
+    int r = mount_attach(mount_fd, target_fd);
+    if (r < 0)
+        return r;
+    if (node->kind == ASB_NODE_PROC && *node->source)
+        return show_from_beneath(target_fd, mount_fd, node->source);
+    return 0;
 }
 
 int node_explain(const asb_node *node, int code, asb_error *err)

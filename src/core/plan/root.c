@@ -12,7 +12,6 @@
 
 #define OWN_FOLDER "/.sandbox"
 #define OWN_PROGRAMS OWN_FOLDER "/bin"
-#define OWN_MEMINFO OWN_FOLDER "/meminfo"
 
 static void add_devices(const asb_spec *spec, asb_root *root)
 {
@@ -47,14 +46,16 @@ static void add_devices(const asb_spec *spec, asb_root *root)
 /* Programs size their caches and heaps by /proc/meminfo, so it shows the limit. */
 static bool shows_own_meminfo(const asb_policy *policy)
 {
-    return asb_policy_wants(policy, ASB_P_PROC) && asb_policy_wants(policy, ASB_P_MEMORY);
+    return asb_policy_wants(policy, ASB_P_PID_NS) && asb_policy_wants(policy, ASB_P_PROC) &&
+           asb_policy_wants(policy, ASB_P_MEMORY);
 }
 
+/* Beneath /proc, so that the mount table names no other place as its source. */
 static void add_meminfo(asb_root *root, const asb_policy *policy)
 {
     char text[ASB_MEMINFO_MAX];
     asb_meminfo_format(policy->memory_bytes, text);
-    asb_root_add(root, ASB_NODE_FILE, 0, OWN_MEMINFO, text, 0);
+    asb_root_add(root, ASB_NODE_FILE, 0, "/proc/meminfo", text, 0);
 }
 
 static void add_proc(asb_root *root, const asb_policy *policy)
@@ -66,15 +67,14 @@ static void add_proc(asb_root *root, const asb_policy *policy)
         "/proc/config.gz",  "/proc/modules",       "/proc/interrupts",
     };
     if (asb_policy_wants(policy, ASB_P_PID_NS))
-        asb_root_add(root, ASB_NODE_PROC, 0, "/proc", NULL, 0);
+        asb_root_add(root, ASB_NODE_PROC, 0, "/proc", shows_own_meminfo(policy) ? "meminfo" : NULL,
+                     0);
     else
         asb_root_add(root, ASB_NODE_BIND, ASB_NODE_WRITABLE, "/proc", "/proc", 0);
     if (!asb_policy_wants(policy, ASB_P_PROC))
         return;
     for (size_t i = 0; i < ASB_COUNT(masked); i++)
         asb_root_add(root, ASB_NODE_MASK, 0, masked[i], NULL, 0);
-    if (shows_own_meminfo(policy))
-        asb_root_add(root, ASB_NODE_MASK, 0, "/proc/meminfo", OWN_MEMINFO, 0);
     asb_root_add(root, ASB_NODE_READONLY, 0, "/proc/sys", NULL, 0);
 }
 

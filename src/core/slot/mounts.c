@@ -256,8 +256,7 @@ static int take_plan(slot_mounts *mounts, const asb_root *root)
     for (size_t i = 0; i < root->count; i++) {
         mounts->entries[i] = (entry){ .node = &root->nodes[i], .carried_fd = -1, .touched = true };
         place_entry(mounts, i);
-        if (root->nodes[i].kind == ASB_NODE_MASK &&
-            asb_streq(root->nodes[i].target, "/proc/meminfo"))
+        if (root->nodes[i].kind == ASB_NODE_PROC && *root->nodes[i].source)
             mounts->covers_meminfo = true;
     }
     for (size_t i = 0; i < root->count; i++) {

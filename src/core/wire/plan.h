@@ -9,9 +9,9 @@ typedef enum {
     ASB_NODE_SYMLINK, /* to `source` */
     ASB_NODE_BIND,    /* the host's `source`: read-only, nosuid and nodev unless flags say else */
     ASB_NODE_TMPFS,   /* of `size_bytes` (0: unbounded), owned by the sandbox's user */
-    ASB_NODE_PROC,
+    ASB_NODE_PROC,    /* the file named `source`, if any, still shows from the folder beneath it */
     ASB_NODE_DEVPTS,
-    ASB_NODE_MASK,     /* hide it, if it exists; behind the root's own file `source`, if any */
+    ASB_NODE_MASK,     /* hide it, if it exists */
     ASB_NODE_READONLY, /* make it read-only, if it exists */
     ASB_NODE_UNDERLAY, /* the host's folder `source` shows beneath it, and it becomes read-only */
 
