@@ -49,7 +49,8 @@ static const char *overlay_setting(const asb_policy *policy)
 int asb_backend_check_settings(const asb_spec *spec, asb_error *err)
 {
     const asb_policy *policy = spec->policy;
-    const bool has_own_home = !asb_streq(asb_policy_home(policy), policy->workdir);
+    const bool has_own_home =
+        policy->home && !(policy->workdir && asb_streq(policy->home, policy->workdir));
     const struct {
         uint32_t trait;
         const char *setting, *remedy;
