@@ -56,13 +56,13 @@ foreach folder : [
   'backend', 'backend/docker', 'backend/gvisor', 'backend/kubernetes', 'backend/landlock',
   'backend/microvm', 'backend/native', 'backend/subprocess',
   'egress',
-  'sandbox', 'sandbox/audit', 'sandbox/cells', 'sandbox/language',
+  'sandbox', 'sandbox/audit', 'sandbox/cells', 'sandbox/language', 'sandbox/named',
   'provision', 'provision/images', 'provision/languages', 'provision/packages',
   'provision/snapshots', 'provision/store',
   'runner', 'runner/warm',
   'measure/chaos', 'measure/latency', 'measure/statistics', 'measure/targets',
-  'front/batch', 'front/cli', 'front/export', 'front/grade', 'front/mcp', 'front/serve',
-  'front/serve/e2b', 'front/serve/http',
+  'front/batch', 'front/box', 'front/cli', 'front/export', 'front/grade', 'front/mcp',
+  'front/serve', 'front/serve/e2b', 'front/serve/http',
   'core/guest',
 ]
   subdir('src' / folder)

@@ -116,7 +116,7 @@ class AsyncBox:
 
 
 class _Opening:
-    """Lets `open` be used with `await` or with `async with`."""
+    """Lets `open` and `connect` be used with `await` or with `async with`."""
 
     def __init__(self, work: Callable[[], Box]) -> None:
         self._work = work
@@ -155,6 +155,9 @@ class AsyncSandbox:
         self, profile: Text | None = None, *, limits: Limits | None = None, **settings: object
     ) -> _Opening:
         return _Opening(lambda: self._blocking.open(profile, limits=limits, **settings))
+
+    def connect(self, name: str) -> _Opening:
+        return _Opening(lambda: self._blocking.connect(name))
 
     async def run_many(
         self,

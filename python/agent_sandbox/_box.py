@@ -58,6 +58,12 @@ class Box:
         sandbox = create(lib.asb_sandbox_open_cancellable, policy, current().cancel_fd())
         return cls(sandbox, settings["output-limit"] or 0)
 
+    @classmethod
+    def _connect(cls, name: str) -> Box:
+        sandbox = create(lib.asb_sandbox_attach, c_string(name))
+        settings = take_json(c_void_p(lib.asb_sandbox_policy_to_json(sandbox)))
+        return cls(sandbox, settings["output-limit"] or 0)
+
     def __init__(self, sandbox: c_void_p, output_limit: int) -> None:
         self._output_limit = output_limit
         interpreter = self._interpreter = c_void_p()
@@ -78,7 +84,10 @@ class Box:
         self.close()
 
     def close(self) -> None:
-        """End everything inside and wait until nothing is left. Calls in progress end too."""
+        """End everything inside and wait until nothing is left. Calls in progress end too.
+
+        A sandbox from `Sandbox.connect` is only left, and goes on.
+        """
         self._finalizer.detach()
         self._handle.close()
 

@@ -92,3 +92,10 @@ class Sandbox:
                 return Box._open(built)
 
         return blocking(work)
+
+    def connect(self, name: str) -> Box:
+        """Attach to a sandbox from `agent-sandbox box open`, whose own policy applies.
+
+        Closing what this returns only detaches: the sandbox, and its commands, go on.
+        """
+        return blocking(lambda: Box._connect(name))

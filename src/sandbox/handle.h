@@ -29,6 +29,10 @@ struct asb_sandbox {
     pthread_mutex_t reading_lock;
     uint64_t opened_ns; /* since 1970, as a file's times are */
     json_t *applied;    /* what has been written to the host's folders, or NULL */
+
+    /* For a handle to a named sandbox, whose walls are another process's; else NULL and empty. */
+    struct asb_holder *holder;
+    asb_buf description; /* link.enforced points into it */
 };
 
 void asb_sandbox_hold(asb_sandbox *sandbox);

@@ -124,7 +124,7 @@ static void disconnect(asb_sandbox *sandbox)
     asb_ports_free(ASB_TAKE(sandbox->ports, NULL));
     if (sandbox->tunnels)
         asb_tunnels_free(ASB_TAKE(sandbox->tunnels, NULL));
-    if (order->spec)
+    if (order->spec && !sandbox->holder)
         order->spec->backend->close(order, link, sandbox->session.ready && !sandbox->session.lost);
     asb_closep(&link->stream_fd);
     sandbox->closed = true;
@@ -191,6 +191,8 @@ void asb_sandbox_release(asb_sandbox *sandbox)
         return;
     forget_walls(sandbox);
     json_decref(sandbox->applied);
+    free(sandbox->holder);
+    asb_buf_free(&sandbox->description);
     pthread_mutex_destroy(&sandbox->reading_lock);
     pthread_mutex_destroy(&sandbox->lock);
     free(sandbox);

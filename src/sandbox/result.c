@@ -35,12 +35,24 @@ void asb_result_free(asb_result *result)
         free(result->folders[i].name);
     free(result->folders);
     asb_strv_free(&result->hints);
+    asb_strv_free(&result->enforced_texts);
     free(result->id_json);
     free(result->meta_json);
     for (size_t i = 0; i < result->case_count; i++)
         asb_result_free(result->cases[i]);
     free(result->cases);
     free(result);
+}
+
+void asb_result_own_enforced(asb_result *result)
+{
+    asb_strv *texts = &result->enforced_texts;
+    for (asb_protection p = 0; p < ASB_P_COUNT; p++) {
+        if (!result->enforced.by[p])
+            continue;
+        asb_strv_add(texts, result->enforced.by[p]);
+        result->enforced.by[p] = texts->failed ? NULL : texts->items[texts->count - 1];
+    }
 }
 
 void asb_result_set_error(asb_result *result, const asb_error *error)

@@ -35,6 +35,7 @@ struct asb_result {
     uint32_t hits; /* ASB_HIT_* */
     asb_strv hints;
     asb_enforced enforced;
+    asb_strv enforced_texts; /* what that points to, where its strings are not static */
 
     char *id_json, *meta_json; /* JSON text, or NULL */
     bool has_cases;
@@ -52,6 +53,9 @@ ASB_DEFINE_AUTO(asb_result, asb_result_free)
 
 /* An empty result that names the policy's profile (`policy` may be NULL). NULL without memory. */
 asb_result *asb_result_new(const asb_policy *policy);
+
+/* Copies the strings of `enforced`, so that the result may outlive them. */
+void asb_result_own_enforced(asb_result *result);
 
 /* Makes it an `error` with exit code 125; the error's hint joins `hints`. */
 void asb_result_set_error(asb_result *result, const asb_error *error);

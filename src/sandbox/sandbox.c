@@ -3,6 +3,7 @@
 
 #include "base/sha256.h"
 #include "sandbox/handle.h"
+#include "sandbox/named/request.h"
 
 #define YEAR_MS (366 * UINT64_C(86400000))
 
@@ -61,6 +62,10 @@ int asb_sandbox_set_lifetime(asb_sandbox *sandbox, double seconds, asb_error *er
         return asb_usage(err, NULL, "a lifetime must be above 0 seconds and at most a year");
     asb_session *session = &sandbox->session;
     uint64_t lifetime_ms = (uint64_t)(seconds * 1000), body = htobe64(lifetime_ms);
+    if (sandbox->holder) {
+        const asb_request request = { ASB_ASK_LIFETIME, .number = ASB_MAX(lifetime_ms, 1U) };
+        return asb_holder_ask(sandbox->holder, &request, NULL, err);
+    }
     pthread_mutex_lock(&session->lock);
     bool ended = session->ended;
     session->ends_ns = asb_deadline_ns((int64_t)lifetime_ms) + session->slack_ns;
@@ -102,6 +107,14 @@ int asb_sandbox_bind(asb_sandbox *sandbox, const asb_job *job, asb_error *err)
     return ends_too_soon ? asb_sandbox_set_lifetime(sandbox, (double)lifetime_ms / 1000, err) : 0;
 }
 
+/* A guest that misses a deadline or breaks the protocol is ended, whichever client found it out. */
+static void end_if_untrue(const asb_sandbox *sandbox)
+{
+    const asb_session *session = &sandbox->session;
+    if (session->lost && (session->failure.code == -ETIMEDOUT || session->failure.code == -EPROTO))
+        asb_holder_ask(sandbox->holder, &(asb_request){ ASB_ASK_CLOSE }, NULL, NULL);
+}
+
 asb_autopsy asb_sandbox_autopsy(asb_sandbox *sandbox)
 {
     asb_session *session = &sandbox->session;
@@ -113,7 +126,9 @@ asb_autopsy asb_sandbox_autopsy(asb_sandbox *sandbox)
     if (!ASB_TAKE(sandbox->examined, true)) {
         sandbox->autopsy = (asb_autopsy){ .error = session->failure };
         const asb_backend *backend = sandbox->order.spec->backend;
-        if (session->lost && !sandbox->closed && backend->autopsy)
+        if (sandbox->holder)
+            end_if_untrue(sandbox);
+        else if (session->lost && !sandbox->closed && backend->autopsy)
             backend->autopsy(&sandbox->order, &sandbox->link, &sandbox->autopsy);
         if (session->lost && session->ready)
             sandbox->autopsy.error.kind = ASB_ERROR_CLOSED;
@@ -162,8 +177,24 @@ int asb_sandbox_log_file(asb_sandbox *sandbox, bool inward, const char *name, co
                                        asb_sha256_hex(hash, data, size), err);
 }
 
+/* A named sandbox's proxy is in its holder. */
+static void ask_holder_of_network(const asb_sandbox *sandbox, asb_result *result)
+{
+    const asb_policy *policy = sandbox->policy;
+    ASB_AUTO_BUF asb_buf answer = { 0 };
+    if (policy->allow_hosts.count == 0 && policy->gateways.count == 0)
+        return;
+    if (asb_holder_ask(sandbox->holder, &(asb_request){ ASB_ASK_NETWORK }, &answer, NULL) < 0)
+        return;
+    asb_reader in = asb_answer_reader(&answer);
+    result->hits |= asb_get_u32(&in);
+    asb_get_strv(&in, &result->hints);
+}
+
 void asb_sandbox_report_network(asb_sandbox *sandbox, asb_result *result)
 {
+    if (sandbox->holder)
+        ask_holder_of_network(sandbox, result);
     pthread_mutex_lock(&sandbox->lock);
     if (sandbox->tunnels)
         asb_tunnels_report(sandbox->tunnels, result);
@@ -173,6 +204,8 @@ void asb_sandbox_report_network(asb_sandbox *sandbox, asb_result *result)
 void asb_sandbox_conclude(asb_sandbox *sandbox, asb_result *result)
 {
     asb_error error;
+    if (sandbox->holder)
+        asb_result_own_enforced(result);
     asb_sandbox_report_network(sandbox, result);
     pthread_mutex_lock(&sandbox->lock);
     if (asb_audit_result(sandbox->audit, result, &error) < 0)

@@ -40,8 +40,8 @@ void asb_channel_free(asb_channel *channel)
     free(channel);
 }
 
-static int open_locked(asb_session *session, asb_frame_type type, const asb_buf *body,
-                       const asb_channel_ops *ops, void *owner, asb_channel **ret)
+int asb_channel_open_locked(asb_session *session, asb_frame_type type, const asb_buf *body,
+                            const asb_channel_ops *ops, void *owner, asb_channel **ret)
 {
     if (session->ended)
         return -EPIPE;
@@ -53,7 +53,7 @@ static int open_locked(asb_session *session, asb_frame_type type, const asb_buf 
     channel->owner = owner;
     *ret = channel;
     asb_session_send(session, channel->id, type, body->data, body->size);
-    if (ops)
+    if (ops && ops->service)
         asb_session_wake(session);
     return 0;
 }
@@ -66,7 +66,7 @@ int asb_channel_open(asb_session *session, asb_frame_type type, const asb_buf *b
     if (body->size > ASB_FRAME_MAX)
         return -E2BIG;
     pthread_mutex_lock(&session->lock);
-    int r = open_locked(session, type, body, ops, owner, ret);
+    int r = asb_channel_open_locked(session, type, body, ops, owner, ret);
     pthread_mutex_unlock(&session->lock);
     return r;
 }
@@ -128,6 +128,10 @@ void asb_channel_deliver(asb_session *session, asb_frame *frame)
         accept_channel(session, frame);
     if (!channel || channel->ended)
         return;
+    if (channel->ops && channel->ops->relay) {
+        channel->ops->relay(channel->owner, frame);
+        return;
+    }
     if (frame->type == ASB_F_CREDIT) {
         channel->credit += asb_get_u32(&frame->body);
         channel->credit = ASB_MIN(channel->credit, (int64_t)ASB_WINDOW);
@@ -269,15 +273,20 @@ int asb_channel_tell(asb_channel *channel, asb_frame_type type, const uint32_t *
     return 0;
 }
 
-void asb_channel_detach(asb_channel *channel)
+void asb_channel_detach_locked(asb_channel *channel)
 {
-    asb_session *session = channel->session;
-    pthread_mutex_lock(&session->lock);
     channel->detached = true;
     channel->ops = NULL;
     give_credit(channel, ASB_TAKE(channel->unread, 0));
     if (is_over(channel))
         asb_channel_free(channel);
+}
+
+void asb_channel_detach(asb_channel *channel)
+{
+    asb_session *session = channel->session;
+    pthread_mutex_lock(&session->lock);
+    asb_channel_detach_locked(channel);
     pthread_mutex_unlock(&session->lock);
 }
 

@@ -269,7 +269,7 @@ static uint64_t service_channels(asb_session *session, asb_buf *watches)
     uint64_t wake_ns = ASB_NEVER;
     for (asb_channel *channel = session->channels; channel; channel = channel->next) {
         channel->watch_slot = 0;
-        if (!channel->ops || channel->ended)
+        if (!channel->ops || !channel->ops->service || channel->ended)
             continue;
         uint64_t wanted_ns = channel->ops->service(channel->owner);
         wake_ns = ASB_MIN(wake_ns, wanted_ns);

@@ -22,12 +22,17 @@ typedef struct asb_session asb_session;
 
 enum { ASB_CHANNEL_WATCHES = 3 };
 
-/* For a channel that has work to do while nobody reads it. Both run with the lock held. */
+/* For a channel that has work to do while nobody reads it. Each runs with the lock held. */
 typedef struct {
     /* Sees each frame first. May shorten its body. Returns whether to queue it for the reader. */
     bool (*filter)(void *owner, asb_frame *frame);
     /* Acts on `watches`, sets them anew, and returns the time by which it wants another call. */
     uint64_t (*service)(void *owner);
+    /*
+     * In place of those two, for a channel whose real end is elsewhere: takes every frame, CREDIT
+     * too. Its owner keeps `unread` within the window, passes credit back, and frees it at END.
+     */
+    void (*relay)(void *owner, const asb_frame *frame);
 } asb_channel_ops;
 
 struct asb_channel {
@@ -120,6 +125,11 @@ int asb_channel_open(asb_session *session, asb_frame_type type, const asb_buf *b
 
 /* Releases it, and lets what it started run on. Takes the lock. */
 void asb_channel_detach(asb_channel *channel);
+
+/* The same two, for a caller that holds the lock. */
+int asb_channel_open_locked(asb_session *session, asb_frame_type type, const asb_buf *body,
+                            const asb_channel_ops *ops, void *owner, asb_channel **ret);
+void asb_channel_detach_locked(asb_channel *channel);
 
 /* Hands a frame from the guest to its channel. */
 void asb_channel_deliver(asb_session *session, asb_frame *frame);

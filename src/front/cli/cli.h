@@ -15,6 +15,7 @@
 
 /* Each takes its own name as argv[0] and returns the exit code. */
 int asb_cmd_batch(int argc, char **argv);
+int asb_cmd_box(int argc, char **argv);
 int asb_cmd_chaos(int argc, char **argv);
 int asb_cmd_cleanup(int argc, char **argv);
 int asb_cmd_demo(int argc, char **argv);

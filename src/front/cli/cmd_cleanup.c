@@ -4,6 +4,7 @@
 #include "backend/backend.h"
 #include "base/text.h"
 #include "front/cli/cli.h"
+#include "sandbox/named/place.h"
 
 static void print_removed(void *userdata, const char *what)
 {
@@ -45,7 +46,7 @@ int asb_cmd_cleanup(int argc, char **argv)
     if (r != 0)
         return asb_cli_exit(r, &err);
 
-    int removed = 0;
+    int removed = sweep.session || only ? 0 : asb_place_sweep(&sweep);
     bool failed = false;
     const asb_backend *backend;
     for (size_t i = 0; (backend = asb_backend_at(i)); i++) {

@@ -1,7 +1,5 @@
 /* `agent-sandbox run`: one job from flags, its output as it comes, and how it ended. */
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -10,14 +8,13 @@
 #include "core/policy/reach.h"
 #include "core/policy/value.h"
 #include "front/cli/cli.h"
+#include "front/cli/console.h"
 #include "front/cli/terminal.h"
-#include "provision/failure.h"
 #include "provision/snapshots/snapshot.h"
 #include "sandbox/language/language.h"
 #include "sandbox/result.h"
 #include "sandbox/save.h"
 
-#define EXIT_NOT_THE_PROGRAM 125
 #define CODE_MAX (256 * ASB_MIB)
 
 typedef struct {
@@ -25,14 +22,6 @@ typedef struct {
     asb_strv files_in, files_out;
     bool interactive, tty, json, quiet, force;
 } options;
-
-/* What has gone to the caller's streams. */
-typedef struct {
-    bool one_screen; /* both go to one place, so they share a line */
-    bool mid_line, wrote_stderr;
-    uint64_t limit_bytes;
-    int failure;
-} console;
 
 static void options_free(options *o)
 {
@@ -178,56 +167,6 @@ static int fill_job(asb_job *job, const asb_policy *policy, const options *o, ch
     return r < 0 ? r : set_input(job, o, err);
 }
 
-/* Unlike asb_write_all() it gives up on Ctrl-C, which must work while the reader is stuck. */
-static int write_stream(int fd, const char *data, size_t size)
-{
-    while (size > 0 && !asb_cli_interrupted()) {
-        ssize_t written = write(fd, data, size);
-        if (written >= 0) {
-            data += written;
-            size -= (size_t)written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
-        } else if (errno != EINTR) {
-            return asb_errno();
-        }
-    }
-    return 0;
-}
-
-static void on_output(void *userdata, asb_stream stream, const void *data, size_t size)
-{
-    console *screen = userdata;
-    if (size == 0)
-        return;
-    if (stream == ASB_STDERR || screen->one_screen)
-        screen->mid_line = ((const char *)data)[size - 1] != '\n';
-    screen->wrote_stderr |= stream == ASB_STDERR;
-
-    int r = write_stream(stream == ASB_STDERR ? STDERR_FILENO : STDOUT_FILENO, data, size);
-    if (r < 0) {
-        screen->failure = r;
-        asb_cli_interrupt(SIGPIPE);
-    }
-}
-
-static void start_line(console *screen)
-{
-    if (ASB_TAKE(screen->mid_line, false))
-        fputc('\n', stderr);
-}
-
-/* At once, and under --quiet too: a program that has gone silent looks hung. */
-static void on_drop(void *userdata, asb_stream stream)
-{
-    console *screen = userdata;
-    start_line(screen);
-    asb_cli_say("warning",
-                "%s has reached %s, so the rest is dropped; --output-limit none shows all",
-                stream == ASB_STDERR ? "stderr" : "stdout",
-                asb_format_quantity(ASB_UNIT_BYTES, screen->limit_bytes).text);
-}
-
 static int attach_terminal(asb_job *job, const asb_cli *cli, const options *o, asb_error *err)
 {
     bool at_keyboard = feeds_stdin(o) && !o->json && isatty(STDIN_FILENO);
@@ -236,14 +175,10 @@ static int attach_terminal(asb_job *job, const asb_cli *cli, const options *o, a
     if (at_keyboard && !o->quiet && has_default_end)
         asb_cli_say(NULL, "this session ends after %s; --timeout makes it longer",
                     asb_format_quantity(ASB_UNIT_MS, cli->policy->timeout_ms).text);
-    const char *kind = getenv("TERM");
-    int r = 0;
-    if (!asb_strv_get_env(&cli->policy->env, "TERM"))
-        r = asb_job_set_env(job, "TERM", kind ? kind : "xterm", err);
-    return r < 0 ? r : asb_terminal_attach(job, at_keyboard, err);
+    return asb_terminal_attach(job, cli->policy, at_keyboard, err);
 }
 
-static int execute(const asb_cli *cli, const options *o, console *screen, asb_result **ret,
+static int execute(const asb_cli *cli, const options *o, asb_console *screen, asb_result **ret,
                    asb_error *err)
 {
     ASB_AUTO_JOB asb_job *job = NULL;
@@ -257,17 +192,13 @@ static int execute(const asb_cli *cli, const options *o, console *screen, asb_re
     if (o->json && cli->policy->output_bytes == 0)
         return asb_usage(err, "give a size, or leave out --json",
                          "--json keeps the output, so --output-limit cannot be none");
-    if (!o->json)
-        asb_job_on_output(job, on_output, screen);
     job->stream_capped = true;
     cli->policy->exits_after_run = true;
-    job->on_drop = on_drop;
     screen->limit_bytes = cli->policy->output_bytes;
-    job->cancel_fd = asb_cli_catch_signals();
-    if (job->cancel_fd < 0)
-        return asb_fail_errno(err, job->cancel_fd, "cannot watch for Ctrl-C");
 
-    r = o->tty ? attach_terminal(job, cli, o, err) : 0;
+    r = asb_console_attach(screen, job, err);
+    if (r == 0 && o->tty)
+        r = attach_terminal(job, cli, o, err);
     if (r == 0 && o->save)
         r = asb_run_and_save(cli->policy, job, o->save, o->force ? ASB_SNAPSHOT_REPLACE : 0, ret,
                              err);
@@ -288,68 +219,9 @@ static int save_files(const asb_result *result, const asb_policy *policy, const 
     return asb_result_save_under(result, policy, out_folder(o), err);
 }
 
-static void print_last_line(const asb_result *result)
-{
-    static const char *const labels[ASB_STATUS_ERROR + 1] = {
-        [ASB_STATUS_SIGNALED] = " SIGNALED",
-        [ASB_STATUS_TIMED_OUT] = " TIMED_OUT",
-        [ASB_STATUS_OUT_OF_MEMORY] = " OUT_OF_MEMORY",
-        [ASB_STATUS_COMPILE_ERROR] = " COMPILE_ERROR",
-        [ASB_STATUS_ERROR] = " ERROR",
-    };
-    const char *label = labels[result->status];
-    fprintf(stderr, "[%s/%s] exit=%d %.2fs%s%s\n", result->backend, result->profile,
-            result->exit_code, (double)result->duration_ns / 1e9, label ? label : "",
-            result->output_truncated ? " OUTPUT_TRUNCATED" : "");
-}
-
-static void print_notes(const asb_result *result, const options *o, console *screen)
-{
-    /* A compiler's words, or why the command could not start, were never streamed. */
-    if (!o->json && !screen->wrote_stderr)
-        on_output(screen, ASB_STDERR, result->errors.data, result->errors.size);
-    for (size_t i = 0; i < result->file_count && !o->json; i++) {
-        if (!result->files[i].missing)
-            continue;
-        start_line(screen);
-        asb_cli_say("warning", "no file '%s': %s", result->files[i].name, result->files[i].missing);
-    }
-    bool chatty = !o->quiet && !o->json;
-    if (!chatty && !result->error)
-        return;
-
-    start_line(screen);
-    if (result->error)
-        asb_cli_say("error", "%s", result->error);
-    for (size_t i = 0; i < result->hints.count; i++)
-        asb_cli_say("hint", "%s", result->hints.items[i]);
-    if (chatty && result->backend)
-        print_last_line(result);
-}
-
-static int report(const asb_result *result, const options *o, console *screen)
-{
-    print_notes(result, o, screen);
-    if (!o->json)
-        return result->exit_code;
-    ASB_AUTO_FREE char *line = asb_result_to_json(result);
-    if (line && puts(line) >= 0 && fflush(stdout) == 0)
-        return result->exit_code;
-    asb_cli_say("error", "cannot write the result: %s", strerror(errno));
-    return EXIT_NOT_THE_PROGRAM;
-}
-
-static bool streams_are_joined(void)
-{
-    struct stat out;
-    struct stat errors;
-    return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
-           out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
-}
-
 static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
 {
-    console screen = { .one_screen = streams_are_joined() };
+    asb_console screen = { .json = o->json, .quiet = o->quiet };
     ASB_AUTO_RESULT asb_result *result = NULL;
     if (r == 0 && o->tty && !o->json)
         cli->policy->output_bytes = 0; /* a terminal gets everything, so nothing is cut */
@@ -357,29 +229,7 @@ static int run(const asb_cli *cli, const options *o, int r, asb_error *err)
         r = execute(cli, o, &screen, &result, err);
     if (r == 0)
         r = save_files(result, cli->policy, o, err);
-
-    /* A reader that went away ends us quietly, like any filter; a full disk is an error. */
-    bool unwritable = screen.failure < 0 && screen.failure != -EPIPE;
-    if (unwritable)
-        r = asb_fail_errno(err, screen.failure, "cannot write the program's output");
-    int interruption = unwritable ? 0 : asb_cli_interrupted();
-    if (interruption && !o->json)
-        asb_cli_reraise();
-
-    if (!result)
-        result = asb_result_of_failure(cli->policy, NULL, err);
-    else if (r < 0)
-        asb_result_set_error(result, err);
-    if (!result) {
-        asb_cli_error(err);
-        return EXIT_NOT_THE_PROGRAM;
-    }
-    if (interruption && r < 0)
-        result->exit_code = 128 + interruption;
-    int status = report(result, o, &screen);
-    if (interruption)
-        asb_cli_reraise();
-    return status;
+    return asb_console_conclude(&screen, cli->policy, &result, r, err);
 }
 
 int asb_cmd_run(int argc, char **argv)

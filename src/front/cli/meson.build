@@ -1,5 +1,5 @@
 cli_sources += files(
-  'batching.c',
+  'batching.c', 'changes.c', 'cmd_box.c', 'console.c',
   'cmd_batch.c', 'cmd_chaos.c', 'cmd_cleanup.c', 'cmd_demo.c', 'cmd_doctor.c', 'cmd_export.c',
   'cmd_grade.c', 'cmd_image.c',
   'cmd_latency.c', 'cmd_mcp.c', 'cmd_profiles.c', 'cmd_run.c', 'cmd_serve.c', 'doctor/fix.c',

@@ -1,4 +1,5 @@
-/* The caller's terminal under `run --tty`. The program gets one of its own, never this one. */
+/* The caller's terminal while a program is on one. The program gets one of its own, never this one.
+ */
 #include "front/cli/terminal.h"
 
 #include <fcntl.h>
@@ -29,8 +30,14 @@ static void on_resize(int number)
     errno = saved;
 }
 
-int asb_terminal_attach(asb_job *job, bool raw, asb_error *err)
+int asb_terminal_attach(asb_job *job, const asb_policy *policy, bool raw, asb_error *err)
 {
+    const char *kind = getenv("TERM");
+    if (!asb_strv_get_env(&policy->env, "TERM") && !asb_strv_get_env(&job->env, "TERM")) {
+        int r = asb_job_set_env(job, "TERM", kind ? kind : "xterm", err);
+        if (r < 0)
+            return r;
+    }
     if (pipe2(resize_fds, O_CLOEXEC | O_NONBLOCK) < 0)
         return asb_fail_errno(err, -errno, "cannot follow the terminal's size");
     sigaction(SIGWINCH, &(struct sigaction){ .sa_handler = on_resize, .sa_flags = SA_RESTART },

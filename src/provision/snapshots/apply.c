@@ -10,7 +10,9 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "provision/snapshots/remote.h"
 #include "provision/snapshots/review.h"
+#include "sandbox/handle.h"
 
 enum { CONFLICTS_NAMED = 5 };
 
@@ -233,6 +235,9 @@ int asb_sandbox_apply(asb_sandbox *sandbox, unsigned flags, asb_change **ret_cha
 {
     ASB_AUTO_REVIEW asb_review review = ASB_REVIEW_FOR(ASB_REVIEW_APPLY);
 
+    if (sandbox->holder)
+        return asb_remote_changes(sandbox->holder, &(asb_request){ ASB_ASK_APPLY, NULL, flags },
+                                  ret_changes, ret_count, err);
     review.everything = flags & ASB_APPLY_EVERYTHING;
     int r = asb_review_begin(&review, sandbox, err);
     if (r == 0)

@@ -5,7 +5,9 @@
 #include <stdio.h>
 
 #include "base/path.h"
+#include "provision/snapshots/remote.h"
 #include "provision/snapshots/review.h"
+#include "sandbox/handle.h"
 #include "sandbox/result.h"
 
 enum { DIFF_TIMEOUT_MS = 10 * 60 * 1000, NOT_FOUND = 127 };
@@ -100,6 +102,8 @@ int asb_sandbox_diff(asb_sandbox *sandbox, const char *mount, char **ret_text, s
     ASB_AUTO_REVIEW asb_review review = ASB_REVIEW_FOR(ASB_REVIEW_DIFF);
     ASB_AUTO_BUF asb_buf patch = { 0 };
 
+    if (sandbox->holder)
+        return asb_remote_diff(sandbox->holder, mount, ret_text, ret_size, err);
     review.only = mount;
     int r = asb_review_begin(&review, sandbox, err);
     if (r < 0)

@@ -1,4 +1,4 @@
 lib_sources += files(
   'apply.c', 'capture.c', 'compare.c', 'diff.c', 'differences.c', 'entry.c', 'guard.c', 'origin.c',
-  'reading.c', 'review.c', 'save.c', 'snapshot.c',
+  'reading.c', 'remote.c', 'review.c', 'save.c', 'snapshot.c',
 )

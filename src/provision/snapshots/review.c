@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "provision/snapshots/origin.h"
+#include "provision/snapshots/remote.h"
 #include "sandbox/handle.h"
 
 static bool is_reviewed(const asb_review *review, const asb_mount *mount)
@@ -176,6 +177,9 @@ int asb_sandbox_changes(asb_sandbox *sandbox, asb_change **ret_changes, size_t *
 {
     ASB_AUTO_REVIEW asb_review review = ASB_REVIEW_FOR(ASB_REVIEW_LIST);
 
+    if (sandbox->holder)
+        return asb_remote_changes(sandbox->holder, &(asb_request){ ASB_ASK_CHANGES }, ret_changes,
+                                  ret_count, err);
     int r = asb_review_begin(&review, sandbox, err);
     if (r < 0)
         return r;

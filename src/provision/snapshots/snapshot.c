@@ -10,6 +10,8 @@
 #include "provision/provision.h"
 #include "provision/snapshots/capture.h"
 #include "provision/snapshots/origin.h"
+#include "provision/snapshots/remote.h"
+#include "sandbox/handle.h"
 
 enum {
     FORKS_MAX = 1024,
@@ -163,6 +165,9 @@ int asb_snapshot_take(asb_sandbox *sandbox, const char *name, unsigned flags, in
 
 int asb_sandbox_snapshot(asb_sandbox *sandbox, const char *name, unsigned flags, asb_error *err)
 {
+    if (sandbox->holder)
+        return asb_holder_ask(sandbox->holder, &(asb_request){ ASB_ASK_SNAPSHOT, name, flags },
+                              NULL, err);
     return asb_snapshot_take(sandbox, name, flags, -1, err);
 }
 
@@ -206,6 +211,9 @@ int asb_sandbox_fork(asb_sandbox *sandbox, size_t count, asb_sandbox **ret_sandb
     ASB_AUTO(state_release) state s = STATE_EMPTY;
     ASB_AUTO_SPEC const asb_spec *spec = NULL;
 
+    if (sandbox->holder)
+        return asb_usage(err, "take a snapshot, and open sandboxes from that",
+                         "a named sandbox cannot be forked");
     if (count < 1 || count > FORKS_MAX)
         return asb_usage(err, NULL, "the number of forks must be from 1 to %d", FORKS_MAX);
     int r = state_take(&s, sandbox, "fork a sandbox", -1, err);

@@ -19,7 +19,8 @@ enum { OUTPUT_CAP = 8192, SYSLOG_TEXT_CAP = 1024 };
 
 struct asb_audit {
     char *name, *run_id;
-    char *path; /* resolved; NULL unless the log is a regular file */
+    char *path;  /* resolved; NULL unless the log is a regular file */
+    bool joined; /* another process logs the opening and the closing */
 
     pthread_mutex_t lock; /* guards what follows */
     asb_sink sink;
@@ -107,6 +108,17 @@ static void describe_walls(asb_audit *audit, const asb_spec *spec, const asb_enf
     asb_audit_entry_text(&audit->common, "backend", spec->backend->name);
     asb_audit_entry_set(&audit->common, "enforced", asb_enforced_json(enforced));
     pthread_mutex_unlock(&audit->lock);
+}
+
+int asb_audit_join(const asb_spec *spec, const asb_enforced *enforced, const char *run_id,
+                   asb_audit **ret, asb_error *err)
+{
+    int r = asb_audit_open(spec->policy, run_id, ret, err);
+    if (r < 0)
+        return r;
+    (*ret)->joined = true;
+    describe_walls(*ret, spec, enforced);
+    return 0;
 }
 
 int asb_audit_opened(asb_audit *audit, const asb_spec *spec, const asb_enforced *enforced,
@@ -291,8 +303,10 @@ void asb_audit_close(asb_audit *audit, const asb_error *failure)
 {
     if (!audit)
         return;
-    asb_audit_entry entry = asb_audit_entry_start("closed");
-    asb_audit_entry_text(&entry, "error", failure ? failure->message : NULL);
-    emit(audit, &entry, NULL);
+    if (!audit->joined) {
+        asb_audit_entry entry = asb_audit_entry_start("closed");
+        asb_audit_entry_text(&entry, "error", failure ? failure->message : NULL);
+        emit(audit, &entry, NULL);
+    }
     audit_free(audit);
 }

@@ -11,6 +11,10 @@ typedef struct asb_audit asb_audit;
 /* Called before anything starts, when the policy names a log. Failure refuses the run. */
 int asb_audit_open(const asb_policy *policy, const char *run_id, asb_audit **ret, asb_error *err);
 
+/* For a client of a named sandbox: adds to the trail that its holder opened and will close. */
+int asb_audit_join(const asb_spec *spec, const asb_enforced *enforced, const char *run_id,
+                   asb_audit **ret, asb_error *err);
+
 /* When one of these three fails, the sandbox or the command or the transfer is refused. */
 int asb_audit_opened(asb_audit *audit, const asb_spec *spec, const asb_enforced *enforced,
                      asb_error *err);

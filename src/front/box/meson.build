@@ -1,0 +1,1 @@
+cli_sources += files('copy.c', 'holder.c', 'launch.c')
