@@ -84,7 +84,7 @@ class Reader:
 
     def __init__(self, folder, env):
         self.folder = Path(folder)
-        self.env = dict(env)
+        self.env = {**env, "XDG_DATA_HOME": f"{self.folder}/.data"}  # never the caller's own store
         self.shells = []
         for name in ("examples", "profiles", "deploy"):
             if (ROOT / name).is_dir():
