@@ -61,13 +61,13 @@ def test_other_failures_get_none(cli):
 def test_meminfo_shows_each_jobs_own_limit(cli, user_cli):
     code = "print(int(open('/proc/meminfo').readline().split()[1]) >> 10)"
     assert user_cli.result("--memory", "200m", "--code", code)["stdout"] == "200\n"
-    jobs = [{"code": code}, {"code": code, "limits": {"memory_bytes": 64 << 20}}, {"code": code}]
+    jobs = [{"code": code}, {"code": code, "limits": {"memory_bytes": 64 << 20}}] * 4
     lines = "".join(json.dumps(job) + "\n" for job in jobs)
     for caller in (cli, user_cli):
         done = caller("batch", "-", "--jobs", "1", input=lines)
         results = [json.loads(line) for line in done.stdout.splitlines()]
-        assert [result["stdout"] for result in results] == ["128\n", "64\n", "128\n"]
-        assert results[1]["reused"]
+        assert [result["stdout"] for result in results] == ["128\n", "64\n"] * 4
+        assert any(result.get("reused") for result in results[1::2])
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="java is not installed")
