@@ -15,8 +15,11 @@ static inline const char *broken_profile_property(const char *text, size_t size,
                 return "an error holds no control character";
         return asb_skip_prefix(err.message, "fuzz.ini") ? NULL : "an error names the file";
     }
-    if (policy->timeout_ms == 0 || policy->timeout_ms > 3600000 || policy->output_bytes == 0)
-        return "every policy has a deadline and an output cap";
+    ASB_AUTO_FREE char *string = strndup(text, size);
+    const bool says_none = string && strcasestr(string, "none");
+    if (policy->timeout_ms > 3600000 ||
+        (!says_none && (policy->timeout_ms == 0 || policy->output_bytes == 0)))
+        return "a policy has a deadline and an output cap, unless its profile says none";
 
     ASB_AUTO_POLICY asb_policy *copy = NULL;
     if (asb_policy_copy(policy, &copy, NULL) < 0)

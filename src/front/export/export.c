@@ -32,7 +32,7 @@ int asb_export(const char *target, const asb_policy *policy, const char *const *
         return asb_usage(err, "choose docker, compose, kubernetes or seccomp",
                          "cannot export to '%s'", target);
     if (policy->level == ASB_LEVEL_NONE)
-        return asb_usage(err, "choose hardened, agent or docker-baseline",
+        return asb_usage(err, "choose hardened, agent, judge, coding or docker-baseline",
                          "the profile '%s' has no boundary to export", policy->profile);
 
     int r = asb_policy_check(policy, err);
@@ -54,6 +54,7 @@ static void list_own_settings(const asb_policy *policy, asb_buf *out)
           "--with and --requirements: put the packages in the image" },
         { policy->python || policy->rootfs, "--python and --rootfs: the image is the root" },
         { policy->tools.count > 0, "--tool: put the toolchain in the image" },
+        { asb_policy_stores_on_disk(policy), "--storage disk: its files are in memory here" },
         { policy->audit_log != NULL, "--audit-log" },
         { policy->cgroup_parent != NULL, "--cgroup-parent: the engine places the container" },
     };
