@@ -70,6 +70,42 @@ def test_a_job_finds_what_the_first_did(anyone, flags):
     assert "reused" not in after["port"]
 
 
+def test_signals_left_waiting_at_the_guest_do_not_reach_the_next_job(anyone):
+    look = "print([line.split('/')[0] for line in open('/proc/self/status') if 'SigQ' in line])\n"
+    queue = (
+        "import os, signal\nguest = os.open('/proc/1', os.O_RDONLY)\n"
+        "for number in [signal.SIGUSR1, *[signal.SIGRTMAX] * 40]:\n"
+        "    signal.pidfd_send_signal(guest, number)\n"
+    )
+    first, control, after = in_turn(anyone, [{"code": c} for c in (look, queue + look, look)])
+    assert "41" in control["stdout"]
+    assert (after["stdout"], after["reused"]) == (first["stdout"], True)
+
+
+def test_a_change_time_that_inotify_misses_does_not_stay(anyone):
+    paths = "import os, time\npaths = '.', '/tmp', '/dev/shm', '/dev/pts/ptmx'\n"
+    stamp = "time.sleep(0.05)\nfor path in paths[%s]:\n    os.chown(path, -1, -1)\n"
+    look = "print(sum(s.st_ctime - s.st_mtime > 0.03 for s in map(os.stat, paths)))"
+    codes = [stamp % ":3" + look, look, stamp % "3:" + look, look]
+    results = in_turn(anyone, [{"code": paths + code} for code in codes])
+    assert [r["stdout"] for r in results] == ["3\n", "0\n", "1\n", "0\n"]
+    assert results[3]["reused"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--fresh"]])
+def test_the_code_folder_is_under_the_jobs_limits(user_cli, user_dir, flags):
+    user_dir.chmod(0o755)
+    fill = (
+        "import time\nwith open('/.sandbox/code/big', 'wb', 0) as big:\n"
+        "    for _ in range(96):\n        big.write(bytes(1 << 20))\ntime.sleep(5)"
+    )
+    size = "import os\ns = os.statvfs('/.sandbox/code')\nprint(s.f_blocks * s.f_bsize >> 20)"
+    jobs = [{"code": fill}, {"code": size, "limits": {"workspace_bytes": 4 << 20}}]
+    policy = ["--mount", f"{user_dir}:/work", "--memory", "48m", "--workspace", "128m"]
+    filled, sized = in_turn(user_cli, jobs, *policy, "--fsize", "128m", *flags)
+    assert (filled["status"], sized["stdout"]) == ("out_of_memory", "4\n")
+
+
 def test_fresh_builds_every_sandbox_anew(cli):
     jobs = [{"code": "pass"}, {"argv": ["true"]}] * 2
     assert ["reused" in r for r in in_turn(cli, jobs)] == [False, False, True, True]

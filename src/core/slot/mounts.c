@@ -27,6 +27,7 @@ typedef struct entry {
     /* For a writable file system */
     bool touched;
     uint64_t size_bytes;
+    uint64_t ctimes; /* a digest, of all that it starts with */
     int first_watch, last_watch;
 } entry;
 
@@ -68,7 +69,30 @@ static void place_entry(slot_mounts *mounts, size_t index)
     }
 }
 
-/* Whatever changes a folder, or opens or makes anything in it (even O_TMPFILE), is an event. */
+typedef void folder_fn(slot_mounts *mounts, entry *writable, const char *path);
+
+/* Visits every folder that a writable file system starts with, some more than once. */
+static void each_folder(slot_mounts *mounts, entry *writable, folder_fn *visit)
+{
+    const char *top = writable->node->target;
+    visit(mounts, writable, top);
+    for (size_t i = 0; i < mounts->count; i++) {
+        const entry *e = &mounts->entries[i];
+        char path[PATH_MAX];
+        if (!is_member(e, writable))
+            continue;
+        snprintf(path, sizeof path, "%s", e->node->target);
+        if (e->node->kind == ASB_NODE_DIR)
+            visit(mounts, writable, path);
+        for (char *slash; (slash = strrchr(path, '/')) > path + strlen(top);) {
+            *slash = '\0';
+            visit(mounts, writable, path);
+        }
+    }
+}
+
+/* Opening, making (even with O_TMPFILE) or changing anything in a folder is an event. What cannot
+ * be watched counts as touched. */
 static void watch_folder(slot_mounts *mounts, entry *writable, const char *path)
 {
     const int watch = inotify_add_watch(mounts->inotify_fd, path, IN_ALL_EVENTS | IN_ONESHOT);
@@ -77,27 +101,32 @@ static void watch_folder(slot_mounts *mounts, entry *writable, const char *path)
     writable->last_watch = ASB_MAX(writable->last_watch, watch);
 }
 
-/* Watches every folder that it starts with. What cannot be watched counts as touched. */
+static void add_ctime(slot_mounts *mounts, entry *writable, const char *path)
+{
+    (void)mounts;
+    struct stat info = { 0 };
+    writable->touched |= stat(path, &info) < 0;
+    writable->ctimes = writable->ctimes * 31 + (uint64_t)info.st_ctim.tv_sec * ASB_SECOND +
+                       (uint64_t)info.st_ctim.tv_nsec;
+}
+
+/* chown(path, -1, -1) sets a ctime and raises no inotify event. True if one has changed. */
+static bool read_ctimes(slot_mounts *mounts, entry *writable)
+{
+    const uint64_t before = ASB_TAKE(writable->ctimes, 0);
+    each_folder(mounts, writable, add_ctime);
+    if (writable->node->kind == ASB_NODE_DEVPTS)
+        add_ctime(mounts, writable, "/dev/pts/ptmx");
+    return writable->ctimes != before;
+}
+
 static void watch(slot_mounts *mounts, entry *writable)
 {
-    const char *top = writable->node->target;
     writable->touched = false;
     writable->first_watch = INT_MAX;
     writable->last_watch = -1;
-    watch_folder(mounts, writable, top);
-    for (size_t i = 0; i < mounts->count; i++) {
-        const entry *e = &mounts->entries[i];
-        char path[PATH_MAX];
-        if (!is_member(e, writable))
-            continue;
-        snprintf(path, sizeof path, "%s", e->node->target);
-        if (e->node->kind == ASB_NODE_DIR)
-            watch_folder(mounts, writable, path);
-        for (char *slash; (slash = strrchr(path, '/')) > path + strlen(top);) {
-            *slash = '\0';
-            watch_folder(mounts, writable, path);
-        }
-    }
+    each_folder(mounts, writable, watch_folder);
+    read_ctimes(mounts, writable);
 }
 
 static void take_event(slot_mounts *mounts, const struct inotify_event *event)
@@ -186,7 +215,7 @@ static int replace(slot_mounts *mounts, entry *writable)
 static uint64_t size_for(const slot_mounts *mounts, const asb_node *node, const asb_limits *limits)
 {
     uint64_t wanted = 0;
-    if (asb_streq(node->target, mounts->workdir))
+    if (asb_streq(node->target, mounts->workdir) || asb_streq(node->target, ASB_CODE_FOLDER))
         wanted = limits->workspace_bytes;
     else if (node->flags & ASB_NODE_SHARED)
         wanted = limits->tmp_bytes;
@@ -227,6 +256,8 @@ int slot_mounts_renew(slot_mounts *mounts, const asb_limits *limits)
         if (!is_writable(e))
             continue;
         const uint64_t size_bytes = size_for(mounts, e->node, limits);
+        if (!e->touched && read_ctimes(mounts, e))
+            e->touched = true;
         if (!e->touched && e->size_bytes == size_bytes)
             continue;
         e->size_bytes = size_bytes;

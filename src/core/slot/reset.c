@@ -3,6 +3,7 @@
  * all that it can change and that outlasts its processes:
  *
  *   processes, and what they hold    killed as the job ends; checked here
+ *   signals that wait at the guest   taken off its queue
  *   files, in tmpfs and devpts       each file system that was touched is replaced (mounts.c)
  *   the network namespace            checked (traces.c)
  *   System V and POSIX IPC           checked (traces.c)
@@ -12,8 +13,9 @@
  *   the next pid                     rewound
  *   the guest's own records          cleared; its totals in /proc/1 are covered (mounts.c)
  *
- * The template is out of a job's reach, and every other mount is read-only. When a check fails, or
- * any step does, there is no next job: the host destroys the slot.
+ * The template is out of a job's reach, and every other mount but /proc is read-only. /proc keeps
+ * only its entries' times, which are not reset: see docs/slots.md. When a check fails, or any step
+ * does, there is no next job: the host destroys the slot.
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -41,6 +43,23 @@ static int check_processes(guest *g, slot *s)
     return 0;
 }
 
+/*
+ * A job can queue signals at the guest, with pidfd_send_signal() on /proc/1 or with F_SETSIG. The
+ * guest blocks them all, so they would count against every later job's RLIMIT_SIGPENDING.
+ */
+static int drop_signals(guest *g, slot *s)
+{
+    (void)g, (void)s;
+    sigset_t waiting;
+    sigfillset(&waiting);
+    sigdelset(&waiting, SIGCHLD); /* guest_reap() takes those */
+    while (sigtimedwait(&waiting, NULL, &(struct timespec){ 0 }) > 0)
+        continue;
+    if (errno != EAGAIN)
+        return asb_errno();
+    return 0;
+}
+
 static int check_traces(guest *g, slot *s)
 {
     (void)g;
@@ -53,11 +72,13 @@ static void reopen(int *fd, const char *path)
     *fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* These, and our working directory, are the last that hold the old file systems. */
+/* The guest measures files by these. They and its working directory hold the old file systems. */
 int slot_reopen_folders(guest *g)
 {
     reopen(&g->tmp_fd, "/tmp");
     reopen(&g->shm_fd, "/dev/shm");
+    if (g->code_fd >= 0)
+        reopen(&g->code_fd, ASB_CODE_FOLDER);
     reopen(&g->work_fd, g->setup.workdir);
     if (g->work_fd < 0)
         return asb_errno();
@@ -177,6 +198,7 @@ int slot_reset(guest *g, slot *s)
     } steps[] = {
         /* First, as a process that lived could undo the rest. */
         { ASB_RESET_PROCESSES, check_processes },
+        { ASB_RESET_PROCESSES, drop_signals },
         /* Before the fork, whose socket would be counted. */
         { ASB_RESET_TRACES, check_traces },
         { ASB_RESET_CGROUPS, check_memory },
