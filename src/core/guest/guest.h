@@ -6,9 +6,10 @@
  * signals stay blocked, and what it takes to end a run is allocated before the first one starts.
  *
  * Rights. The guest runs inside the walls as the sandbox's user, but outside the cgroups and the
- * filter. On native it holds CAP_SYS_ADMIN and CAP_SYS_PTRACE in the sandbox's user namespace, and
- * has the stream, the cgroups' files and a socket to the keeper. A program that took it over could
- * lift its own filter and limits and forge its result, but would still be in the namespaces.
+ * filter. On native it holds CAP_SYS_ADMIN, CAP_SYS_PTRACE and at most two more in the sandbox's
+ * user namespace (see shed_capabilities() in launcher/init.c), and has the stream, the cgroups'
+ * files and a socket to the keeper. A program that took it over could lift its own filter and
+ * limits and forge its result, but would still be in the namespaces.
  *
  * Input. The host's frames are trusted. All that a program controls is not: files, /proc, sockets.
  */
@@ -44,7 +45,8 @@ typedef struct {
     int (*open_cgroup)(void *context, uint32_t id, guest_cgroup *ret, asb_error *err);
     /* With id 0: no process is left, and the guest is about to exit. */
     void (*release_cgroup)(void *context, uint32_t id);
-    /* Takes the place of fork() for ASB_EXEC_WARM. The process must end up as the guest's child. */
+    /* Takes the place of guest_child_spawn() for ASB_EXEC_WARM. Only a microVM's jail has one, to
+     * give QEMU the stream: Python's warm starts go through `slot`. */
     int (*spawn_warm)(void *context, const guest_child *child, pid_t *ret);
     const guest_slot_ops *slot;
 } guest_host;

@@ -4,8 +4,8 @@
 #include <stdint.h>
 
 typedef enum {
-    ASB_P_USER,         /* "user": not root, inside or on the host */
-    ASB_P_CAPABILITIES, /* "capabilities": none */
+    ASB_P_USER,         /* "user": not root on the host, nor inside unless asked */
+    ASB_P_CAPABILITIES, /* "capabilities": none, or for root inside two over its own files */
     ASB_P_NO_NEW_PRIVS, /* "no_new_privs" */
     ASB_P_SECCOMP,      /* "seccomp": the system-call allow-list */
     ASB_P_SUPERVISOR,   /* "supervisor": the program cannot signal, starve or read the guest */
