@@ -92,6 +92,14 @@ def test_a_change_time_that_inotify_misses_does_not_stay(anyone):
     assert results[3]["reused"]
 
 
+def test_proc_does_not_show_what_an_earlier_job_looked_up(anyone):
+    look = "print(time.time() - os.stat('/proc/sys/kernel/ostype').st_mtime > 0.5)\n"
+    codes = [look + "time.sleep(0.6)\n" + look, look]
+    control, after = in_turn(anyone, [{"code": "import os, time\n" + code} for code in codes])
+    assert control["stdout"] == "False\nTrue\n"
+    assert (after["stdout"], after["reused"]) == ("False\n", True)
+
+
 @pytest.mark.parametrize("flags", [[], ["--fresh"]])
 def test_the_code_folder_is_under_the_jobs_limits(user_cli, user_dir, flags):
     user_dir.chmod(0o755)

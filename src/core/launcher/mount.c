@@ -14,6 +14,7 @@ enum {
     NR_FSOPEN = 430,
     NR_FSCONFIG = 431,
     NR_FSMOUNT = 432,
+    NR_FSPICK = 433,
     NR_MOUNT_SETATTR = 442,
     MNT_DETACH = 2,
 };
@@ -137,6 +138,16 @@ int mount_seal(int mount_fd)
 {
     return set_attributes(mount_fd, "", AT_EMPTY_PATH,
                           (struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+}
+
+/* Before it reconfigures a file system, even with no change, the kernel calls shrink_dcache_sb().
+ */
+int mount_drop_cached_entries(const char *path)
+{
+    ASB_AUTO_CLOSE int context_fd = asb_checked(syscall(NR_FSPICK, AT_FDCWD, path, FSPICK_CLOEXEC));
+    if (context_fd < 0)
+        return context_fd;
+    return asb_checked(syscall(NR_FSCONFIG, context_fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0));
 }
 
 int mount_make_all_private(void)

@@ -40,6 +40,9 @@ int mount_bind_by_name(const asb_node *node, const char *name);
 /* Makes this mount read-only, and not those beneath it. */
 int mount_seal(int mount_fd);
 
+/* Has the file system mounted at `path` forget every entry that is not in use. */
+int mount_drop_cached_entries(const char *path);
+
 /* Keeps every later mount and unmount in this mount namespace from reaching another, and back. */
 int mount_make_all_private(void);
 

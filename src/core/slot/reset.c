@@ -10,12 +10,12 @@
  *   the cgroups' memory and peak     the charge is checked, and the peak is reset
  *   their other counters             read before and after each job; a kill for memory is checked
  *   their CPU quota                  refilled
+ *   the times of entries in /proc    dropped, with the cached entries
  *   the next pid                     rewound
  *   the guest's own records          cleared; its totals in /proc/1 are covered (mounts.c)
  *
- * The template is out of a job's reach, and every other mount but /proc is read-only. /proc keeps
- * only its entries' times, which are not reset: see docs/slots.md. When a check fails, or any step
- * does, there is no next job: the host destroys the slot.
+ * The template is out of a job's reach, and every other mount is read-only. When a check fails, or
+ * any step does, there is no next job: the host destroys the slot.
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -23,6 +23,7 @@
 #include "base/io.h"
 #include "core/guest/channel.h"
 #include "core/guest/meter.h"
+#include "core/launcher/mount.h"
 #include "core/slot/slot.h"
 
 /* The kernel frees a job's page tables and stacks some milliseconds after the job has gone. */
@@ -163,6 +164,13 @@ static int rewind_pids(guest *g, slot *s)
     return pwrite(s->last_pid_fd, "1", 1, 0) < 0 ? asb_errno() : 0;
 }
 
+/* An entry of /proc is stamped when it is first looked up, and so would show what a job read. */
+static int forget_lookups(guest *g, slot *s)
+{
+    (void)g, (void)s;
+    return mount_drop_cached_entries("/proc");
+}
+
 static void forget_job(guest *g)
 {
     while (g->channels) {
@@ -207,6 +215,7 @@ int slot_reset(guest *g, slot *s)
         /* umount2() sleeps for an RCU grace period, so the template forks meanwhile. The fork
          * touches no file until it has its order. */
         { 0, request_fork },
+        { ASB_RESET_HISTORY, forget_lookups },
         { ASB_RESET_MOUNTS, slot_renew_mounts },
         { 0, await_fork },
         { ASB_RESET_CGROUPS, reset_peak },
