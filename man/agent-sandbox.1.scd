@@ -141,6 +141,12 @@ Every request needs the token. The POLICY FLAGS apply to each profile on offer.
 *--max-body* _size_, *--max-lifetime* _seconds_, *--header-timeout* _seconds_
 	Bounds on a request's body, an open sandbox's life and the time for headers.
 
+*--max-upload* _size_, *--max-stored* _n_, *--max-stored-size* _size_
+	Bounds on an E2B upload, and on paused sandboxes and snapshots together.
+
+*--port-domain* _name_[:_port_], *--public-ports*
+	Offer E2B sandboxes' ports at PORT-ID._name_; and without their traffic token.
+
 *--drain-timeout* _seconds_
 	The time for work in hand to finish after SIGTERM.
 

@@ -120,6 +120,22 @@ static int list_family(pid_t keeper, asb_buf *family)
     return count_of(family) > 0 ? 0 : -ESRCH;
 }
 
+int asb_sandbox_each_process(asb_sandbox *sandbox, void (*visit)(void *userdata, int process_fd),
+                             void *userdata)
+{
+    ASB_AUTO_BUF asb_buf family = { 0 };
+
+    int r = list_family(asb_sandbox_link(sandbox)->child.pid, &family);
+    for (size_t i = 0; r == 0 && i < count_of(&family); i++) {
+        const process each = item_of(&family, i);
+        process now;
+        ASB_AUTO_CLOSE int fd = open_process(&each, &now);
+        if (fd >= 0)
+            visit(userdata, fd);
+    }
+    return r;
+}
+
 /* Whether each of its threads is in one of these states. */
 static bool is_in(int process_fd, const char *states)
 {

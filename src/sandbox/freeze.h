@@ -21,5 +21,9 @@ bool asb_frozen_lives(const asb_frozen *frozen);
 /* Continues the processes and frees `frozen`. The sandbox may have been closed. Accepts NULL. */
 void asb_frozen_thaw(asb_frozen *frozen);
 
+/* Calls `visit` with the folder in /proc of the guest, and of each process that a freeze stops. */
+int asb_sandbox_each_process(asb_sandbox *sandbox, void (*visit)(void *userdata, int process_fd),
+                             void *userdata);
+
 ASB_DEFINE_AUTO(asb_frozen, asb_frozen_thaw)
 #define ASB_AUTO_THAW ASB_AUTO(asb_frozen_thawp)

@@ -1,6 +1,7 @@
 """Fixtures for the tests of `serve`."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,9 +14,10 @@ CLIENTS = Path(__file__).parent / "clients"
 
 
 @pytest.fixture(scope="module")
-def server(cli):
-    """A server with every default."""
-    with Server(*cli.line("serve")) as started:
+def server(cli, tmp_path_factory):
+    """A server with every default, and a store of its own."""
+    env = {**os.environ, "XDG_DATA_HOME": str(tmp_path_factory.mktemp("data"))}
+    with Server(*cli.line("serve"), env=env) as started:
         yield started
 
 

@@ -43,6 +43,10 @@ def test_the_code_interpreter_sdk(node_test, client_settings):
     node_test("interpreter.test.mjs", **client_settings)
 
 
+def test_the_openai_agents_sdk(node_test, client_settings):
+    node_test("agents.test.mjs", **client_settings)
+
+
 def test_the_example_in_the_docs(server, node_folder):
     (node_folder / "token").write_text(server.token)
     settings, program = doc_examples.blocks(ROOT / "docs/e2b.md")
@@ -195,7 +199,7 @@ def test_a_sandbox_that_is_kept_alive_still_ends_at_the_operators_lifetime(serve
 
 def test_the_traffic_token_opens_no_file_or_command_and_the_domain_is_nobodys(server, create):
     box = create()
-    assert box["domain"].endswith(".invalid")
+    assert box["domain"] == f"agent-sandbox.localhost:{server.port}"
 
     def status(method, path, header, token):
         return server.call(method, path, None, {"Authorization": None, header: box[token]}).status

@@ -76,6 +76,9 @@ static int load_profiles(setup *given, const asb_cli *cli, asb_error *err)
         }
         profile->lifetime_set =
             asb_strv_get_env(&cli->settings, "lifetime") || profile->policy->lifetime_ms != HOUR_MS;
+        profile->workdir_set = asb_strv_get_env(&cli->settings, "workdir");
+        profile->user_set =
+            asb_strv_get_env(&cli->settings, "user") || profile->policy->profile_files.count > 0;
     }
     return 0;
 }
@@ -125,6 +128,7 @@ static int load_token(setup *given, asb_error *err)
                             "--token-file '%s' must hold one word of ASCII, at most %d long",
                             given->token_file, LONGEST_TOKEN);
     given->config.token = token->data;
+    given->config.token_given = true;
     return 0;
 }
 
@@ -149,6 +153,16 @@ static int check_server_names(const asb_strv *names, asb_error *err)
             return asb_usage(err, "give a bare name, such as sandbox.example.com",
                              "--server-name '%s' is not a host name", names->items[i]);
     return 0;
+}
+
+static int check_port_domain(const char *domain, asb_error *err)
+{
+    asb_endpoint endpoint;
+    if (!domain || (asb_endpoint_parse(domain, strlen(domain), &endpoint) == 0 &&
+                    endpoint.host.kind == ASB_HOST_NAME))
+        return 0;
+    return asb_usage(err, "give one such as sandboxes.example.net or sandboxes.example.net:8750",
+                     "--port-domain '%s' is not a domain name", domain);
 }
 
 /* Returns a descriptor for the signals that stop the server. It must precede every thread. */
@@ -203,7 +217,8 @@ static int serve(setup *given, const asb_cli *cli, asb_error *err)
     size_queues(config);
     int status = asb_address_parse(given->listen, &config->address, err)
                      ?: check_server_names(&config->server_names, err)
-                     ?: load_profiles(given, cli, err)
+                     ?: check_port_domain(config->port_domain, err)
+?: load_profiles(given, cli, err)
                      ?: load_tls(given, err)
                      ?: (given->token_file ? load_token(given, err) : make_token(given, err));
     if (status < 0)
@@ -243,6 +258,9 @@ int asb_cmd_serve(int argc, char **argv)
                     .max_sandboxes = 64,
                     .max_connections = 1024,
                     .max_body_bytes = 32 * ASB_MIB,
+                    .max_upload_bytes = ASB_GIB,
+                    .max_stored = 256,
+                    .max_stored_bytes = 10 * ASB_GIB,
                     .max_lifetime_ms = HOUR_MS,
                     .header_timeout_ms = 10000,
                     .drain_timeout_ms = 25000 },
@@ -269,6 +287,16 @@ int asb_cmd_serve(int argc, char **argv)
           "Open E2B sandboxes (64); 0 turns them off", 0, 65536 },
         { "max-lifetime", ASB_FLAG_DURATION, &config->max_lifetime_ms, "S",
           "The longest timeout that an E2B sandbox may ask for (3600)", 1, 24 * (uint64_t)HOUR_MS },
+        { "max-stored", ASB_FLAG_NUMBER, &config->max_stored, "N",
+          "Paused E2B sandboxes and snapshots together (256)", 0, 65536 },
+        { "max-stored-size", ASB_FLAG_SIZE, &config->max_stored_bytes, "SIZE",
+          "Store no more of them once they take this much (10g)", 1, 1048576 * ASB_GIB },
+        { "max-upload", ASB_FLAG_SIZE, &config->max_upload_bytes, "SIZE",
+          "The largest E2B upload that goes by way of the disk (1g)", 1, 1024 * ASB_GIB },
+        { "port-domain", ASB_FLAG_TEXT, &config->port_domain, "NAME[:PORT]",
+          "Offer E2B sandboxes' ports at PORT-ID.NAME" },
+        { "public-ports", ASB_FLAG_SWITCH, &config->public_ports, NULL,
+          "Let those be reached without the sandbox's traffic token" },
         { "max-connections", ASB_FLAG_NUMBER, &config->max_connections, "N",
           "Open connections (1024)", 1, 65536 },
         { "max-body", ASB_FLAG_SIZE, &config->max_body_bytes, "SIZE",

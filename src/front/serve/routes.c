@@ -5,6 +5,8 @@
 
 #include "front/serve/access.h"
 #include "front/serve/e2b/keys.h"
+#include "front/serve/e2b/pause.h"
+#include "front/serve/e2b/ports.h"
 
 typedef enum {
     PROBE,   /* nothing: it tells nothing, and a kubelet calls it by any address */
@@ -52,6 +54,13 @@ static const route routes[] = {
     { "POST", "/sandboxes/*/connect", TOKEN, E2B, NULL, asb_e2b_connect },
     { "POST", "/v2/sandboxes/*/connect", TOKEN, E2B, NULL, asb_e2b_connect },
     { "POST", "/sandboxes/*/timeout", TOKEN, E2B, NULL, asb_e2b_set_timeout },
+    { "POST", "/sandboxes/*/pause", TOKEN, E2B, NULL, asb_e2b_pause },
+    { "POST", "/sandboxes/*/resume", TOKEN, E2B, NULL, asb_e2b_connect },
+    { "POST", "/sandboxes/*/fork", WORK, E2B, NULL, asb_e2b_fork },
+    { "POST", "/sandboxes/*/snapshots", TOKEN, E2B, NULL, asb_e2b_snapshot },
+    { "GET", "/sandboxes/*/metrics", TOKEN, E2B, NULL, asb_e2b_metrics },
+    { "GET", "/snapshots", TOKEN, E2B, asb_e2b_list_snapshots },
+    { "DELETE", "/templates/*", TOKEN, E2B, asb_e2b_delete_snapshot },
 
     { "GET", "/health", BOX_KEY, E2B, NULL, report_box_health },
     { "GET", "/files", BOX_KEY, E2B, NULL, asb_e2b_download },
@@ -61,6 +70,10 @@ static const route routes[] = {
     { "POST", "/filesystem.Filesystem/MakeDir", BOX_KEY, RPC, NULL, asb_e2b_make_dir },
     { "POST", "/filesystem.Filesystem/Move", BOX_KEY, RPC, NULL, asb_e2b_move },
     { "POST", "/filesystem.Filesystem/Remove", BOX_KEY, RPC, NULL, asb_e2b_remove },
+    { "POST", "/filesystem.Filesystem/WatchDir", BOX_KEY, RPC_STREAM, NULL, asb_e2b_watch },
+    { "POST", "/filesystem.Filesystem/CreateWatcher", BOX_KEY, RPC, NULL, asb_e2b_create_watcher },
+    { "POST", "/filesystem.Filesystem/GetWatcherEvents", BOX_KEY, RPC, NULL, asb_e2b_read_watcher },
+    { "POST", "/filesystem.Filesystem/RemoveWatcher", BOX_KEY, RPC, NULL, asb_e2b_remove_watcher },
     { "POST", "/process.Process/Start", BOX_KEY, RPC_STREAM, NULL, asb_e2b_start },
     { "POST", "/process.Process/Connect", BOX_KEY, RPC_STREAM, NULL, asb_e2b_attach },
     { "POST", "/process.Process/List", BOX_KEY, RPC, NULL, asb_e2b_list_commands },
@@ -74,7 +87,6 @@ static const route routes[] = {
     { "POST", "/contexts/*/restart", BOX_KEY, E2B, NULL, asb_e2b_restart_context },
     { "DELETE", "/contexts/*", BOX_KEY, E2B, NULL, asb_e2b_remove_context },
 
-    { NULL, "/filesystem.Filesystem/WatchDir", BOX_KEY, RPC_STREAM, not_supported },
     { NULL, "/filesystem.Filesystem/*", BOX_KEY, RPC, not_supported },
     { NULL, "/process.Process/StreamInput", BOX_KEY, RPC_STREAM, not_supported },
     { NULL, "/sandboxes/**", TOKEN, E2B, not_supported },
@@ -87,6 +99,7 @@ static const route routes[] = {
 };
 
 static const route page_route = { "GET", "", PUBLIC, OWN, asb_serve_page };
+static const route traffic_route = { NULL, "", PUBLIC, E2B, asb_e2b_pass_traffic };
 static const route no_route = { NULL, "", TOKEN, OWN, not_found };
 
 static bool path_matches(const char *pattern, asb_request *request)
@@ -166,6 +179,36 @@ static void report_box_health(asb_server *server, asb_request *request, asb_box 
     asb_reply(request, MHD_HTTP_NO_CONTENT, NULL, "", 0);
 }
 
+static void refuse_surplus(asb_request *request)
+{
+    if (request->surplus && !request->status)
+        asb_reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS,
+                          "the server is at its --max-connections; try again shortly");
+}
+
+static void check_box_key(asb_server *server, asb_request *request)
+{
+    if (!asb_e2b_identify(&server->boxes, request) && !request->status)
+        asb_reply_problem(request, MHD_HTTP_UNAUTHORIZED,
+                          "the sandbox's access token or the link's signature is missing or wrong");
+}
+
+/* Under a sandbox's name there is its own program and its own calls, and never the page. */
+static void admit_to_port(asb_server *server, asb_request *request, unsigned port)
+{
+    const route *found = request->route;
+    if ((port == ASB_E2B_ENVD_PORT || port == ASB_E2B_JUPYTER_PORT) && found->needs == BOX_KEY) {
+        request->box_id[0] = '\0';
+        check_box_key(server, request);
+    } else {
+        request->route = &traffic_route;
+        request->dialect = traffic_route.dialect;
+        request->may_spool = false;
+        asb_e2b_admit_traffic(server, request);
+    }
+    refuse_surplus(request);
+}
+
 void asb_routes_admit(void *userdata, asb_request *request)
 {
     asb_server *server = userdata;
@@ -173,6 +216,13 @@ void asb_routes_admit(void *userdata, asb_request *request)
     const requirement needs = found->needs;
     request->route = found;
     request->dialect = found->dialect;
+    request->may_spool =
+        found->handle_box == asb_e2b_upload && !asb_request_header(request, "Content-Encoding");
+    const unsigned port = asb_e2b_port_of(server, request, request->box_id);
+    if (port) {
+        admit_to_port(server, request, port);
+        return;
+    }
     /* Whoever lacks the token must get no share of the memory for bodies. */
     if ((needs == PROBE || needs == PUBLIC) && asb_request_announces_body(request))
         asb_reply_problem(request, 413, "%.100s takes no body", request->path);
@@ -187,9 +237,8 @@ void asb_routes_admit(void *userdata, asb_request *request)
     else if (!asb_access_origin_allowed(asb_request_header(request, "Origin"), host))
         asb_reply_problem(request, MHD_HTTP_FORBIDDEN,
                           "pages from other origins may not call this server");
-    else if (needs == BOX_KEY && !asb_e2b_identify(&server->boxes, request))
-        asb_reply_problem(request, MHD_HTTP_UNAUTHORIZED,
-                          "the sandbox's access token or the link's signature is missing or wrong");
+    else if (needs == BOX_KEY)
+        check_box_key(server, request);
     else if ((needs == TOKEN || needs == WORK) &&
              !asb_access_has_token(request, server->config->token))
         asb_reply_problem(
@@ -197,9 +246,7 @@ void asb_routes_admit(void *userdata, asb_request *request)
             "the token is missing or wrong; send it as 'Authorization: Bearer TOKEN'");
     else if (needs == WORK && server->draining)
         refuse_while_draining(request);
-    else if (request->surplus)
-        asb_reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS,
-                          "the server is at its --max-connections; try again shortly");
+    refuse_surplus(request);
 }
 
 void asb_routes_handle(void *userdata, asb_request *request)
@@ -212,11 +259,17 @@ void asb_routes_handle(void *userdata, asb_request *request)
     }
     const bool inside = found->needs == BOX_KEY;
     const char *id = inside ? request->box_id : request->parameter;
-    ASB_AUTO_BOX asb_box *box = asb_boxes_find(&server->boxes, id);
+    /* Asking whether a sandbox runs does not resume it. */
+    const bool wakes = inside && found->handle_box != report_box_health;
+    ASB_AUTO_BOX asb_box *box =
+        wakes ? asb_e2b_reach(server, id) : asb_boxes_find(&server->boxes, id);
     /* E2B's clients read a 502 from a sandbox as "it has ended". */
-    if (!box)
-        asb_reply_problem(request, inside ? MHD_HTTP_BAD_GATEWAY : MHD_HTTP_NOT_FOUND,
-                          "the sandbox %s has ended, or never was", id);
-    else if (!inside || asb_e2b_check_user(request))
+    if (inside && (!box || box->paused))
+        asb_reply_problem(request, MHD_HTTP_BAD_GATEWAY,
+                          "The sandbox was not found: %s is paused, or has ended", id);
+    else if (!box)
+        asb_reply_problem(request, MHD_HTTP_NOT_FOUND, "the sandbox %s has ended, or never was",
+                          id);
+    else if (!inside || asb_e2b_check_user(request, box))
         found->handle_box(server, request, box);
 }

@@ -25,6 +25,13 @@ typedef void asb_box_handler(asb_server *server, asb_request *request, asb_box *
 asb_handler asb_e2b_create, asb_e2b_list;
 asb_box_handler asb_e2b_describe, asb_e2b_connect, asb_e2b_set_timeout, asb_e2b_kill;
 
+/* e2b/pause.c, snapshots.c, samples.c and ports.c */
+asb_box_handler asb_e2b_pause, asb_e2b_snapshot, asb_e2b_fork, asb_e2b_metrics;
+asb_handler asb_e2b_list_snapshots, asb_e2b_delete_snapshot, asb_e2b_pass_traffic;
+
+/* e2b/watch.c */
+asb_box_handler asb_e2b_watch, asb_e2b_create_watcher, asb_e2b_read_watcher, asb_e2b_remove_watcher;
+
 /* e2b/process.c */
 asb_box_handler asb_e2b_start, asb_e2b_attach, asb_e2b_list_commands, asb_e2b_send_input,
     asb_e2b_close_stdin, asb_e2b_send_signal, asb_e2b_resize;

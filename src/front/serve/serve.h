@@ -23,15 +23,19 @@ enum { ASB_SERVE_MOST_PROFILES = 16 };
 
 typedef struct {
     asb_policy *policy;
-    const char *source; /* the name or file that it was loaded from */
-    bool lifetime_set;  /* by the operator, so that no client may go past it */
+    const char *source;         /* the name or file that it was loaded from */
+    bool lifetime_set;          /* by the operator, so that no client may go past it */
+    bool workdir_set, user_set; /* likewise, so that E2B's usual ones do not apply */
 } asb_serve_profile;
 
 typedef struct {
     asb_address address;
     const char *token;
+    bool token_given;               /* and so the same after a restart */
     const char *tls_cert, *tls_key; /* PEM text, or NULL */
     asb_strv server_names;
+    const char *port_domain; /* NAME[:PORT], or NULL */
+    bool public_ports;
 
     asb_serve_profile profiles[ASB_SERVE_MOST_PROFILES]; /* the first is the default */
     size_t profile_count;
@@ -40,6 +44,7 @@ typedef struct {
     bool cold, fresh, allow_chaos;
 
     uint64_t jobs, queue, max_sandboxes, max_connections, max_body_bytes;
+    uint64_t max_upload_bytes, max_stored, max_stored_bytes;
     uint64_t fusion_queue; /* `queue` for those calls */
     uint64_t max_lifetime_ms, header_timeout_ms, drain_timeout_ms;
 } asb_serve_config;

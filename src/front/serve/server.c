@@ -5,6 +5,8 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
+#include "front/serve/e2b/pause.h"
+#include "front/serve/e2b/ports.h"
 #include "front/serve/routes.h"
 #include "runner/runner.h"
 #include "sandbox/sandbox.h"
@@ -81,6 +83,10 @@ int asb_server_start(asb_serve_config *config, asb_server **ret, asb_error *err)
     *server =
         (asb_server){ .config = config, .tasks = ASB_TASKS_INIT, .metrics = ASB_METRICS_INIT };
     asb_gate_init(&server->gate, config->jobs);
+    asb_shelf_init(&server->shelf, config);
+    asb_e2b_choose_domain(server);
+    for (size_t i = 0; i < ASB_COUNT(server->creating); i++)
+        pthread_mutex_init(&server->creating[i], NULL);
 
     int status = asb_boxes_init(&server->boxes, config->max_sandboxes, &server->tasks, err);
     for (size_t i = 0; status == 0 && i < config->profile_count; i++)
@@ -90,12 +96,14 @@ int asb_server_start(asb_serve_config *config, asb_server **ret, asb_error *err)
 
     /* The other profiles may never be asked for, so they hold no sandbox until they are. */
     asb_runner_expect_job(server->offers[0].runner);
+    asb_e2b_recall_paused(server);
 
     const asb_http_options options = {
         .tls_cert = config->tls_cert,
         .tls_key = config->tls_key,
         .max_connections = config->max_connections,
         .max_body_bytes = config->max_body_bytes,
+        .max_spool_bytes = config->max_upload_bytes,
         .header_timeout_ms = config->header_timeout_ms,
         .admit = asb_routes_admit,
         .handle = asb_routes_handle,
@@ -113,6 +121,7 @@ static bool tick(asb_server *server, int stop_fd, int sleep_ms)
 {
     asb_http_tick(server->http);
     asb_boxes_reap(&server->boxes);
+    asb_e2b_tend_paused(server);
     struct pollfd stop = { .fd = stop_fd, .events = POLLIN };
     struct signalfd_siginfo signal;
     return poll(&stop, 1, sleep_ms) > 0 && read(stop_fd, &signal, sizeof signal) > 0;
@@ -148,5 +157,6 @@ void asb_server_free(asb_server *server)
     for (size_t i = 0; i < server->offer_count; i++)
         asb_runner_free(server->offers[i].runner);
     asb_metrics_free(&server->metrics);
+    asb_shelf_free(&server->shelf);
     free(server);
 }

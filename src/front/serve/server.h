@@ -5,6 +5,7 @@
 
 #include "agent_sandbox/runner.h"
 #include "front/serve/e2b/boxes.h"
+#include "front/serve/e2b/shelf.h"
 #include "front/serve/gate.h"
 #include "front/serve/http/http.h"
 #include "front/serve/metrics.h"
@@ -34,6 +35,9 @@ struct asb_server {
     asb_http *http;
     asb_gate gate;
     asb_boxes boxes;
+    asb_shelf shelf;
+    pthread_mutex_t creating[16]; /* by a create's Idempotency-Key */
+    char domain[280];             /* of sandboxes' ports, perhaps with :PORT */
     asb_tasks tasks;
     asb_metrics metrics;
     atomic_bool draining, reporting;

@@ -149,8 +149,8 @@ static int write_record(state *s, const char *name, bool replace, asb_error *err
     return 0;
 }
 
-int asb_snapshot_take(asb_sandbox *sandbox, const char *name, unsigned flags, int cancel_fd,
-                      asb_error *err)
+static int take(asb_sandbox *sandbox, const char *name, unsigned flags, json_t *notes,
+                int cancel_fd, asb_error *err)
 {
     ASB_AUTO(state_release) state s = STATE_EMPTY;
 
@@ -159,8 +159,21 @@ int asb_snapshot_take(asb_sandbox *sandbox, const char *name, unsigned flags, in
         r = state_take(&s, sandbox, "take a snapshot", cancel_fd, err);
     if (r < 0)
         return r;
+    if (notes && json_object_set(s.origin, "notes", notes) < 0)
+        return asb_no_memory(err);
     asb_staging_sweep(&s.store);
     return write_record(&s, name, flags & ASB_SNAPSHOT_REPLACE, err);
+}
+
+int asb_snapshot_take(asb_sandbox *sandbox, const char *name, unsigned flags, int cancel_fd,
+                      asb_error *err)
+{
+    return take(sandbox, name, flags, NULL, cancel_fd, err);
+}
+
+int asb_snapshot_take_noted(asb_sandbox *sandbox, const char *name, json_t *notes, asb_error *err)
+{
+    return take(sandbox, name, ASB_SNAPSHOT_REPLACE, notes, -1, err);
 }
 
 int asb_sandbox_snapshot(asb_sandbox *sandbox, const char *name, unsigned flags, asb_error *err)

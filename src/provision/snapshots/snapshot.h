@@ -1,11 +1,16 @@
 /* Snapshots, for the layers above. The public calls are in agent_sandbox/snapshot.h. */
 #pragma once
 
+#include <jansson.h>
+
 #include "agent_sandbox/snapshot.h"
 
 /* asb_sandbox_snapshot() that gives up once `cancel_fd` is readable. */
 int asb_snapshot_take(asb_sandbox *sandbox, const char *name, unsigned flags, int cancel_fd,
                       asb_error *err);
+
+/* Takes or replaces one whose record also has "notes", which are the caller's to read back. */
+int asb_snapshot_take_noted(asb_sandbox *sandbox, const char *name, json_t *notes, asb_error *err);
 
 /* Refuses a name that is malformed or, without ASB_SNAPSHOT_REPLACE, taken. */
 int asb_snapshot_check_name(const char *name, unsigned flags, asb_error *err);

@@ -191,18 +191,71 @@ test("a signed link opens one file for one purpose", async () => {
   for (const wrong of [upload, expired, link.replace("path=linked", "path=other")]) assert.equal((await fetch(wrong)).status, 401);
 });
 
+test("a pause stops processes, and a resume continues them", async () => {
+  const made = await Sandbox.create({ metadata: { test: "pause" } });
+  const command = await made.commands.run("read line; echo $line", { background: true, stdin: true });
+  assert.deepEqual([await made.pause(), await made.pause(), await made.isRunning()], [true, false, false]);
+  assert.deepEqual(await listed({ query: { state: ["paused"], metadata: { test: "pause" } } }), [made.sandboxId]);
+  await made.connect();
+  await made.commands.sendStdin(command.pid, "alive\n");
+  assert.equal((await command.wait()).stdout, "alive\n");
+
+  await made.files.write("note", "kept", { metadata: { a: "b" } });
+  await made.commands.run("sleep 600", { background: true });
+  await made.pause({ keepMemory: false });
+  await made.connect();
+  assert.deepEqual([await made.files.read("note"), await made.commands.list()], ["kept", []]);
+  assert.deepEqual((await made.files.getInfo("note")).metadata, { a: "b" });
+  await made.kill();
+});
+
+test("a timeout can pause, and a call resume", async () => {
+  const made = await Sandbox.create({ lifecycle: { onTimeout: "pause", autoResume: true } });
+  await made.files.write("note", "kept");
+  await made.setTimeout(0);
+  await until(async () => (await made.getInfo()).state === "paused");
+  assert.equal(await made.files.read("note"), "kept");
+  await made.kill();
+});
+
+test("forks and snapshots start from the files, and then go their own way", async () => {
+  const made = await Sandbox.create();
+  await made.files.write("note", "first");
+  const { snapshotId } = await made.createSnapshot();
+  const copies = [...(await made.fork({ count: 2 })), await Sandbox.create(snapshotId)];
+  assert.deepEqual((await made.listSnapshots().nextItems()).map((each) => each.snapshotId), [snapshotId]);
+  assert.deepEqual([await Sandbox.deleteSnapshot(snapshotId), await Sandbox.deleteSnapshot(snapshotId)], [true, false]);
+  for (const each of [...copies, made]) {
+    assert.equal(await each.files.read("note"), "first");
+    await each.files.write("note", "second");
+    await each.kill();
+  }
+});
+
+test("watching, metadata and metrics", async () => {
+  await box.files.makeDir("watched");
+  const seen = [];
+  const watch = await box.files.watchDir("watched", (event) => seen.push(`${event.type} ${event.name}`), { recursive: true });
+  await box.files.write("watched/a/b", "x", { metadata: { k: "v" } });
+  await until(() => seen.includes("write a/b"));
+  assert.deepEqual((await box.files.rename("watched/a/b", "watched/c")).metadata, { k: "v" });
+  await until(() => seen.includes("remove a/b") && seen.includes("create c"));
+  await watch.stop();
+  const [sample] = await box.getMetrics();
+  assert.ok(sample.memUsed > 0 && sample.memUsed < sample.memTotal && sample.diskUsed > 0, JSON.stringify(sample));
+});
+
+test("mistakes are not taken for a dead sandbox", async () => {
+  await assert.rejects(box.commands.run("true", { cwd: "/missing" }), { name: "InvalidArgumentError" });
+  assert.deepEqual(await listed({ query: { template: "unknown" } }), []);
+  await (await Sandbox.create({ network: { denyOut: ["0.0.0.0/0"], allowPublicTraffic: false } })).kill();
+});
+
 test("what is lacking says so", async () => {
   const lacking = [
-    () => box.pause(),
-    () => box.fork(),
-    () => box.createSnapshot(),
-    () => box.getMetrics(),
     () => box.updateNetwork({ allowInternetAccess: true }),
-    () => box.files.watchDir(".", () => {}),
-    () => box.files.write("x", "x", { metadata: { a: "b" } }),
     () => box.commands.run("true", { user: "root" }),
     () => box.files.read("x", { user: "root" }),
-    () => Sandbox.create({ lifecycle: { onTimeout: "pause" } }),
     () => Sandbox.create({ network: { allowOut: ["example.com"] } }),
     () => Sandbox.create({ volumeMounts: { "/data": "volume" } }),
   ];

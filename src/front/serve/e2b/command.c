@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "base/io.h"
+#include "front/serve/e2b/common.h"
 #include "front/serve/lock.h"
 #include "sandbox/result.h"
 
@@ -91,9 +92,9 @@ static void see_to_end(void *userdata)
     ASB_AUTO_BUF asb_buf ending = { 0 };
     asb_error error;
     if (asb_process_wait(command->process, -1, &result, &error) < 0)
-        add_failure(&ending, "unavailable", error.message);
+        asb_e2b_add_failure(&ending, command->box, error.message);
     else if (result->status == ASB_STATUS_ERROR)
-        add_failure(&ending, "unavailable", result->error ?: "the sandbox has ended");
+        asb_e2b_add_failure(&ending, command->box, result->error ?: "the command was lost");
     else if (result->timed_out)
         add_failure(&ending, "deadline_exceeded", "the command ran out of time and was killed");
     else

@@ -24,15 +24,48 @@ static void normalise(char *path)
     path[ASB_MAX(kept, 1)] = '\0';
 }
 
-int asb_box_resolve(const asb_box *box, const char *given, char ret_path[PATH_MAX], asb_error *err)
+/* Not every back end or policy puts a folder where the clients expect their home. */
+static const char *home_of(const asb_box *box)
 {
-    /* Not every back end can put the working directory where the clients expect it. */
-    const char *in_home = asb_path_within(given, ASB_E2B_HOME) ?: asb_path_within(given, "~");
-    const char *base = in_home || given[0] != '/' ? asb_sandbox_workdir(box->sandbox) : "";
-    if (asb_path_format(ret_path, "%s/%s", base, in_home ?: given) < 0)
+    const char *home = asb_sandbox_policy(box->sandbox)->home;
+    return home && asb_streq(home, ASB_E2B_HOME) ? home : asb_sandbox_workdir(box->sandbox);
+}
+
+static int resolve(const asb_box *box, const char *home, const char *given, char ret_path[PATH_MAX],
+                   asb_error *err)
+{
+    const char *base = given[0] == '/' ? "" : home;
+    const char *rest = asb_path_within(given, "~") ?: given;
+    if (asb_path_within(given, ASB_E2B_HOME)) {
+        base = home_of(box);
+        rest = asb_path_within(given, ASB_E2B_HOME);
+    }
+    if (asb_path_format(ret_path, "%s/%s", base, rest) < 0)
         return asb_usage(err, NULL, "the path '%.60s...' is too long", given);
     normalise(ret_path);
     return 0;
+}
+
+int asb_box_resolve(const asb_box *box, const char *given, char ret_path[PATH_MAX], asb_error *err)
+{
+    return resolve(box, home_of(box), given, ret_path, err);
+}
+
+int asb_e2b_resolve(const asb_request *request, const asb_box *box, const char *given,
+                    char ret_path[PATH_MAX], asb_error *err)
+{
+    return resolve(box, request->as_root ? "/root" : home_of(box), given, ret_path, err);
+}
+
+void asb_e2b_add_failure(asb_buf *out, const asb_box *box, const char *message)
+{
+    const bool alive = asb_sandbox_alive(box->sandbox);
+    /* The clients' own words, which their users match on. */
+    const char *text = alive ? message : "the sandbox was killed or reached its end of life";
+    asb_buf_add_envelope(out, ASB_ENVELOPE_LAST,
+                         json_pack("{s{ss,so}}", "error", "code",
+                                   alive ? "internal" : "unavailable", "message",
+                                   asb_json_text(text)));
 }
 
 int asb_box_set_env(const asb_box *box, asb_job *job, json_t *env, asb_error *err)

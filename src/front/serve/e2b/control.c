@@ -3,118 +3,45 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "base/clock.h"
-#include "sandbox/sandbox.h"
-
 #include "front/serve/e2b/keys.h"
+#include "front/serve/e2b/pause.h"
+#include "front/serve/e2b/terms.h"
 #include "front/serve/lock.h"
 #include "front/serve/routes.h"
+#include "provision/store/store.h"
 
 /* The clients choose what to send by this. It has octet-stream uploads and file metadata. */
 #define ENVD_VERSION "0.6.4"
 
-/* getHost() puts this after PORT-ID, or else E2B's own. Nobody can own a name under .invalid. */
-#define SANDBOX_DOMAIN "agent-sandbox.invalid"
+enum { DEFAULT_PAGE = 100, LARGEST_ORDER = 256 * 1024 };
 
-enum { DEFAULT_LIFETIME_S = 300, DEFAULT_PAGE = 100, LARGEST_ORDER = 256 * 1024 };
-
-static json_t *describe(const asb_server *server, const asb_box *box)
+json_t *asb_e2b_description(const asb_server *server, const asb_box *box)
 {
-    const asb_policy *policy = asb_sandbox_policy(box->sandbox);
+    /* A paused sandbox may have outlived its profile. */
+    const asb_serve_profile *profile = asb_e2b_profile(server, box->terms);
+    const asb_policy *policy = (profile ?: &server->config->profiles[0])->policy;
     const asb_box_key key = asb_e2b_key(&server->boxes, box->id);
     const asb_box_key traffic_token = asb_e2b_traffic_token(&server->boxes, box->id);
     /* clang-format off */
-    return json_pack("{ss,ss,ss,ss,ss,ss,ss,ss,sO,so,so,sI,sI,sI}",
+    return json_pack("{ss,ss,ss,ss,ss,ss,ss,ss,sO,so,so,sI,sI,sI,s{ss,sb},s{sb}}",
         "sandboxID", box->id,
-        "templateID", box->profile,
+        "templateID", asb_record_text(box->terms, "template"),
         "clientID", "agent-sandbox",
         "envdVersion", ENVD_VERSION,
         "envdAccessToken", key.text,
         "trafficAccessToken", traffic_token.text,
-        "domain", SANDBOX_DOMAIN,
-        "state", "running",
-        "metadata", box->metadata,
+        "domain", server->domain,
+        "state", box->paused ? "paused" : "running",
+        "metadata", json_object_get(box->terms, "metadata"),
         "startedAt", asb_json_time(box->started_ms),
         "endAt", asb_json_time(box->ends_ms),
         "cpuCount", (json_int_t)asb_policy_whole_cpus(policy),
         "memoryMB", (json_int_t)(policy->memory_bytes / ASB_MIB),
-        "diskSizeMB", (json_int_t)(policy->workspace_bytes / ASB_MIB));
+        "diskSizeMB", (json_int_t)(policy->workspace_bytes / ASB_MIB),
+        "lifecycle", "onTimeout", asb_box_has(box, "autoPause") ? "pause" : "kill",
+                     "autoResume", asb_box_has(box, "autoResume"),
+        "network", "allowPublicTraffic", server->config->public_ports && !asb_box_has(box, "private"));
     /* clang-format on */
-}
-
-/* Reads "timeout", which is in seconds. False after answering. */
-static bool read_lifetime(const asb_server *server, asb_request *request, json_t *body,
-                          uint64_t *ret_ms)
-{
-    const double most_s = (double)server->config->max_lifetime_ms / 1000;
-    double seconds = ASB_MIN(DEFAULT_LIFETIME_S, most_s);
-    if (!asb_request_read(request, body, { "timeout", .number = &seconds }))
-        return false;
-    if (seconds < 0 || seconds > most_s) {
-        asb_reply_problem(request, MHD_HTTP_BAD_REQUEST,
-                          "the timeout must be from 0 to %g seconds, the server's --max-lifetime",
-                          most_s);
-        return false;
-    }
-    *ret_ms = (uint64_t)ASB_MAX(seconds * 1000, 1);
-    return true;
-}
-
-/* Whether a value asks for anything: clients send some options even when they are off. */
-static bool is_on(json_t *value)
-{
-    const char *key;
-    json_t *member;
-    json_object_foreach(value, key, member)
-        if (!json_is_null(member) && !json_is_false(member))
-            return true;
-    return json_is_true(value) || json_array_size(value) > 0;
-}
-
-static bool refuse_what_is_lacking(asb_request *request, json_t *body)
-{
-    static const char *const lacking[] = {
-        "autoPause", "autoResume", "iam", "mcp", "network", "volumeMounts",
-    };
-    for (size_t i = 0; i < ASB_COUNT(lacking); i++) {
-        if (is_on(json_object_get(body, lacking[i]))) {
-            asb_reply_problem(request, MHD_HTTP_NOT_IMPLEMENTED,
-                              "'%s' is not supported by agent-sandbox", lacking[i]);
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The templates that the clients use when none is named stand for `agent`, if it is on offer. */
-static const asb_offer *choose_template(const asb_server *server, asb_request *request,
-                                        const char *name)
-{
-    if (!asb_server_find_offer(server, name) &&
-        (asb_streq(name, "base") || asb_streq(name, "code-interpreter-v1")))
-        return asb_server_find_offer(server, "agent") ?: &server->offers[0];
-    return asb_server_choose_offer(server, request, name);
-}
-
-static int make_policy(const asb_offer *offer, uint64_t lifetime_ms, bool keep_network,
-                       asb_policy **ret, asb_error *err)
-{
-    ASB_AUTO_POLICY asb_policy *policy = NULL;
-    int status = asb_policy_copy(offer->policy, &policy, err);
-    if (status < 0)
-        return status;
-    policy->lifetime_ms = lifetime_ms;
-    if (policy->workdir)
-        status = asb_policy_set(policy, "workdir", ASB_E2B_HOME, err);
-    if (status == 0 && !keep_network) {
-        asb_strv_free(&policy->allow_hosts);
-        asb_strv_free(&policy->gateways);
-        asb_strv_free(&policy->gateway_headers);
-        status = asb_policy_set(policy, "network", "none", err);
-    }
-    if (status == 0)
-        *ret = ASB_TAKE(policy, NULL);
-    return status;
 }
 
 static bool may_create(const asb_server *server, asb_request *request)
@@ -128,94 +55,130 @@ static bool may_create(const asb_server *server, asb_request *request)
     return !request->status;
 }
 
+static void create(asb_server *server, asb_request *request, const char *request_key)
+{
+    json_auto_t *body = asb_request_json(request);
+    json_auto_t *labels = NULL;
+    asb_e2b_source source = { 0 };
+    json_auto_t *terms = body ? asb_e2b_read_terms(server, request, body, &source, &labels) : NULL;
+    if (!terms)
+        return;
+    const uint64_t timeout_ms = (uint64_t)json_integer_value(json_object_get(terms, "timeout"));
+    asb_error error;
+    ASB_AUTO_BOX asb_box *box = NULL;
+
+    int r = asb_box_new(terms, labels, &box, &error);
+    if (r == 0)
+        r = asb_boxes_reserve(&server->boxes, box, &error);
+    if (r == 0)
+        r = asb_e2b_open(server, box, &source, &error);
+    if (r == 0)
+        r = asb_e2b_begin(server, box, timeout_ms, &error);
+    if (r == 0) {
+        snprintf(box->request_key, sizeof box->request_key, "%s", request_key);
+        r = asb_boxes_add(&server->boxes, box, NULL, &error);
+    }
+    if (r < 0)
+        asb_e2b_reply_refusal(request, &error);
+    else
+        asb_reply_json(request, MHD_HTTP_CREATED, asb_e2b_description(server, box));
+}
+
+typedef struct {
+    const asb_server *server;
+    asb_request *request;
+    char key[ASB_SHA256_HEX];
+} repetition;
+
+static void answer_if_same(void *userdata, asb_box *box)
+{
+    const repetition *again = userdata;
+    if (asb_streq(box->request_key, again->key))
+        asb_reply_json(again->request, MHD_HTTP_CREATED, asb_e2b_description(again->server, box));
+}
+
 void asb_e2b_create(asb_server *server, asb_request *request)
 {
-    json_auto_t *body = may_create(server, request) ? asb_request_json(request) : NULL;
-    asb_box_order order = { 0 };
-    const char *template = "base";
-    bool keep_network = true;
-    uint64_t lifetime_ms;
-    if (!body || refuse_what_is_lacking(request, body) ||
-        !read_lifetime(server, request, body, &lifetime_ms) ||
-        !asb_request_read(request, body, { "templateID", .text = &template },
-                          { "metadata", .text_map = &order.metadata },
-                          { "envVars", .text_map = &order.env },
-                          { "allow_internet_access", .flag = &keep_network }))
+    const char *key = asb_request_header(request, "Idempotency-Key");
+    if (!may_create(server, request))
         return;
-    const asb_offer *offer = choose_template(server, request, template);
-    if (!offer)
+    if (!key || !key[0]) {
+        create(server, request, "");
         return;
-    /* Lowered, not refused: the clients send a timeout of their own when the user names none. */
-    const bool bounded = server->config->profiles[offer - server->offers].lifetime_set;
-    order.longest_ms = bounded ? (int64_t)offer->policy->lifetime_ms : -1;
-    if (bounded)
-        lifetime_ms = ASB_MIN(lifetime_ms, offer->policy->lifetime_ms);
-
-    asb_error error;
-    ASB_AUTO_POLICY asb_policy *policy = NULL;
-    ASB_AUTO_BOX asb_box *box = NULL;
-    int status = make_policy(offer, lifetime_ms, keep_network, &policy, &error);
-    order.policy = policy;
-    order.profile = offer->policy->profile;
-    status = status ?: asb_boxes_open(&server->boxes, &order, &box, &error);
-    if (status == 0)
-        asb_reply_json(request, MHD_HTTP_CREATED, describe(server, box));
-    else if (status == -EMFILE)
-        asb_reply_error(request, MHD_HTTP_TOO_MANY_REQUESTS, &error);
-    else
-        asb_reply_error(request, error.kind == ASB_ERROR_USAGE ? 400 : 500, &error);
+    }
+    /* A retry that overtakes the first try waits for it, and then finds its sandbox. */
+    repetition again = { server, request };
+    asb_sha256_hex(again.key, key, strlen(key));
+    ASB_LOCK(&server->creating[(unsigned char)again.key[0] % ASB_COUNT(server->creating)]);
+    asb_boxes_visit(&server->boxes, answer_if_same, &again);
+    if (!request->status)
+        create(server, request, again.key);
 }
 
 void asb_e2b_describe(asb_server *server, asb_request *request, asb_box *box)
 {
-    asb_reply_json(request, MHD_HTTP_OK, describe(server, box));
+    asb_reply_json(request, MHD_HTTP_OK, asb_e2b_description(server, box));
 }
 
 /* False after answering. */
-static bool move_end(const asb_server *server, asb_request *request, asb_box *box, bool only_later)
+static bool read_timeout(const asb_server *server, asb_request *request, uint64_t *ret_ms)
 {
     json_auto_t *body = asb_request_json(request);
-    uint64_t lifetime_ms;
-    if (!body || !read_lifetime(server, request, body, &lifetime_ms))
-        return false;
-    asb_error error;
-    ASB_LOCK(&box->lock);
-    const uint64_t now_ns = ASB_MIN(asb_now_ns(), box->latest_end_ns);
-    const uint64_t left_ms = ASB_MAX((box->latest_end_ns - now_ns) / ASB_MS, 1);
-    lifetime_ms = ASB_MIN(lifetime_ms, left_ms);
-    const int64_t ends_ms = asb_calendar_ms() + (int64_t)lifetime_ms;
-    if (only_later && ends_ms <= box->ends_ms)
-        return true;
-    if (asb_sandbox_set_lifetime(box->sandbox, (double)lifetime_ms / 1000, &error) < 0) {
-        asb_reply_error(request, MHD_HTTP_NOT_FOUND, &error);
-        return false;
-    }
-    box->ends_ms = ends_ms;
-    return true;
+    return body && asb_e2b_read_timeout(server, request, body, ret_ms);
 }
 
-void asb_e2b_connect(asb_server *server, asb_request *request, asb_box *box)
+static int move_end(asb_box *box, uint64_t timeout_ms, bool only_later, asb_error *err)
 {
-    if (move_end(server, request, box, true))
-        asb_e2b_describe(server, request, box);
+    ASB_LOCK(&box->turn);
+    const int64_t ends_ms = asb_calendar_ms() + (int64_t)timeout_ms;
+    if (only_later && (box->paused || ends_ms <= box->ends_ms))
+        return 0;
+    if (box->paused)
+        return asb_error_of(err, ASB_ERROR_CLOSED, -EPIPE, false, "connect to it first",
+                            "the sandbox %s is paused", box->id);
+    return asb_box_set_end(box, ends_ms, err);
+}
+
+void asb_e2b_connect(asb_server *server, asb_request *request, asb_box *found)
+{
+    uint64_t timeout_ms;
+    if (!read_timeout(server, request, &timeout_ms))
+        return;
+    const unsigned status = found->paused ? MHD_HTTP_CREATED : MHD_HTTP_OK;
+    asb_error error;
+    ASB_AUTO_BOX asb_box *box = NULL;
+    int r = asb_e2b_wake(server, found->id, timeout_ms, &box, &error);
+    if (r == 0)
+        r = move_end(box, timeout_ms, true, &error);
+    if (r < 0)
+        asb_e2b_reply_refusal(request, &error);
+    else
+        asb_reply_json(request, status, asb_e2b_description(server, box));
 }
 
 void asb_e2b_set_timeout(asb_server *server, asb_request *request, asb_box *box)
 {
-    if (move_end(server, request, box, false))
+    uint64_t timeout_ms;
+    asb_error error;
+    if (!read_timeout(server, request, &timeout_ms))
+        return;
+    if (move_end(box, timeout_ms, false, &error) < 0)
+        asb_reply_error(request, MHD_HTTP_NOT_FOUND, &error);
+    else
         asb_reply(request, MHD_HTTP_NO_CONTENT, NULL, "", 0);
 }
 
 void asb_e2b_kill(asb_server *server, asb_request *request, asb_box *box)
 {
-    asb_boxes_end(&server->boxes, box);
+    asb_e2b_destroy(server, box->id);
     asb_reply(request, MHD_HTTP_NO_CONTENT, NULL, "", 0);
 }
 
 typedef struct {
     const asb_server *server;
     asb_strv metadata; /* a key, then its value, and so on */
-    const char *profile;
+    const char *template;
+    bool running, paused;
     int64_t started_after_ms;
     uint64_t after_serial; /* where the previous page ended, or 0 */
     bool oldest_first;
@@ -252,16 +215,18 @@ static int64_t read_time_ms(const char *text)
 
 static bool is_wanted(const listing *list, const asb_box *box)
 {
+    const json_t *metadata = json_object_get(box->terms, "metadata");
+    if (!(box->paused ? list->paused : list->running))
+        return false;
     for (size_t i = 0; i + 1 < list->metadata.count; i += 2) {
-        const char *value =
-            json_string_value(json_object_get(box->metadata, list->metadata.items[i]));
+        const char *value = json_string_value(json_object_get(metadata, list->metadata.items[i]));
         if (!value || !asb_streq(value, list->metadata.items[i + 1]))
             return false;
     }
     const bool on_a_later_page =
         list->oldest_first ? box->serial > list->after_serial : box->serial < list->after_serial;
     return (!list->after_serial || on_a_later_page) && box->started_ms >= list->started_after_ms &&
-           (!list->profile || asb_streq(list->profile, box->profile));
+           (!list->template || asb_streq(list->template, asb_record_text(box->terms, "template")));
 }
 
 static void add_if_wanted(void *userdata, asb_box *box)
@@ -269,7 +234,7 @@ static void add_if_wanted(void *userdata, asb_box *box)
     listing *list = userdata;
     if (!is_wanted(list, box))
         return;
-    json_t *description = describe(list->server, box);
+    json_t *description = asb_e2b_description(list->server, box);
     json_object_del(description, "envdAccessToken");
     json_object_del(description, "trafficAccessToken");
     json_array_insert_new(list->found, list->oldest_first ? json_array_size(list->found) : 0,
@@ -293,26 +258,24 @@ static void reply_page(asb_request *request, const json_t *found, size_t limit)
 void asb_e2b_list(asb_server *server, asb_request *request)
 {
     const char *template = asb_request_query(request, "template");
-    const asb_offer *offer = template ? choose_template(server, request, template) : NULL;
-    if (template && !offer)
-        return;
+    const char *states = asb_request_query(request, "state") ?: "running,paused";
+    const bool paged = asb_skip_prefix(request->path, "/v2/");
     json_auto_t *found = json_array();
     listing list = {
         .server = server,
-        .profile = offer ? offer->policy->profile : NULL,
+        .template = template ? asb_e2b_template_name(server, template) : NULL,
+        .running = strstr(states, "running"),
+        .paused = paged && strstr(states, "paused"),
         .started_after_ms = read_time_ms(asb_request_query(request, "startedAfter")),
         .after_serial = strtoull(asb_request_query(request, "nextToken") ?: "0", NULL, 10),
         .oldest_first = asb_streq(asb_request_query(request, "order") ?: "", "asc"),
         .found = found,
     };
     read_metadata_filter(request, &list.metadata);
-    /* No sandbox is ever paused. */
-    if (!list.metadata.failed &&
-        strstr(asb_request_query(request, "state") ?: "running", "running"))
+    if (!list.metadata.failed)
         asb_boxes_visit(&server->boxes, add_if_wanted, &list);
     asb_strv_free(&list.metadata);
 
     const size_t limit = strtoull(asb_request_query(request, "limit") ?: "0", NULL, 10);
-    const bool paged = asb_skip_prefix(request->path, "/v2/");
     reply_page(request, found, limit ?: paged ? DEFAULT_PAGE : SIZE_MAX);
 }

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "front/serve/e2b/common.h"
+#include "front/serve/e2b/labels.h"
 #include "front/serve/routes.h"
 
 /* The sandbox decides how large a tree is, so the server bounds what it will hold of one. */
@@ -17,7 +18,7 @@ static const char *type_name(uint32_t mode)
     return S_ISREG(mode) ? "FILE_TYPE_FILE" : "FILE_TYPE_UNSPECIFIED";
 }
 
-static json_t *describe(const char *path, const asb_entry *entry)
+static json_t *describe(asb_box *box, const char *path, const asb_entry *entry)
 {
     char permissions[] = "-rwxrwxrwx";
     if (S_ISDIR(entry->mode) || S_ISLNK(entry->mode))
@@ -27,7 +28,7 @@ static json_t *describe(const char *path, const asb_entry *entry)
             permissions[i] = '-';
     const char *name = strrchr(path, '/') + 1;
     /* clang-format off */
-    return json_pack("{so,so,ss,sI,si,ss,ss,ss,so}",
+    return json_pack("{so,so,ss,sI,si,ss,ss,ss,so,so*}",
         "name", asb_json_text(name),
         "path", asb_json_text(path),
         "type", type_name(entry->mode),
@@ -36,7 +37,8 @@ static json_t *describe(const char *path, const asb_entry *entry)
         "permissions", permissions,
         "owner", "user",
         "group", "user",
-        "modifiedTime", asb_json_time(entry->modified_ns / 1000000));
+        "modifiedTime", asb_json_time(entry->modified_ns / 1000000),
+        "metadata", asb_labels_get(box, path, entry));
     /* clang-format on */
 }
 
@@ -48,19 +50,20 @@ static bool read_path(asb_request *request, const asb_box *box, json_t *message,
     const char *given = "";
     if (!message || !asb_request_read(request, message, { name, .text = &given }))
         return false;
-    if (asb_box_resolve(box, given, ret_path, &error) < 0)
+    if (asb_e2b_resolve(request, box, given, ret_path, &error) < 0)
         asb_e2b_reply_failure(request, &error);
     return !request->status;
 }
 
-static void reply_entry(asb_request *request, const asb_box *box, const char *path)
+static void reply_entry(asb_request *request, asb_box *box, const char *path)
 {
     asb_error error;
     asb_entry entry;
     if (asb_sandbox_stat(box->sandbox, path, &entry, &error) < 0)
         asb_e2b_reply_failure(request, &error);
     else
-        asb_reply_json(request, MHD_HTTP_OK, json_pack("{so}", "entry", describe(path, &entry)));
+        asb_reply_json(request, MHD_HTTP_OK,
+                       json_pack("{so}", "entry", describe(box, path, &entry)));
 }
 
 void asb_e2b_stat(asb_server *server, asb_request *request, asb_box *box)
@@ -73,7 +76,7 @@ void asb_e2b_stat(asb_server *server, asb_request *request, asb_box *box)
 }
 
 typedef struct {
-    asb_sandbox *sandbox;
+    asb_box *box;
     json_t *entries;
     size_t path_bytes;
 } walk;
@@ -83,7 +86,7 @@ static int list_folder(walk *state, const char *folder, unsigned depth, asb_erro
 {
     ASB_AUTO_FREE asb_entry *entries = NULL;
     size_t count = 0;
-    int status = asb_sandbox_list(state->sandbox, folder, &entries, &count, err);
+    int status = asb_sandbox_list(state->box->sandbox, folder, &entries, &count, err);
     for (size_t i = 0; status == 0 && i < count; i++) {
         char path[PATH_MAX];
         if (asb_path_format(path, "%s/%s", asb_streq(folder, "/") ? "" : folder, entries[i].name) <
@@ -93,7 +96,7 @@ static int list_folder(walk *state, const char *folder, unsigned depth, asb_erro
         if (json_array_size(state->entries) == MOST_ENTRIES || state->path_bytes > MOST_PATH_BYTES)
             return asb_usage(err, "list a smaller folder, or less deeply",
                              "the listing is too long");
-        if (json_array_append_new(state->entries, describe(path, &entries[i])) < 0)
+        if (json_array_append_new(state->entries, describe(state->box, path, &entries[i])) < 0)
             return asb_no_memory(err);
         if (depth > 1 && S_ISDIR(entries[i].mode))
             status = list_folder(state, path, depth - 1, err);
@@ -102,6 +105,13 @@ static int list_folder(walk *state, const char *folder, unsigned depth, asb_erro
             status = 0;
     }
     return status;
+}
+
+int asb_e2b_list_tree(asb_box *box, const char *folder, unsigned depth, json_t *entries,
+                      asb_error *err)
+{
+    walk state = { box, entries };
+    return list_folder(&state, folder, ASB_MIN(depth, (unsigned)DEEPEST), err);
 }
 
 void asb_e2b_list_dir(asb_server *server, asb_request *request, asb_box *box)
@@ -115,8 +125,8 @@ void asb_e2b_list_dir(asb_server *server, asb_request *request, asb_box *box)
         return;
     asb_error error;
     json_auto_t *entries = json_array();
-    walk state = { box->sandbox, entries };
-    if (list_folder(&state, path, (unsigned)ASB_MIN(ASB_MAX(depth, 1), DEEPEST), &error) < 0)
+    const unsigned levels = (unsigned)ASB_MIN(ASB_MAX(depth, 1), DEEPEST);
+    if (asb_e2b_list_tree(box, path, levels, entries, &error) < 0)
         asb_e2b_reply_failure(request, &error);
     else
         asb_reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "entries", entries));
@@ -151,10 +161,12 @@ void asb_e2b_move(asb_server *server, asb_request *request, asb_box *box)
         !read_path(request, box, message, "destination", to))
         return;
     asb_error error;
-    if (asb_sandbox_rename(box->sandbox, from, to, &error) < 0)
+    if (asb_sandbox_rename(box->sandbox, from, to, &error) < 0) {
         asb_e2b_reply_failure(request, &error);
-    else
-        reply_entry(request, box, to);
+        return;
+    }
+    asb_labels_move(box, from, to);
+    reply_entry(request, box, to);
 }
 
 void asb_e2b_remove(asb_server *server, asb_request *request, asb_box *box)
@@ -166,6 +178,8 @@ void asb_e2b_remove(asb_server *server, asb_request *request, asb_box *box)
         return;
     asb_error error;
     const int status = asb_sandbox_remove(box->sandbox, path, &error);
+    if (status == 0)
+        asb_labels_move(box, path, NULL);
     if (status < 0 && status != -ENOENT)
         asb_e2b_reply_failure(request, &error);
     else

@@ -81,7 +81,7 @@ static bool identify_by_signature(asb_boxes *boxes, asb_request *request)
 {
     signed_link link = { boxes, request, asb_request_query(request, "signature_expiration") };
     const char *given = asb_skip_prefix(asb_request_query(request, "signature") ?: "", "v1_");
-    if (!given || !asb_streq(request->path, "/files") || (link.expiry && has_expired(link.expiry)))
+    if (!given || !asb_streq(request->path, "/files"))
         return false;
     /* A colon in the name could pass off the end of a signed path as the operation. */
     if (strchr(asb_request_query(request, "username") ?: "", ':'))
@@ -92,7 +92,9 @@ static bool identify_by_signature(asb_boxes *boxes, asb_request *request)
         return false;
     asb_hex(link.digest, digest.data, digest.size);
     asb_boxes_visit(boxes, try_signer, &link);
-    return request->box_id[0] != '\0';
+    if (request->box_id[0] && link.expiry && has_expired(link.expiry))
+        asb_reply_problem(request, MHD_HTTP_UNAUTHORIZED, "signature is already expired");
+    return request->box_id[0] && !request->status;
 }
 
 bool asb_e2b_identify(asb_boxes *boxes, asb_request *request)
@@ -110,7 +112,7 @@ bool asb_e2b_identify(asb_boxes *boxes, asb_request *request)
     return identify_by_signature(boxes, request);
 }
 
-bool asb_e2b_check_user(asb_request *request)
+bool asb_e2b_check_user(asb_request *request, const asb_box *box)
 {
     const char *basic =
         asb_skip_prefix(asb_request_header(request, "Authorization") ?: "", "Basic ");
@@ -121,10 +123,12 @@ bool asb_e2b_check_user(asb_request *request)
         credentials.data[strcspn(credentials.data, ":")] = '\0';
         user = credentials.data;
     }
-    if (asb_streq(user, "user"))
+    request->as_root = asb_streq(user, "root");
+    if (asb_streq(user, "user") ||
+        (request->as_root && asb_policy_is_root_inside(asb_sandbox_policy(box->sandbox))))
         return true;
     asb_reply_problem(
-        request, MHD_HTTP_NOT_IMPLEMENTED,
-        "acting as '%.40s' is not supported: a sandbox has one user, without privileges", user);
+        request, MHD_HTTP_NOT_IMPLEMENTED, "acting as '%.40s' is not supported: %s", user,
+        request->as_root ? "the server would need --writable-root" : "a sandbox has one user");
     return false;
 }

@@ -16,8 +16,10 @@ asb_box_key asb_e2b_key(const asb_boxes *boxes, const char *id);
 asb_box_key asb_e2b_traffic_token(const asb_boxes *boxes, const char *id);
 
 /* Sets request->box_id to the sandbox whose key or signed link the request shows, if it shows one.
+ * It answers a link that has expired.
  */
 bool asb_e2b_identify(asb_boxes *boxes, asb_request *request);
 
-/* A sandbox has one user. False after answering a request that asks to be another. */
-bool asb_e2b_check_user(asb_request *request);
+/* A sandbox has one user. False after answering a request that asks to be another.
+ * Where the policy makes that user root, it answers to both names. */
+bool asb_e2b_check_user(asb_request *request, const asb_box *box);

@@ -1,5 +1,6 @@
 /* E2B's process.Process service: its messages, as calls on commands. */
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -36,6 +37,18 @@ static int64_t timeout_ms_of(const asb_request *request)
     return timeout_ms > 0 ? timeout_ms : -1;
 }
 
+/* Beforehand, so that a background command fails at once too, and as the caller's mistake. */
+static int check_cwd(const asb_box *box, const char *cwd, asb_error *err)
+{
+    asb_entry entry;
+    const int r = asb_sandbox_stat(box->sandbox, cwd, &entry, NULL);
+    if (r == -ENOENT || r == -ENOTDIR)
+        return asb_usage(err, NULL, "cwd '%s' does not exist", cwd);
+    if (r == 0 && !S_ISDIR(entry.mode))
+        return asb_usage(err, NULL, "cwd '%s' is not a directory", cwd);
+    return 0;
+}
+
 static int fill_job(asb_job *job, const asb_box *box, const start_message *start, asb_error *err)
 {
     ASB_AUTO_STRV asb_strv argv = { 0 };
@@ -49,9 +62,16 @@ static int fill_job(asb_job *job, const asb_box *box, const start_message *start
     if (start->terminal || start->keep_stdin)
         asb_job_keep_stdin_open(job);
     char cwd[PATH_MAX];
-    return asb_job_set_argv(job, asb_strv_items(&argv), err)
-               ?: asb_box_set_env(box, job, start->env, err)
-               ?: asb_box_resolve(box, start->cwd, cwd, err) ?: asb_job_set_cwd(job, cwd, err);
+    int r = asb_job_set_argv(job, asb_strv_items(&argv), err);
+    if (r == 0)
+        r = asb_box_set_env(box, job, start->env, err);
+    if (r == 0)
+        r = asb_box_resolve(box, start->cwd, cwd, err);
+    if (r == 0 && start->cwd[0])
+        r = check_cwd(box, cwd, err);
+    if (r < 0)
+        return r;
+    return asb_job_set_cwd(job, cwd, err);
 }
 
 static bool read_start(asb_request *request, json_t *message, start_message *ret)

@@ -4,6 +4,7 @@
 #include "base/gzip.h"
 #include "base/text.h"
 #include "front/serve/e2b/common.h"
+#include "front/serve/e2b/labels.h"
 #include "front/serve/http/multipart.h"
 #include "front/serve/routes.h"
 
@@ -12,7 +13,7 @@ void asb_e2b_download(asb_server *server, asb_request *request, asb_box *box)
     asb_error error;
     asb_entry entry;
     char path[PATH_MAX];
-    if (asb_box_resolve(box, asb_request_query(request, "path") ?: "", path, &error) < 0 ||
+    if (asb_e2b_resolve(request, box, asb_request_query(request, "path") ?: "", path, &error) < 0 ||
         asb_sandbox_stat(box->sandbox, path, &entry, &error) < 0) {
         asb_e2b_reply_failure(request, &error);
         return;
@@ -36,9 +37,10 @@ void asb_e2b_download(asb_server *server, asb_request *request, asb_box *box)
 }
 
 typedef struct {
-    const asb_box *box;
+    const asb_request *request;
+    asb_box *box;
     const char *path; /* from the query, or NULL: each part then names its own */
-    json_t *written;
+    json_t *labels, *written;
 } upload;
 
 static int write_file(const upload *job, const char *given, const void *data, size_t size,
@@ -47,15 +49,19 @@ static int write_file(const upload *job, const char *given, const void *data, si
     char path[PATH_MAX];
     if (!given || !given[0])
         return asb_usage(err, "give it as ?path=", "the file has no path");
-    int status = asb_box_resolve(job->box, given, path, err);
+    int status = asb_e2b_resolve(job->request, job->box, given, path, err);
     if (status < 0)
         return status;
     status = asb_sandbox_put(job->box->sandbox, path, data, size, 0, err);
+    if (status == 0)
+        status = asb_labels_set(job->box, path, job->labels, err);
     if (status < 0)
         return status;
     const char *name = strrchr(path, '/') + 1;
     json_t *entry = json_pack("{so,ss,so}", "name", asb_json_text(name), "type", "file", "path",
                               asb_json_text(path));
+    if (json_object_size(job->labels) > 0)
+        json_object_set(entry, "metadata", job->labels);
     return json_array_append_new(job->written, entry) < 0 ? asb_no_memory(err) : 0;
 }
 
@@ -68,10 +74,11 @@ static bool is_whole(asb_multipart form)
     return more == 0;
 }
 
-static int write_form(const upload *job, const char *type, const asb_buf *body, asb_error *err)
+static int write_form(const upload *job, const char *type, const char *body, size_t size,
+                      asb_error *err)
 {
     asb_multipart form;
-    if (asb_multipart_open(type, asb_buf_str(body), body->size, &form) < 0 || !is_whole(form))
+    if (asb_multipart_open(type, body, size, &form) < 0 || !is_whole(form))
         return asb_usage(err, NULL,
                          "the body is not a whole multipart form, so nothing was written");
     int status = 0;
@@ -122,21 +129,18 @@ static bool unpack(asb_server *server, asb_request *request)
 
 void asb_e2b_upload(asb_server *server, asb_request *request, asb_box *box)
 {
-    if (asb_request_has_header_prefix(request, "X-Metadata-")) {
-        asb_reply_problem(request, MHD_HTTP_NOT_IMPLEMENTED,
-                          "file metadata is not supported by agent-sandbox");
-        return;
-    }
-    if (!unpack(server, request))
+    json_auto_t *labels = asb_labels_read(request, box);
+    if (!labels || !unpack(server, request))
         return;
     asb_error error;
     json_auto_t *written = json_array();
-    const upload job = { box, asb_request_query(request, "path"), written };
+    const upload job = { request, box, asb_request_query(request, "path"), labels, written };
     const char *type = asb_request_header(request, "Content-Type") ?: "";
-    const asb_buf *body = &request->body;
+    const char *body = request->spool.data ?: asb_buf_str(&request->body);
+    const size_t size = request->spool.size ?: request->body.size;
     const int status = strncasecmp(type, "multipart/", strlen("multipart/")) == 0
-                           ? write_form(&job, type, body, &error)
-                           : write_file(&job, job.path, asb_buf_str(body), body->size, &error);
+                           ? write_form(&job, type, body, size, &error)
+                           : write_file(&job, job.path, body, size, &error);
     if (status < 0)
         asb_e2b_reply_failure(request, &error);
     else

@@ -19,6 +19,7 @@ enum {
     STALL_MS = 60000,         /* for a client to take any of its answer */
     LINGER_MS = 2000,         /* for a refused client to finish sending */
     BODIES_HELD = 8,          /* all bodies together, as a multiple of the largest */
+    SPOOLS_HELD = 4,          /* the same for those on disk */
     SURPLUS_CONNECTIONS = 64, /* accepted past the bound, only to be told so */
     THREAD_STACK = 2 << 20,   /* the JSON parser recurses 2048 deep */
 };
@@ -31,7 +32,8 @@ typedef struct client {
 
     /* Its current request. */
     asb_request request;
-    uint64_t reserved_bytes;
+    char *target;
+    uint64_t reserved_bytes, spool_bytes;
     bool body_unread, answering;
 } client;
 
@@ -92,6 +94,7 @@ static void remove_client(asb_http *http, client *peer)
     http->load.connections -= !peer->surplus;
     LIST_REMOVE(peer, link);
     close(peer->gone_fd);
+    free(peer->target);
     free(peer);
 }
 
@@ -111,11 +114,11 @@ static void on_connection(void *userdata, struct MHD_Connection *connection, voi
 /* Starts the clock for the headers. What it returns becomes the request's context. */
 static void *on_request_line(void *userdata, const char *target, struct MHD_Connection *connection)
 {
-    (void)target;
     asb_http *http = userdata;
     client *peer = http->mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
                        ->socket_context;
     if (peer) {
+        free(ASB_TAKE(peer->target, strdup(target)));
         const uint64_t deadline_ns = asb_deadline_ns((int64_t)http->options.header_timeout_ms);
         ASB_LOCK(&http->lock);
         peer->deadline_ns = ASB_MIN(peer->deadline_ns, deadline_ns);
@@ -144,10 +147,30 @@ bool asb_http_reserve_memory(asb_http *http, asb_request *request, uint64_t size
     return false;
 }
 
+static void reserve_spool(asb_http *http, client *peer, uint64_t size)
+{
+    const uint64_t most = http->options.max_spool_bytes;
+    const uint64_t more = size > peer->spool_bytes ? size - peer->spool_bytes : 0;
+    ASB_LOCK(&http->lock);
+    if (size > most) {
+        asb_reply_problem(&peer->request, 413,
+                          "the upload is larger than the server's --max-upload, %s",
+                          asb_format_size(most).text);
+    } else if (http->load.spool_bytes + more > SPOOLS_HELD * most) {
+        asb_reply_problem(&peer->request, MHD_HTTP_TOO_MANY_REQUESTS,
+                          "the server holds too many large uploads; try again shortly");
+    } else {
+        http->load.spool_bytes += more;
+        peer->spool_bytes += more;
+    }
+}
+
 /* Makes room for a body of `size` bytes in all, or answers why there is none. */
 static bool reserve_body(asb_http *http, client *peer, uint64_t size)
 {
-    if (size > http->options.max_body_bytes)
+    if (peer->spool_bytes > 0 || (size > http->options.max_body_bytes && peer->request.may_spool))
+        reserve_spool(http, peer, size);
+    else if (size > http->options.max_body_bytes)
         asb_reply_problem(&peer->request, 413,
                           "the body is larger than the server's --max-body, %s",
                           asb_format_size(http->options.max_body_bytes).text);
@@ -176,6 +199,24 @@ static enum MHD_Result take_headers(asb_http *http, client *peer)
     return send_answer(http, peer);
 }
 
+/* Each --max-body of it has the time that a whole body has. */
+static void spool_body(asb_http *http, client *peer, const char *data, size_t size)
+{
+    asb_request *request = &peer->request;
+    const uint64_t step = http->options.max_body_bytes;
+    if (request->spool.size / step != (request->spool.size + size) / step)
+        set_deadline(http, peer, BODY_MS);
+    asb_error error;
+    int r = asb_spool_add(&request->spool, request->body.data, request->body.size, &error);
+    if (r == 0)
+        r = asb_spool_add(&request->spool, data, size, &error);
+    if (r < 0)
+        asb_reply_error(request, MHD_HTTP_INSUFFICIENT_STORAGE, &error);
+    else if (request->body.failed)
+        asb_reply_no_memory(request);
+    asb_buf_free(&request->body);
+}
+
 /* No answer can be sent in the middle of a chunked body, so the rest of a refused one is dropped.
  */
 static void take_body(asb_http *http, client *peer, const char *data, size_t size)
@@ -183,11 +224,13 @@ static void take_body(asb_http *http, client *peer, const char *data, size_t siz
     asb_request *request = &peer->request;
     if (request->status)
         return;
-    if (reserve_body(http, peer, request->body.size + size)) {
-        asb_buf_add(&request->body, data, size);
-    } else {
+    if (!reserve_body(http, peer, request->body.size + request->spool.size + size)) {
         asb_buf_free(&request->body);
         set_deadline(http, peer, LINGER_MS);
+    } else if (peer->spool_bytes > 0) {
+        spool_body(http, peer, data, size);
+    } else {
+        asb_buf_add(&request->body, data, size);
     }
 }
 
@@ -202,7 +245,9 @@ static void begin_answering(asb_http *http, client *peer)
 static void release_body(asb_http *http, client *peer)
 {
     asb_buf_free(&peer->request.body);
+    asb_spool_free(&peer->request.spool);
     ASB_LOCK(&http->lock);
+    http->load.spool_bytes -= ASB_TAKE(peer->spool_bytes, 0);
     http->load.body_bytes -= ASB_TAKE(peer->reserved_bytes, 0);
 }
 
@@ -214,12 +259,13 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
     (void)version;
     asb_http *http = userdata;
     client *peer = *context;
-    if (!peer)
+    if (!peer || !peer->target)
         return MHD_NO;
     asb_request *request = &peer->request;
     if (!request->method) {
         *request = (asb_request){ .method = method,
                                   .path = path,
+                                  .target = peer->target,
                                   .gone_fd = peer->gone_fd,
                                   .surplus = peer->surplus,
                                   .connection = connection,
@@ -233,6 +279,9 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
     begin_answering(http, peer);
     if (request->body.failed)
         asb_reply_no_memory(request);
+    asb_error error;
+    if (!request->status && request->spool.used && asb_spool_map(&request->spool, &error) < 0)
+        asb_reply_error(request, MHD_HTTP_INTERNAL_SERVER_ERROR, &error);
     if (!request->status)
         http->options.handle(http->options.userdata, request);
     if (request->body_copied)

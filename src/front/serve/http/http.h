@@ -10,7 +10,7 @@ typedef struct asb_http asb_http;
 
 typedef struct {
     const char *tls_cert, *tls_key; /* PEM text that outlives the server, or NULL */
-    uint64_t max_connections, max_body_bytes, header_timeout_ms;
+    uint64_t max_connections, max_body_bytes, max_spool_bytes, header_timeout_ms;
 
     /* `admit` sees the headers, and may refuse by answering. `handle` sees the body, and answers.
      */
@@ -21,7 +21,7 @@ typedef struct {
 } asb_http_options;
 
 typedef struct {
-    uint64_t connections, body_bytes, download_bytes;
+    uint64_t connections, body_bytes, spool_bytes, download_bytes;
     uint64_t answering; /* requests that are being handled, or whose answer is being sent */
 } asb_http_load;
 

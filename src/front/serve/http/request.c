@@ -1,8 +1,6 @@
 /* Reads the parts of a request. */
 #include "front/serve/http/request.h"
 
-#include <strings.h>
-
 /* A parsed value takes far more memory than its text, and a job's lists take quadratic time. */
 enum { MOST_VALUES = 20000 };
 
@@ -26,23 +24,24 @@ const char *asb_request_query(const asb_request *request, const char *name)
     return look_up(request, MHD_GET_ARGUMENT_KIND, name);
 }
 
-/* Clears the prefix once a name starts with it. */
-static enum MHD_Result match_prefix(void *userdata, enum MHD_ValueKind kind, const char *name,
+typedef struct {
+    asb_header_visit *visit;
+    void *userdata;
+} visitor;
+
+static enum MHD_Result visit_header(void *userdata, enum MHD_ValueKind kind, const char *name,
                                     const char *value)
 {
-    (void)kind, (void)value;
-    const char **prefix = userdata;
-    if (strncasecmp(name, *prefix, strlen(*prefix)) != 0)
-        return MHD_YES;
-    *prefix = NULL;
-    return MHD_NO;
+    (void)kind;
+    const visitor *each = userdata;
+    each->visit(each->userdata, name, value ?: "");
+    return MHD_YES;
 }
 
-bool asb_request_has_header_prefix(const asb_request *request, const char *prefix)
+void asb_request_each_header(const asb_request *request, asb_header_visit *visit, void *userdata)
 {
-    request->mhd->get_connection_values(request->connection, MHD_HEADER_KIND, match_prefix,
-                                        &prefix);
-    return !prefix;
+    request->mhd->get_connection_values(request->connection, MHD_HEADER_KIND, visit_header,
+                                        &(visitor){ visit, userdata });
 }
 
 uint64_t asb_request_announced_size(const asb_request *request)

@@ -4,6 +4,7 @@
 #include "base/json_document.h"
 #include "front/serve/http/json.h"
 #include "front/serve/http/libmhd.h"
+#include "front/serve/http/spool.h"
 
 /* Each protocol has its own form for a failure. */
 typedef enum {
@@ -16,15 +17,18 @@ typedef enum {
 
 typedef struct {
     const char *method, *path;
+    const char *target; /* the path and query, as they were sent */
     asb_buf body;
-    int gone_fd;  /* readable once the client has left or the server gives up on it */
-    bool surplus; /* its connection is past the bound */
+    asb_spool spool; /* in place of `body`, past --max-body */
+    int gone_fd;     /* readable once the client has left or the server gives up on it */
+    bool surplus;    /* its connection is past the bound */
 
     /* Set by the router. */
     asb_dialect dialect;
     const void *route;
     char parameter[64]; /* the step of the path that the route's '*' matched */
     char box_id[32];    /* the sandbox whose key it showed */
+    bool as_root, may_spool;
 
     bool body_copied; /* a handler keeps a copy, so the body counts until the answer has ended */
     unsigned status;  /* 0 until it is answered */
@@ -38,7 +42,8 @@ typedef struct {
 const char *asb_request_header(const asb_request *request, const char *name);
 const char *asb_request_query(const asb_request *request, const char *name);
 
-bool asb_request_has_header_prefix(const asb_request *request, const char *prefix);
+typedef void asb_header_visit(void *userdata, const char *name, const char *value);
+void asb_request_each_header(const asb_request *request, asb_header_visit *visit, void *userdata);
 
 /* The Content-Length, or 0; and whether the headers say that a body follows, sized or not. */
 uint64_t asb_request_announced_size(const asb_request *request);
