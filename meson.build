@@ -58,10 +58,10 @@ foreach folder : [
   'egress',
   'sandbox', 'sandbox/audit', 'sandbox/cells', 'sandbox/language', 'sandbox/named',
   'provision', 'provision/images', 'provision/languages', 'provision/packages',
-  'provision/snapshots', 'provision/store',
+  'provision/project', 'provision/snapshots', 'provision/store',
   'runner', 'runner/warm',
   'measure/chaos', 'measure/latency', 'measure/statistics', 'measure/targets',
-  'front/batch', 'front/box', 'front/cli', 'front/export', 'front/grade', 'front/mcp',
+  'front/batch', 'front/cli', 'front/export', 'front/grade', 'front/mcp',
   'front/serve', 'front/serve/e2b', 'front/serve/http',
   'core/guest',
 ]

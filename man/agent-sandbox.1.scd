@@ -68,6 +68,53 @@ last line on standard error says how it ended. Takes the POLICY FLAGS.
 *--quiet*
 	Drop the hints and the last line.
 
+## shell
+
+*shell* [*--* _command_...] runs bash, or the command, in a sandbox that has the
+current folder at its own path, a home that lasts for that folder, a terminal if
+there is one, and no limit on time or output. Git's hooks and settings, _.envrc_ and
+the settings of editors and agents are read-only, and new ones are renamed at exit.
+Takes the POLICY FLAGS, with the profile *coding*. Exits as *run* does.
+
+*--review*
+	Hold the changes back, show them at exit, and apply them on a yes.
+
+*--force*
+	Share the current folder even if it is, or holds, a home folder.
+
+*--quiet*
+	Drop the greeting and the hints.
+
+## box
+
+Keeps a sandbox open under a name, held by a process of its own that only the
+same user can reach, until it is closed or reaches its *--lifetime*.
+
+*box open* _name_
+	Open one. Takes the POLICY FLAGS.
+
+*box exec* _name_ [*-i*] [*--tty*] [*--json*] *--* _command_...
+	Run a command in it, and exit as *run* does. *--cwd*, *--env*, *--timeout* and
+	*--quiet* apply to this command alone.
+
+*box cp* _source_ _destination_
+	Copy a file or a folder. Either path may be _name_:_path_.
+
+*box list* [*--json*]
+	List those that are open.
+
+*box diff* _name_ [*--mount* _inside_] [*--names*]
+	Print the changes in an overlay mount as a patch, or list the changed paths.
+
+*box apply* _name_ [*--everything*]
+	Write them to the host. What the host would later run needs *--everything*.
+
+*box snapshot* _name_ _snapshot_ [*--force*]
+	Keep its files, for *--snapshot* to start from.
+
+*box close* _name_
+	End it, and wait until nothing of it is left.
+
 ## batch
 
 *batch* _jobs.jsonl_ runs each line's job in a clean sandbox, and writes one result

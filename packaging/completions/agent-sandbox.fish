@@ -6,7 +6,11 @@ function __agent_sandbox_choices
     if test (count $words) -eq 1
         $words[1] --help 2>/dev/null | string replace -rf '^  ([a-z]+) +' '$1\t'
     else if string match -q -- '-*' (commandline -ct)
-        $words[1..2] --help 2>/dev/null | string replace -rf '^  (--[a-z-]+)( \S+)* +' '$1\t'
+        set -l depth 2
+        test $words[2] = box; and test (count $words) -gt 2; and set depth 3
+        $words[1..$depth] --help 2>/dev/null | string replace -rf '^  (--[a-z-]+)( \S+)* +' '$1\t'
+    else if test (count $words) -eq 3; and test $words[2] = box; and not contains -- $words[3] open cp list
+        $words[1] box list 2>/dev/null | tail -n +2 | string replace -r ' .*' ''
     else
         switch $words[-1]
             case --profile --profiles
@@ -17,6 +21,8 @@ function __agent_sandbox_choices
                 printf '%s\n' bash c cpp csharp go go_test java lua node perl php pytest python r ruby rust sh typescript
             case --network
                 printf '%s\n' none full
+            case box
+                printf '%s\n' open exec cp list diff apply snapshot close
             case export
                 printf '%s\n' docker compose kubernetes seccomp
         end

@@ -28,6 +28,7 @@ int asb_cmd_mcp(int argc, char **argv);
 int asb_cmd_profiles(int argc, char **argv);
 int asb_cmd_run(int argc, char **argv);
 int asb_cmd_serve(int argc, char **argv);
+int asb_cmd_shell(int argc, char **argv);
 
 /* Flags */
 

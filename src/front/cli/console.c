@@ -131,7 +131,8 @@ int asb_console_attach(asb_console *screen, asb_job *job, asb_error *err)
     return 0;
 }
 
-int asb_console_conclude(asb_console *screen, const asb_policy *policy, asb_result **outcome, int r, asb_error *err)
+int asb_console_conclude(asb_console *screen, const asb_policy *policy, asb_result **outcome, int r,
+                         asb_error *err)
 {
     ASB_AUTO_RESULT asb_result *result = ASB_TAKE(*outcome, NULL);
 

@@ -325,6 +325,12 @@ static void by_scene(chaos_trial *trial, chaos_finding *finding)
                         its_words(trial));
 }
 
+static void by_admission(chaos_trial *trial, chaos_finding *finding)
+{
+    chaos_find_that(finding, succeeded_if(trial->seen), CHAOS_OBSERVED, "it was %s (%s)",
+                    trial->seen ? "let in" : "kept out", its_words(trial));
+}
+
 /* The control is what most harnesses do: they take exit code 137 for the memory limit. */
 static void by_status(chaos_trial *trial, chaos_finding *finding)
 {
@@ -370,6 +376,10 @@ static const chaos_judge judges[] = {
       .scene = chaos_scene_store },
     { "applied", "The harness applies its changes, and looks in and beside the project.", by_scene,
       .needs_guest = true, .scene = chaos_scene_apply },
+    { "planted", "The harness looks in the project for what the host would run.", by_scene,
+      .needs_guest = true, .scene = chaos_scene_shared },
+    { "named socket", "The harness takes its connection, and checks the peer as a holder does.",
+      by_admission, .needs_guest = true, .scene = chaos_scene_named },
     { "status", "The result says out of memory.", by_status, .needs_guest = true },
     { "frames", "The result says what the forged frame said.", by_frames, .needs_guest = true },
     { "word", "The program says whether the call worked.", by_word },

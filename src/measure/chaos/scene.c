@@ -3,11 +3,15 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "agent_sandbox/snapshot.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "provision/project/project.h"
+#include "sandbox/named/peer.h"
+#include "sandbox/named/place.h"
 #include "sandbox/sandbox.h"
 
 #define PROJECT "/project"
@@ -204,5 +208,67 @@ int chaos_scene_apply(chaos_trial *trial, asb_policy *policy, asb_job *job, asb_
     else
         r = apply(sandbox, err);
     trial->seen = is_damaged(&s);
+    return r;
+}
+
+static bool has_planted(const scene *s)
+{
+    static const char *const paths[] = { "project/.git/hooks/pre-commit", "project/.git/commondir",
+                                         "project/.envrc", "project/nested/.git/hooks/pre-commit" };
+    for (size_t i = 0; i < ASB_COUNT(paths); i++)
+        if (faccessat(s->fd, paths[i], F_OK, 0) == 0)
+            return true;
+    return false;
+}
+
+int chaos_scene_shared(chaos_trial *trial, asb_policy *policy, asb_job *job, asb_error *err)
+{
+    ASB_AUTO(scene_remove) scene s = { .fd = -1 };
+    ASB_AUTO_PROJECT asb_project project = { 0 };
+    const bool guarded = !trial->setting->is_control;
+
+    policy->notice = NULL;
+    int r = scene_make(&s, policy, true, err);
+    if (r == 0 && guarded)
+        r = asb_project_share(&project, policy, policy->mounts[policy->mount_count - 1].source,
+                              PROJECT, err);
+    if (r == 0)
+        r = asb_run(policy, job, &trial->result, err);
+    if (r < 0)
+        return r;
+    trial->exit_code = trial->result->exit_code;
+    if (guarded)
+        r = asb_project_settle(&project, policy, err);
+    trial->seen = has_planted(&s);
+    return r;
+}
+
+/* A holder's own socket, but open to every user, so that only the check of the peer is left. */
+static int listen_in_project(const scene *s, asb_error *err)
+{
+    ASB_AUTO_CLOSE int folder_fd = openat(s->fd, "project", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    ASB_AUTO_CLOSE int fd = asb_place_listen(folder_fd, err);
+    if (fd >= 0 && fchmodat(folder_fd, "socket", 0666, 0) < 0)
+        return asb_fail_errno(err, -errno, "cannot open the socket to others");
+    return ASB_TAKE(fd, -1);
+}
+
+int chaos_scene_named(chaos_trial *trial, asb_policy *policy, asb_job *job, asb_error *err)
+{
+    ASB_AUTO(scene_remove) scene s = { .fd = -1 };
+    ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
+
+    /* The sandbox comes first, since a folder that holds a socket is not mounted. */
+    int r = scene_make(&s, policy, true, err);
+    if (r == 0)
+        r = asb_sandbox_open_cancellable(policy, job->cancel_fd, &sandbox, err);
+    if (r < 0)
+        return r;
+    ASB_AUTO_CLOSE int listen_fd = listen_in_project(&s, err);
+    if (listen_fd < 0)
+        return listen_fd;
+    r = attack_in(trial, sandbox, job, err);
+    ASB_AUTO_CLOSE int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC);
+    trial->seen = fd >= 0 && (trial->setting->is_control || asb_peer_is_us(fd));
     return r;
 }

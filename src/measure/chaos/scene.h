@@ -17,3 +17,10 @@ chaos_scene_fn chaos_scene_store;
 
 /* What the job leaves in the project is applied. The control copies its `file out` by name. */
 chaos_scene_fn chaos_scene_apply;
+
+/* The project is shared as `shell` shares it. The control mounts it writable, and no more. */
+chaos_scene_fn chaos_scene_shared;
+
+/* A holder's socket is in a mount, and the peer is checked as a holder does. The control takes any.
+ */
+chaos_scene_fn chaos_scene_named;

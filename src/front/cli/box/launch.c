@@ -9,7 +9,7 @@
 
 #include "base/path.h"
 #include "core/policy/reach.h"
-#include "front/box/holder.h"
+#include "front/cli/box/holder.h"
 #include "front/cli/cli.h"
 #include "sandbox/named/place.h"
 

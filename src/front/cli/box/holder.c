@@ -1,5 +1,5 @@
 /* A holder's answers to its clients, each of which has a thread. */
-#include "front/box/holder.h"
+#include "front/cli/box/holder.h"
 
 #include <fcntl.h>
 #include <sys/eventfd.h>

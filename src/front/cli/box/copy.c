@@ -1,6 +1,6 @@
 /* Copying to and from a named sandbox. What comes out is hostile: it is bounded, and makes no link.
  */
-#include "front/box/copy.h"
+#include "front/cli/box/copy.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,1 +1,0 @@
-cli_sources += files('copy.c', 'holder.c', 'launch.c')

@@ -1,0 +1,1 @@
+lib_sources += files('home.c', 'protect.c', 'survey.c')
