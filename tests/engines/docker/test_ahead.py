@@ -60,7 +60,9 @@ def test_a_mount_whose_folder_was_replaced_is_not_served_stale(cli, tmp_path):
 
 
 def test_more_requests_than_berths_are_all_answered(cli):
-    with Server(*cli.line("serve", "--backend", "gvisor", "--timeout", 120, "--jobs", 10)) as server:
+    with Server(
+        *cli.line("serve", "--backend", "gvisor", "--timeout", 120, "--jobs", 10)
+    ) as server:
         with ThreadPoolExecutor(10) as pool:
             assert set(pool.map(lambda _: server.run(**LEAVE)["stdout"], range(10))) == {EMPTY}
     wait_until(lambda: not runsc_processes(), "runsc to end")
