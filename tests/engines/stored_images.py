@@ -1,5 +1,6 @@
 """Images from our own store behind a kernel of their own. The docker and microvm rigs run these."""
 
+# ruff: noqa: F811
 import os
 
 import pytest

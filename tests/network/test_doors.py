@@ -24,6 +24,8 @@ TALKED = "['ready', 'hi', 'bye']\n"
 
 @pytest.mark.parametrize("who", ["cli", "user_cli"])
 def test_an_allowed_address_is_reached_and_no_other(request, who, backend, other):
+    if who == "user_cli" and backend in ("docker", "podman"):
+        pytest.skip("only root can reach the rig's engines")
     with serve(Echo) as server:
         code = f"{TALK}for port in {server.port}, {other.port}: print(talk('127.0.0.1', port))"
         flags = [*backend.flags, "--allow-host", server.host]
