@@ -1,10 +1,12 @@
 """Images from our own store on gVisor."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
-from engines.docker.support import IMAGE, call, in_rig
+from engines.docker.support import in_rig
 from engines.stored_images import *  # noqa: F403
 from network.index import make_index
 from network.rig import files_of, serve
@@ -28,7 +30,8 @@ def test_a_link_cannot_lead_a_mount_over_proc(user, layout):
 
 def test_packages_are_installed_for_the_images_python(user, tmp_path):
     archive = user.home / "image.tar"
-    call("docker", "save", "--output", archive, IMAGE)
+    rig_cache = Path(os.environ["ASB_TOOL_ROOT"]).parents[1]
+    shutil.copyfile(rig_cache / "test-image/image.tar", archive)
     archive.chmod(0o644)
     flags = ["--backend", "gvisor", "--timeout", 120, "--image", f"docker-archive:{archive}"]
     with serve(files_of(make_index(tmp_path))) as index:
