@@ -172,6 +172,42 @@ def test_what_the_host_would_run_is_left_out_unless_asked_for(project):
         assert len(host(project, "grep -rl planted .").split()) == len(planted)
 
 
+PLANT_A_REPOSITORY = """
+mkdir -p r/objects r/refs; touch r/objects/x r/refs/x; echo '# planted' >> r/config
+"""
+
+
+@pytest.mark.filterwarnings("ignore::agent_sandbox.SandboxWarning")
+@pytest.mark.parametrize(
+    ("before", "first", "second"),
+    [
+        ("true", "mkdir -p r/HEAD", "rmdir r/HEAD; echo 'ref: refs/heads/x' > r/HEAD"),
+        ("mkdir r; echo text > r/HEAD", "true", "echo 'ref: refs/heads/x' > r/HEAD"),
+        ("git init -q --bare r", "rm -r r/objects", "true"),
+    ],
+)
+def test_no_repository_gets_the_programs_settings_in_steps(project, before, first, second):
+    obeyed = "if git --git-dir=r rev-parse 2> /dev/null; then grep planted r/config || true; fi"
+    host(project, before)
+    with open_on(project) as box:
+        sh(box, first)
+        box.apply()
+        sh(box, f"{second}; {PLANT_A_REPOSITORY}")
+        box.apply()
+        assert host(project, obeyed) == ""
+        box.apply(everything=True)
+        assert host(project, obeyed) == "# planted\n"
+
+
+def test_a_repository_is_not_emptied(project):
+    host(project, "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm Kept")
+    with open_on(project) as box:
+        sh(box, "rm -rf .git/*")
+        with pytest.warns(SandboxWarning):
+            box.apply()
+    assert host(project, "git log --format=%s") == "Kept\n"
+
+
 def test_a_repository_is_not_removed_and_a_status_is_no_change(project):
     host(project, "git init -q; git add .")
     with open_on(project) as box:

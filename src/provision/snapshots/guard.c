@@ -25,6 +25,7 @@ static const char *const git_data[] = {
     "ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "SQUASH_MSG",
     "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "COMMIT_EDITMSG", NULL,
 };
+static const char *const git_essentials[] = { "HEAD", "objects", "refs", NULL };
 static const char *const git_info_data[] = { "exclude", "refs", "packs", NULL };
 static const char *const git_pointers[] = {
     "alternates", "http-alternates", "config", "commondir", NULL,
@@ -56,16 +57,27 @@ asb_guard asb_guard_at_top(const asb_tree_entry *host)
     return (asb_guard){ .place = is_repository(host) ? ASB_IN_GIT_TOP : ASB_IN_PROJECT };
 }
 
-static asb_guard step_in_project(const char *name, const asb_tree_entry *host,
-                                 const asb_tree_entry *inside)
+static asb_guard step_in_project(const char *name, const asb_tree_entry *inside)
 {
-    /* Any folder with a HEAD, `objects` and `refs` is a repository to a git that starts there. */
-    const bool is_head = asb_streq(name, "HEAD") && !S_ISDIR(inside->info.st_mode);
-    if (strcasecmp(name, ".git") == 0 || (is_head && host->fd < 0))
+    /*
+     * Any folder with a HEAD, `objects` and `refs` is a repository to a git that starts there. What
+     * the host has under that name is no excuse: an earlier `apply` may have put it there.
+     */
+    const bool is_head =
+        asb_streq(name, "HEAD") && inside->fd >= 0 && !S_ISDIR(inside->info.st_mode);
+    if (strcasecmp(name, ".git") == 0 || is_head)
         return (asb_guard){ .reason = OTHER_REPOSITORY };
     if (is_among(run_by_tools, name))
         return (asb_guard){ .reason = TOOL_RUNS };
     return (asb_guard){ 0 };
+}
+
+/* Without it the history is lost, and the next `apply` would take the rest for plain files. */
+static bool loses_essential(const char *name, const asb_tree_entry *host,
+                            const asb_tree_entry *inside)
+{
+    const mode_t different = host->info.st_mode ^ inside->info.st_mode;
+    return is_among(git_essentials, name) && host->fd >= 0 && (different & S_IFMT);
 }
 
 static asb_guard step_in_git(asb_guard folder, const char *name, const asb_tree_entry *host,
@@ -78,6 +90,8 @@ static asb_guard step_in_git(asb_guard folder, const char *name, const asb_tree_
         return refused;
     switch (folder.place) {
     case ASB_IN_GIT_TOP:
+        if (loses_essential(name, host, inside))
+            return (asb_guard){ OTHER_REPOSITORY, folder.place };
         if (asb_streq(name, "info"))
             return (asb_guard){ .place = ASB_IN_GIT_INFO };
         if (asb_streq(name, "modules"))
@@ -97,7 +111,7 @@ asb_guard asb_guard_step(asb_guard folder, const char *name, const asb_tree_entr
 {
     if (folder.reason)
         return folder;
-    const asb_guard next = folder.place == ASB_IN_PROJECT ? step_in_project(name, host, inside)
+    const asb_guard next = folder.place == ASB_IN_PROJECT ? step_in_project(name, inside)
                                                           : step_in_git(folder, name, host, inside);
     if (!is_repository(host) || (next.reason && strcasecmp(name, ".git") != 0))
         return next;
