@@ -1,6 +1,7 @@
 /* From a policy's image to the lower layers of its root, and the variables that come with them. */
 #include "provision/images/attach.h"
 
+#include "core/policy/reach.h"
 #include "provision/images/image.h"
 
 bool asb_image_prefers_store(const asb_policy *policy, const asb_backend *engine)
@@ -51,6 +52,17 @@ int asb_image_take_variables(asb_policy *policy, const asb_strv *variables)
     return path && !policy->system_path ? -ENOMEM : 0;
 }
 
+/* The program could rewrite its own layers, and those of every other image and snapshot. */
+static int refuse_writable_store(const asb_policy *policy, asb_error *err)
+{
+    ASB_AUTO_STORE asb_store store = ASB_STORE_CLOSED;
+
+    int r = asb_store_open(&store, err);
+    if (r < 0)
+        return r;
+    return asb_policy_refuse_reach(policy, "the store", store.path, err);
+}
+
 int asb_image_attach(asb_policy *policy, int cancel_fd, asb_layers *layers, asb_error *err)
 {
     ASB_AUTO_IMAGE asb_image image = ASB_IMAGE_CLOSED;
@@ -58,7 +70,10 @@ int asb_image_attach(asb_policy *policy, int cancel_fd, asb_layers *layers, asb_
                                        .on_progress = tell_once,
                                        .userdata = &(notifier){ .policy = policy } };
 
-    int r = asb_image_open(policy->image, &options, &image, err);
+    int r = refuse_writable_store(policy, err);
+    if (r < 0)
+        return r;
+    r = asb_image_open(policy->image, &options, &image, err);
     if (r < 0)
         return r;
     layers->whole_root = true;

@@ -44,6 +44,13 @@ def test_a_held_layer_keeps_those_below_it(user, layout):
     assert user.layers() == []
 
 
+def test_an_image_does_not_run_with_its_store_writable(user, layout):
+    image = layout.add("t", BASE)
+    user.pull(image)
+    done = user("run", "--image", image, "--mount", "data:/data:rw", "--", "true")
+    assert done.returncode != 0 and "the store" in done.stderr, done.stderr
+
+
 def test_an_altered_layer_is_refused(user, layout):
     image = layout.add("t", BASE)
     layout.blob_path(layout.layers_of("t")[0]["digest"]).write_bytes(tar([file("base", "evil")]))
