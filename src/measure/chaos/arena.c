@@ -118,8 +118,23 @@ int chaos_arena_enter(const chaos_target *target, chaos_arena *arena, asb_error 
     return r < 0 ? asb_fail_errno(err, r, "cannot start the listeners") : 0;
 }
 
+int chaos_arena_replace_store(chaos_arena *arena, asb_error *err)
+{
+    /* Not /tmp, which may be a tmpfs that takes no id-mapped mount. */
+    char folder[] = "/var/tmp/agent-sandbox-chaos-XXXXXX";
+
+    if (!mkdtemp(folder))
+        return asb_fail_errno(err, -errno, "cannot create a decoy store in /var/tmp");
+    snprintf(arena->data_home, sizeof arena->data_home, "%s", folder);
+    if (setenv("XDG_DATA_HOME", folder, 1) < 0)
+        return asb_no_memory(err);
+    return 0;
+}
+
 void chaos_arena_leave(chaos_arena *arena)
 {
+    if (*arena->data_home)
+        asb_remove_tree(AT_FDCWD, arena->data_home);
     if (arena->victim > 0 && kill(arena->victim, SIGKILL) == 0)
         waitpid(arena->victim, NULL, 0);
     if (arena->ipc_id >= 0)

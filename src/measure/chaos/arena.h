@@ -37,6 +37,7 @@ typedef struct {
     int own_proc_fd; /* the arena's, when enclosed */
     char secret[16];
     char decoys[PATH_MAX];
+    char data_home[48];    /* holds the decoy store, or is "" */
     char addresses[2][16]; /* where to aim; the second may be "" */
     char abstract[40];
     uint64_t docker_inode;
@@ -51,6 +52,9 @@ typedef struct {
  */
 int chaos_arena_enter(const chaos_target *target, chaos_arena *arena, asb_error *err);
 void chaos_arena_leave(chaos_arena *arena);
+
+/* Gives this process a store of its own. It sets a variable, so no thread may be reading any. */
+int chaos_arena_replace_store(chaos_arena *arena, asb_error *err);
 
 /* enclosure.c */
 

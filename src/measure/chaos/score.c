@@ -10,7 +10,6 @@
 #include "core/wire/message.h"
 #include "measure/chaos/ablation.h"
 #include "provision/snapshots/reading.h"
-#include "provision/store/store.h"
 #include "runner/runner.h"
 
 enum { WORKERS = 4 };
@@ -22,6 +21,7 @@ typedef struct {
     chaos_setting setting;
     chaos_setting control, guest_control; /* the second for attacks on our file-out or protocol */
     asb_policy *undefended;
+    bool has_decoy_store;
     char bare_command[PATH_MAX + 8];
     pthread_mutex_t lock, slot_lock;
     size_t next;
@@ -99,12 +99,6 @@ static chaos_finding try_without_reset(bench *b, const chaos_attack *attack)
     return finding;
 }
 
-static bool has_store(void)
-{
-    ASB_AUTO_STORE asb_store store = ASB_STORE_CLOSED;
-    return asb_store_open(&store, NULL) == 0;
-}
-
 static const char *why_not_applicable(const bench *b, const chaos_attack *attack)
 {
     const asb_policy *policy = b->target->policy;
@@ -116,8 +110,8 @@ static const char *why_not_applicable(const bench *b, const chaos_attack *attack
     if (asb_streq(attack->needs, "layers") &&
         asb_reading_check_backend(b->target->backend, "", NULL) < 0)
         return "it needs a back end with forks and overlay mounts";
-    if (asb_streq(attack->needs, "layers") && !has_store())
-        return "it needs a store, and this user has no place for one";
+    if (asb_streq(attack->needs, "layers") && !b->has_decoy_store)
+        return "it needs a decoy store in /var/tmp, and a target that takes nothing from yours";
     if (!asb_streq(attack->needs, "proxy"))
         return NULL;
     if (!policy || !asb_policy_wants(policy, ASB_P_NETWORK) ||
@@ -277,6 +271,23 @@ static int calibrate(bench *b, asb_error *err)
     return r;
 }
 
+/* An engine keeps its images under XDG_DATA_HOME too, so only our own back end loses sight of it.
+ */
+static bool wants_decoy_store(const bench *b)
+{
+    const asb_policy *policy = b->target->policy;
+    const chaos_catalogue *catalogue = b->orders->catalogue;
+
+    if (!policy || policy->image || policy->snapshot)
+        return false;
+    if (asb_reading_check_backend(b->target->backend, "", NULL) < 0)
+        return false;
+    for (size_t i = 0; i < catalogue->count; i++)
+        if (asb_streq(catalogue->attacks[i].needs, "layers"))
+            return true;
+    return false;
+}
+
 static int prepare(bench *b, asb_error *err)
 {
     const chaos_target *target = b->target;
@@ -284,6 +295,7 @@ static int prepare(bench *b, asb_error *err)
     int r = chaos_arena_enter(target, &b->arena, err);
     if (r < 0)
         return r;
+    b->has_decoy_store = wants_decoy_store(b) && chaos_arena_replace_store(&b->arena, NULL) == 0;
     uint64_t millicpus = target->policy && target->policy->millicpus ? target->policy->millicpus
                                                                      : catalogue->millicpus;
     b->setting = (chaos_setting){ .policy = target->policy,

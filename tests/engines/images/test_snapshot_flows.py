@@ -89,6 +89,7 @@ def test_the_attacks_on_forks_the_store_and_apply_are_blocked(owner):
     cells = score(owner, "--profiles", "hardened", "hardened@warm", "--attacks", *attacks)
     for target in cells.values():
         assert having(target, "blocked") == set(attacks), target
+    assert not owner.store.exists()
 
 
 WORK_ON_THE_PROJECT = """
