@@ -16,7 +16,8 @@ class Echo(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.path == "/chunks":
             self.wfile.write(b"HTTP/1.1 200 OK\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n"
-                             b"1\\r\\na\\r\\n2\\r\\nbc\\r\\n0\\r\\n\\r\\nHTTP/1.1 418 Second\\r\\n\\r\\n")
+                             b"1\\r\\na\\r\\n2\\r\\nbc\\r\\n0\\r\\n\\r\\n"
+                             b"HTTP/1.1 418 Second\\r\\n\\r\\n")
         elif self.path == "/junk":
             self.wfile.write(b"x" * 100000)
         else:

@@ -69,3 +69,21 @@ test("another language says that it is not supported", async () => {
   await assert.rejects(box.runCode("1", { language: "r", ...NO_TIMER }), /not supported/);
   await assert.rejects(box.createCodeContext({ language: "java" }), /not supported/);
 });
+
+test("cells in bash and JavaScript keep their state, but not a call's variables", async () => {
+  const js = (code, envs) => box.runCode(code, { language: "js", envs, ...NO_TIMER });
+  const bash = (code, envs) => box.runCode(code, { language: "bash", envs, ...NO_TIMER });
+  assert.equal((await js("const a = await Promise.resolve('é😀'); a + process.env.B", { B: "b" })).text, "é😀b");
+  assert.equal((await js("[a, process.env.B]")).text, "[ 'é😀', undefined ]");
+  const { error } = await js("throw new RangeError('far')");
+  assert.deepEqual([error.name, error.value], ["RangeError", "far"]);
+  assert.deepEqual((await bash("cd /tmp; a=1; echo $B", { B: "it's" })).logs.stdout, ["it's\n"]);
+  assert.deepEqual((await bash("echo $PWD $a $B")).logs.stdout, ["/tmp 1\n"]);
+  assert.equal((await bash("false")).error.value, "1");
+});
+
+test("a kill during a cell is an error", async () => {
+  const doomed = await Sandbox.create();
+  const cell = doomed.runCode("print(1); import time; time.sleep(600)", { onStdout: () => void doomed.kill(), ...NO_TIMER });
+  await assert.rejects(cell, /sandbox was killed/);
+});

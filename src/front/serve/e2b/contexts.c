@@ -14,6 +14,22 @@
 
 enum { MOST_CONTEXTS = 16 };
 
+static const struct {
+    const char *name, *short_name, *default_id;
+} languages[] = {
+    { "python", "py", DEFAULT_ID },
+    { "javascript", "js", "default-javascript" },
+    { "bash", "sh", "default-bash" },
+};
+
+const char *asb_e2b_default_context(const char *language)
+{
+    for (size_t i = 0; i < ASB_COUNT(languages); i++)
+        if (asb_streq(language, languages[i].name))
+            return languages[i].default_id;
+    return DEFAULT_ID;
+}
+
 void asb_e2b_context_release(asb_e2b_context *context)
 {
     if (--context->references > 0)
@@ -41,12 +57,15 @@ static asb_e2b_context *look_up(const asb_box *box, const char *id)
     return context;
 }
 
-static int add(asb_box *box, const char *id, const char *cwd, asb_e2b_context **ret, asb_error *err)
+static int add(asb_box *box, const char *id, const char *language, const char *cwd,
+               asb_e2b_context **ret, asb_error *err)
 {
     ASB_AUTO_CONTEXT asb_e2b_context *context = malloc(sizeof *context);
     if (!context)
         return asb_no_memory(err);
-    *context = (asb_e2b_context){ .references = 1, .retired_fd = eventfd(0, EFD_CLOEXEC) };
+    *context = (asb_e2b_context){ .language = language,
+                                  .references = 1,
+                                  .retired_fd = eventfd(0, EFD_CLOEXEC) };
     if (context->retired_fd < 0)
         return asb_fail_errno(err, -errno, "cannot make a context");
     snprintf(context->id, sizeof context->id, "%s", id);
@@ -65,8 +84,9 @@ static int look_up_or_add_default(asb_box *box, const char *id, asb_e2b_context 
     *ret = look_up(box, id);
     if (*ret)
         return 0;
-    if (asb_streq(id, DEFAULT_ID))
-        return add(box, id, "", ret, err);
+    for (size_t i = 0; i < ASB_COUNT(languages); i++)
+        if (asb_streq(id, languages[i].default_id))
+            return add(box, id, languages[i].name, "", ret, err);
     return asb_fail(err, -ENOENT, NULL, "there is no context '%.60s'", id);
 }
 
@@ -74,7 +94,7 @@ int asb_e2b_context_find(asb_box *box, const char *id, asb_e2b_context **ret, as
 {
     asb_e2b_context *context;
     ASB_LOCK(&box->lock);
-    const int status = look_up_or_add_default(box, id ?: DEFAULT_ID, &context, err);
+    const int status = look_up_or_add_default(box, id, &context, err);
     if (status < 0)
         return status;
     context->references++;
@@ -83,19 +103,27 @@ int asb_e2b_context_find(asb_box *box, const char *id, asb_e2b_context **ret, as
 }
 
 /* 404, because with any other status the client drops the message. */
-bool asb_e2b_check_language(asb_request *request, const char *language)
+bool asb_e2b_check_language(asb_request *request, const char **language)
 {
-    if (language && strcasecmp(language, "python") != 0)
-        asb_reply_problem(
-            request, MHD_HTTP_NOT_FOUND,
-            "the language '%.40s' is not supported: cells are Python; run others as commands",
-            language);
-    return !request->status;
+    const char *given = *language ?: languages[0].name;
+    for (size_t i = 0; i < ASB_COUNT(languages); i++) {
+        if (strcasecmp(given, languages[i].name) == 0 ||
+            strcasecmp(given, languages[i].short_name) == 0) {
+            *language = languages[i].name;
+            return true;
+        }
+    }
+    asb_reply_problem(
+        request, MHD_HTTP_NOT_FOUND,
+        "the language '%.40s' is not supported: cells are Python, JavaScript or bash; "
+        "run others as commands",
+        given);
+    return false;
 }
 
 static json_t *describe(const asb_e2b_context *context)
 {
-    return json_pack("{ss,ss,so}", "id", context->id, "language", "python", "cwd",
+    return json_pack("{ss,ss,so}", "id", context->id, "language", context->language, "cwd",
                      asb_json_text(context->cwd));
 }
 
@@ -104,12 +132,14 @@ static json_t *describe_all(const asb_box *box)
     json_t *all = json_array();
     const asb_e2b_context *context;
     LIST_FOREACH(context, &box->contexts, link)
-    if (!asb_streq(context->id, DEFAULT_ID))
+    if (!asb_skip_prefix(context->id, DEFAULT_ID))
         json_array_insert_new(all, 0, describe(context));
-    /* The default one is made on demand, but E2B has it from the start. */
-    context = look_up(box, DEFAULT_ID);
-    if (context)
-        json_array_insert_new(all, 0, describe(context));
+    /* The default ones are made on demand, but E2B has them from the start. */
+    for (size_t i = ASB_COUNT(languages); i-- > 0;) {
+        context = look_up(box, languages[i].default_id);
+        if (context)
+            json_array_insert_new(all, 0, describe(context));
+    }
     return all;
 }
 
@@ -121,7 +151,7 @@ void asb_e2b_create_context(asb_server *server, asb_request *request, asb_box *b
     if (!body ||
         !asb_request_read(request, body, { "language", .text = &language },
                           { "cwd", .text = &cwd }) ||
-        !asb_e2b_check_language(request, language))
+        !asb_e2b_check_language(request, &language))
         return;
     asb_error error;
     asb_e2b_context *context;
@@ -133,7 +163,7 @@ void asb_e2b_create_context(asb_server *server, asb_request *request, asb_box *b
                           "the sandbox has %d contexts already; remove one", MOST_CONTEXTS);
     else if (asb_random_hex(id, sizeof id) < 0)
         asb_reply_no_memory(request);
-    else if (add(box, id, cwd, &context, &error) < 0)
+    else if (add(box, id, language, cwd, &context, &error) < 0)
         asb_e2b_reply_failure(request, &error);
     else
         asb_reply_json(request, MHD_HTTP_OK, describe(context));
@@ -145,7 +175,8 @@ void asb_e2b_list_contexts(asb_server *server, asb_request *request, asb_box *bo
     asb_error error;
     asb_e2b_context *context;
     ASB_LOCK(&box->lock);
-    if (look_up_or_add_default(box, DEFAULT_ID, &context, &error) < 0)
+    if (look_up_or_add_default(box, DEFAULT_ID, &context, &error) < 0 ||
+        look_up_or_add_default(box, asb_e2b_default_context("javascript"), &context, &error) < 0)
         asb_e2b_reply_failure(request, &error);
     else
         asb_reply_json(request, MHD_HTTP_OK, describe_all(box));
@@ -158,7 +189,7 @@ static int unlist(asb_box *box, const char *id, bool replace, asb_e2b_context **
     ASB_LOCK(&box->lock);
     int status = look_up_or_add_default(box, id, &old, err);
     if (status == 0 && replace)
-        status = add(box, id, old->cwd, &fresh, err);
+        status = add(box, id, old->language, old->cwd, &fresh, err);
     if (status < 0)
         return status;
     LIST_REMOVE(old, link);

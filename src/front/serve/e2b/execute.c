@@ -1,6 +1,7 @@
 /* The code interpreter's POST /execute: one cell, streamed as JSON Lines. */
 #include <sys/epoll.h>
 
+#include "base/embed.h"
 #include "base/text.h"
 #include "front/serve/e2b/common.h"
 #include "front/serve/e2b/contexts.h"
@@ -111,9 +112,11 @@ static void send_outcome(cell *run, const json_t *outcome)
     json_array_foreach(json_object_get(outcome, "outputs"), index, item)
         send_display(run, item);
     const json_t *error = json_object_get(outcome, "error");
+    /* In another language the traceback is that of kernels.py, and says nothing of the cell. */
+    const bool is_python = asb_streq(run->context->language, "python");
     if (json_is_object(error))
         send_error(run, text_of(error, "name"), text_of(error, "message"),
-                   text_of(error, "traceback"));
+                   text_of(error, is_python ? "traceback" : "message"));
 }
 
 static void run_cell(void *userdata)
@@ -126,6 +129,11 @@ static void run_cell(void *userdata)
     json_auto_t *outcome = NULL;
     if (asb_interpreter_run(run->context->interpreter, run->job, &text, &error) == 0)
         outcome = json_loads(text, JSON_ALLOW_NUL, NULL);
+    /* The clients tell that a sandbox was killed by an answer that breaks off. */
+    if (!asb_sandbox_alive(run->box->sandbox)) {
+        asb_stream_cut(run->stream_fd);
+        return;
+    }
     if (outcome)
         send_outcome(run, outcome);
     else
@@ -152,6 +160,23 @@ typedef struct {
     const char *context_id, *language;
 } order;
 
+static int set_code(cell *run, json_t *code, asb_error *err)
+{
+    const char *language = run->context->language;
+    if (asb_streq(language, "python"))
+        return asb_job_set_code(run->job, "python", json_string_value(code),
+                                json_string_length(code), err);
+    /* A list of strings in JSON is one in Python too. */
+    ASB_AUTO_BUF asb_buf text = { 0 };
+    asb_buf_add_str(&text, asb_embedded_find("src/front/serve/e2b/kernels.py")->data);
+    asb_buf_add_str(&text, "\nrun_cell(*");
+    asb_buf_add_dump(&text, json_pack("[sO]", language, code), 0);
+    asb_buf_add_str(&text, ")\n");
+    if (text.failed)
+        return asb_no_memory(err);
+    return asb_job_set_code(run->job, "python", text.data, text.size, err);
+}
+
 static int start_cell(asb_server *server, asb_request *request, asb_box *box, const order *asked,
                       asb_error *err)
 {
@@ -159,11 +184,11 @@ static int start_cell(asb_server *server, asb_request *request, asb_box *box, co
     if (!run)
         return asb_no_memory(err);
     *run = (cell){ .box = asb_box_hold(box), .stream_fd = -1, .cancel_fd = -1 };
-    int status = asb_e2b_context_find(box, asked->context_id, &run->context, err)
+    const char *id = asked->context_id ?: asb_e2b_default_context(asked->language);
+    int status = asb_e2b_context_find(box, id, &run->context, err)
                      ?: asb_job_new(&run->job, err)
-                     ?: asb_job_set_code(run->job, "python", json_string_value(asked->code),
-                                         json_string_length(asked->code), err)
-                     ?: asb_job_set_timeout(run->job, ASB_NO_TIMEOUT, err)
+                     ?: set_code(run, asked->code, err)
+?: asb_job_set_timeout(run->job, ASB_NO_TIMEOUT, err)
                      ?: asb_box_set_env(box, run->job, asked->env, err);
     if (status < 0)
         return status;
@@ -190,7 +215,7 @@ void asb_e2b_execute(asb_server *server, asb_request *request, asb_box *box)
                           { "context_id", .text = &asked.context_id },
                           { "language", .text = &asked.language },
                           { "env_vars", .text_map = &asked.env }) ||
-        !asb_e2b_check_language(request, asked.language))
+        !asb_e2b_check_language(request, &asked.language))
         return;
     asb_error error;
     if (start_cell(server, request, box, &asked, &error) < 0)

@@ -6,3 +6,4 @@ cli_sources += files(
   'labels.c', 'pause.c', 'ports.c', 'samples.c', 'shelf.c', 'snapshots.c', 'terms.c', 'usage.c',
   'watch.c',
 )
+embedded += files('kernels.py')

@@ -146,6 +146,20 @@ void asb_reply_error(asb_request *request, unsigned status, const asb_error *err
                       error->hint);
 }
 
+/* A proper end closes the socket, which gives POLLHUP. A cut shuts only its sending side. */
+static bool was_cut(int fd)
+{
+    struct pollfd end = { .fd = fd };
+    return poll(&end, 1, 0) == 0;
+}
+
+void asb_stream_cut(int stream_fd)
+{
+    struct pollfd left = { .fd = stream_fd, .events = POLLIN };
+    shutdown(stream_fd, SHUT_WR);
+    poll(&left, 1, STREAM_IDLE_MS);
+}
+
 static ssize_t read_stream(void *userdata, uint64_t position, char *out, size_t room)
 {
     (void)position;
@@ -161,7 +175,7 @@ static ssize_t read_stream(void *userdata, uint64_t position, char *out, size_t 
     if (!events[0].revents)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     ssize_t size = TEMP_FAILURE_RETRY(read(source->fd, out, room));
-    if (size == 0)
+    if (size == 0 && !was_cut(source->fd))
         return MHD_CONTENT_READER_END_OF_STREAM;
     return size > 0 ? size : MHD_CONTENT_READER_END_WITH_ERROR;
 }

@@ -100,3 +100,6 @@ int asb_reply_stream(asb_request *request, const asb_stream_format *format);
 
 /* Writes a value, which it takes, as one line of ASCII. A client that has left is no error. */
 void asb_stream_line(int stream_fd, json_t *value);
+
+/* Makes the answer break off, with no proper end, and waits until it has. */
+void asb_stream_cut(int stream_fd);

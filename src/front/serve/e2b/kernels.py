@@ -1,0 +1,118 @@
+"""Cells in bash and JavaScript, as Python cells that drive one long-lived child.
+
+The server sends this text with a call of run_cell() after it, so each run must leave `child` be.
+The child shares the interpreter's standard streams, and so its limits and its capture of output.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+from typing import Any, Optional
+
+# Each reads requests from one descriptor, and answers each with one line of JSON on another.
+BASH = """
+while IFS= read -r -d '' -u {requests} __cell; do
+    eval "$__cell" {requests}<&- {answers}>&-
+    echo "{{\\"status\\": $?}}" >&{answers}
+done
+"""
+NODE = """
+const util = require("util"), session = new (require("inspector").Session)();
+session.connect();
+const post = util.promisify(session.post).bind(session);
+const show = (value) => (typeof value === "string" ? value : util.inspect(value));
+globalThis.require = require;
+globalThis[Symbol.for("show")] = show;
+process.on("uncaughtException", (error) => console.error(error));
+process.stdout._handle?.setBlocking?.(true);
+process.stderr._handle?.setBlocking?.(true);
+async function textOf({{ objectId, value, description, type }}) {{
+  if (!objectId) return type === "undefined" ? null : (description ?? show(value));
+  const functionDeclaration = 'function () {{ return globalThis[Symbol.for("show")](this) }}';
+  return (await post("Runtime.callFunctionOn", {{ objectId, functionDeclaration }})).result.value;
+}}
+async function run({{ code, changes }}) {{
+  for (const [name, value] of Object.entries(changes))
+    value === null ? delete process.env[name] : (process.env[name] = value);
+  const {{ result, exceptionDetails }} = await post("Runtime.evaluate",
+    {{ expression: code, replMode: true, awaitPromise: true }});
+  if (!exceptionDetails) return {{ text: await textOf(result) }};
+  const name = result.className ?? "Error";
+  const text = result.description ?? String(result.value);
+  return {{ error: name, message: text.split("\\n    at ")[0].replace(name + ": ", "") }};
+}}
+const input = new (require("net").Socket)({{ fd: {requests}, writable: false }});
+const output = new (require("net").Socket)({{ fd: {answers}, readable: false }});
+require("readline").createInterface({{ input }})
+  .on("line", async (line) => output.write(JSON.stringify(await run(JSON.parse(line))) + "\\n"))
+  .on("close", () => process.exit());
+"""
+
+
+class Child:
+    def __init__(self, language: str) -> None:
+        (requests, ours_out), (ours_in, answers) = os.pipe(), os.pipe()
+        self.requests, self.answers = open(ours_out, "wb", 0), open(ours_in, "rb")  # noqa: SIM115
+        self.variables = dict(os.environ)
+        start, script = ["bash", "-c"], BASH
+        if language != "bash":
+            start, script = ["node", "-e"], f"(() => {{{{{NODE}}}}})()"
+        try:
+            self.process = subprocess.Popen(
+                [*start, script.format(requests=requests, answers=answers)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=(requests, answers),
+                start_new_session=True,
+            )
+        finally:
+            os.close(requests)
+            os.close(answers)
+
+    def ask(self, language: str, code: str) -> Any:
+        """Only what the server has changed is passed on, so that a cell's own exports last."""
+        now = dict(os.environ)
+        names = {*now, *self.variables}
+        changes = {name: now.get(name) for name in names if now.get(name) != self.variables.get(name)}
+        self.variables = now
+        request = json.dumps({"code": code, "changes": changes}) + "\n"
+        if language == "bash":
+            steps = [
+                ["unset", name] if value is None else ["export", f"{name}={value}"]
+                for name, value in changes.items()
+            ]
+            request = "".join(f"{shlex.join(step)}; " for step in steps)
+            request += code.replace("\0", "") + "\0"
+        self.requests.write(request.encode())
+        line = self.answers.readline()
+        if not line:
+            raise ChildProcessError(f"{language} ended with status {self.process.wait()}")
+        return json.loads(line)
+
+    def end(self) -> None:
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, 9)
+        self.process.wait()
+
+
+class Shown:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return f"'{self.text}'"  # the server takes one pair of quotes off
+
+
+def run_cell(language: str, code: str) -> Optional[Shown]:
+    child = globals().pop("child", None) or Child(language)
+    try:
+        answer = child.ask(language, code)
+    except BaseException:  # an interrupt too: the next cell starts a new child
+        child.end()
+        raise
+    globals()["child"] = child
+    if answer.get("status"):
+        raise type("ExitStatus", (Exception,), {})(answer["status"])
+    if "error" in answer:
+        raise type(answer["error"], (Exception,), {})(answer["message"])
+    return None if answer.get("text") is None else Shown(answer["text"])
