@@ -11,8 +11,8 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from agent_sandbox import AsyncSandbox, Sandbox, SandboxClosedError, SandboxError, UsageError
 
+from agent_sandbox import AsyncSandbox, Sandbox, SandboxClosedError, SandboxError, UsageError
 from helpers import PYTHON, wait_until
 
 

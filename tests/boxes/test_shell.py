@@ -141,3 +141,12 @@ def test_the_attacks_are_blocked_and_their_controls_work(cli, user_cli):
     for command in (cli, user_cli):
         (cells,) = score(command, "--profiles", "coding", "--attacks", *attacks).values()
         assert having(cells, "blocked") == attacks, cells
+
+
+def test_a_hooks_path_in_the_project_is_read_only(shell, project):
+    (project / "my hooks").mkdir(mode=0o777)
+    (project / "my hooks").chmod(0o777)
+    assert shell("--", "touch", "my hooks/control").returncode == 0
+    with open(project / ".git/config", "a") as config:
+        config.write("[core]\n\thooksPath = my hooks\n")
+    assert "Read-only" in shell("--", "touch", "my hooks/pre-commit").stderr
