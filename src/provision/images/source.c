@@ -5,6 +5,7 @@
 #include <linux/openat2.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -184,18 +185,45 @@ static void report(void *userdata, uint64_t size)
     w->options->on_progress(w->options->userdata, w->progress);
 }
 
-static int download_layer(const asb_source *source, const asb_blob *blob,
-                          const asb_staging *staging, asb_pull_progress *progress, asb_error *err)
+static int download_layer(const asb_source *source, const asb_blob *blob, int to_fd,
+                          asb_pull_progress *progress, asb_error *err)
 {
+    asb_sink sink = { .fd = to_fd,
+                      .max_size = blob->size,
+                      .on_progress = source->options->on_progress ? report : NULL,
+                      .userdata = &(watcher){ source->options, progress } };
+    return asb_registry_get(source->registry, "blobs", blob->digest, &sink, err);
+}
+
+static int copy_layer(const asb_source *source, const asb_blob *blob, int to_fd, asb_error *err)
+{
+    ASB_AUTO_CLOSE int from_fd = open_blob(source, blob, err);
+    if (from_fd < 0)
+        return from_fd;
+    for (uint64_t left = ASB_LAYER_BYTES_MAX; left > 0;) {
+        const ssize_t sent = sendfile(to_fd, from_fd, NULL, ASB_MIN(left, ASB_GIB));
+        if (sent < 0)
+            return asb_fail_errno(err, -errno, "cannot copy a layer of %s",
+                                  source->reference->name);
+        if (sent == 0)
+            break;
+        left -= (uint64_t)sent;
+    }
+    return 0;
+}
+
+/* A file that nobody else can change between the check of its digest and its unpacking. */
+static int get_own_copy(const asb_source *source, const asb_blob *blob, const asb_staging *staging,
+                        asb_pull_progress *progress, asb_error *err)
+{
+    if (source->reference->origin == ASB_FROM_ARCHIVE)
+        return open_blob(source, blob, err);
     ASB_AUTO_CLOSE int fd =
         openat(staging->fd, "blob", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || unlinkat(staging->fd, "blob", 0) < 0)
         return asb_fail_errno(err, -errno, "cannot create a file in '%s'", staging->path);
-    asb_sink sink = { .fd = fd,
-                      .max_size = blob->size,
-                      .on_progress = source->options->on_progress ? report : NULL,
-                      .userdata = &(watcher){ source->options, progress } };
-    int r = asb_registry_get(source->registry, "blobs", blob->digest, &sink, err);
+    int r = source->registry ? download_layer(source, blob, fd, progress, err)
+                             : copy_layer(source, blob, fd, err);
     if (r < 0)
         return r;
     return ASB_TAKE(fd, -1);
@@ -222,8 +250,7 @@ static int check_layer(const asb_source *source, int fd, const char *digest, asb
 int asb_source_open_layer(asb_source *source, const asb_blob *blob, const asb_staging *staging,
                           asb_pull_progress *progress, asb_error *err)
 {
-    ASB_AUTO_CLOSE int fd = source->registry ? download_layer(source, blob, staging, progress, err)
-                                             : open_blob(source, blob, err);
+    ASB_AUTO_CLOSE int fd = get_own_copy(source, blob, staging, progress, err);
     if (fd < 0)
         return fd;
     int r = check_layer(source, fd, blob->digest, err);

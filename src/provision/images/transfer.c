@@ -10,13 +10,14 @@
 #include "base/io.h"
 #include "base/strv.h"
 
-enum { CONNECT_TIMEOUT_S = 15, SILENCE_S = 60, RETRY_AFTER_MAX_S = 60 };
+enum { CONNECT_TIMEOUT_S = 15, SILENCE_S = 60, RETRY_AFTER_MAX_S = 60, COMPLAINT_MAX = 1 << 20 };
 
 typedef struct {
     asb_http_client *client;
     asb_sink *sink;
     asb_http_answer *answer;
     bool begun;
+    size_t complaint_size;
     int code; /* why the sink refused */
 } transfer;
 
@@ -74,7 +75,8 @@ static size_t on_body(char *data, size_t size, size_t count, void *userdata)
         size_t used = strlen(t->answer->complaint);
         snprintf(t->answer->complaint + used, sizeof t->answer->complaint - used, "%.*s", (int)size,
                  data);
-        return size;
+        t->complaint_size += size;
+        return t->complaint_size > COMPLAINT_MAX ? 0 : size;
     }
     /* A server may ignore the range that we asked for, and start again. */
     if (!ASB_TAKE(t->begun, true) && status == 200)

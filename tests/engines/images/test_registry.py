@@ -202,6 +202,7 @@ def test_a_pull_outlasts_an_error_and_a_cut_connection(user, mock, resumes):
         (lambda r: r.answer(200, r.content()[::-1]), "does not match its digest"),
         (lambda r: r.answer(200, r.content() + b"more"), "sent more than"),
         (lambda r: r.answer(307, Location="file:///dev/null"), "not HTTP"),
+        (lambda r: r.answer(404, bytes(2 << 20), length=1 << 40), "Failure writing"),
         (lambda r: r.answer(307, Location=r.path), "without end"),
     ],
 )
