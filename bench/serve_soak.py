@@ -202,6 +202,7 @@ def holdings(service: Service) -> dict[str, int]:
         "processes": len(descendants(service.pid)),
         "threads": len(os.listdir(f"/proc/{service.pid}/task")),
         "descriptors": len(os.listdir(f"/proc/{service.pid}/fd")),
+        "stored": len(list(Path(os.environ["XDG_DATA_HOME"]).glob("agent-sandbox/*/*"))),
     }
 
 
@@ -257,8 +258,6 @@ def main() -> None:
         for outcome, count in sum((c.result() for c in clients), Counter[str]()).most_common():
             print(f"\n{outcome}: {count}")
         check_nothing_is_left(service, before)
-        stored = list(Path(store.name).glob("agent-sandbox/*/*"))
-        assert not stored, stored
     cleanup = [BINARY, "cleanup", "--session", session]
     removed = subprocess.run(cleanup, check=True, capture_output=True, text=True).stdout
     assert "nothing to remove" in removed, removed

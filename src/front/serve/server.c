@@ -88,7 +88,8 @@ int asb_server_start(asb_serve_config *config, asb_server **ret, asb_error *err)
     for (size_t i = 0; i < ASB_COUNT(server->creating); i++)
         pthread_mutex_init(&server->creating[i], NULL);
 
-    int status = asb_boxes_init(&server->boxes, config->max_sandboxes, &server->tasks, err);
+    int status =
+        asb_boxes_init(&server->boxes, config->max_sandboxes, &server->tasks, &server->shelf, err);
     for (size_t i = 0; status == 0 && i < config->profile_count; i++)
         status = add_offer(server, config->profiles[i].policy, err);
     if (status < 0)
@@ -122,6 +123,7 @@ static bool tick(asb_server *server, int stop_fd, int sleep_ms)
     asb_http_tick(server->http);
     asb_boxes_reap(&server->boxes);
     asb_e2b_tend_paused(server);
+    asb_shelf_tend(&server->shelf, &server->tasks);
     struct pollfd stop = { .fd = stop_fd, .events = POLLIN };
     struct signalfd_siginfo signal;
     return poll(&stop, 1, sleep_ms) > 0 && read(stop_fd, &signal, sizeof signal) > 0;

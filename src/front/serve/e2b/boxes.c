@@ -4,14 +4,16 @@
 #include "base/text.h"
 #include "front/serve/e2b/contexts.h"
 #include "front/serve/lock.h"
-#include "provision/snapshots/origin.h"
 
 /* How long past its end a sandbox with "autoPause" lives, for the pause to begin. */
 enum { PAUSE_GRACE_MS = 60000 };
 
-int asb_boxes_init(asb_boxes *boxes, uint64_t most, asb_tasks *tasks, asb_error *err)
+int asb_boxes_init(asb_boxes *boxes, uint64_t most, asb_tasks *tasks, asb_shelf *shelf,
+                   asb_error *err)
 {
-    *boxes = (asb_boxes){ .lock = PTHREAD_MUTEX_INITIALIZER, .most = most, .tasks = tasks };
+    *boxes = (asb_boxes){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .most = most, .tasks = tasks, .shelf = shelf
+    };
     TAILQ_INIT(&boxes->list);
     int status = asb_random_hex(boxes->secret, sizeof boxes->secret);
     return status < 0 ? asb_fail_errno(err, status, "cannot make a secret") : 0;
@@ -30,12 +32,12 @@ static void leave_place(asb_box *box)
 }
 
 /* A resumed sandbox, or one whose snapshot was deleted, is the last to need its layers. */
-static void close_sandbox(asb_sandbox *sandbox)
+static void close_sandbox(asb_sandbox *sandbox, asb_shelf *shelf)
 {
     const char *text = asb_sandbox_policy(sandbox)->origin;
     json_auto_t *origin = text ? json_loads(text, 0, NULL) : NULL;
     asb_sandbox_close(sandbox);
-    asb_origin_discard(origin);
+    asb_shelf_discard(shelf, origin);
 }
 
 void asb_box_release(asb_box *box)
@@ -44,7 +46,7 @@ void asb_box_release(asb_box *box)
         return;
     asb_e2b_contexts_free(box);
     if (box->sandbox)
-        close_sandbox(box->sandbox);
+        close_sandbox(box->sandbox, box->shelf);
     asb_frozen_thaw(box->frozen);
     leave_place(box);
     json_decref(box->terms);
@@ -102,6 +104,7 @@ int asb_boxes_reserve(asb_boxes *boxes, asb_box *box, asb_error *err)
                         "the server is at its --max-sandboxes");
     boxes->count++;
     box->place = &boxes->count;
+    box->shelf = boxes->shelf;
     return 0;
 }
 

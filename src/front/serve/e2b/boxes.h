@@ -11,6 +11,7 @@
 #include "base/sha256.h"
 #include "base/strv.h"
 #include "core/policy/policy.h"
+#include "front/serve/e2b/shelf.h"
 #include "front/serve/http/request.h"
 #include "front/serve/tasks.h"
 #include "sandbox/freeze.h"
@@ -29,6 +30,7 @@ typedef struct asb_box {
 
     /* NULL in a paused box of which only the files are left. It never changes once listed. */
     asb_sandbox *sandbox;
+    asb_shelf *shelf; /* which removes its layers afterwards */
 
     /* Held to pause, resume, copy or end it, or to move its end. Taken before any other lock. */
     pthread_mutex_t turn;
@@ -61,10 +63,12 @@ typedef struct {
     uint64_t last_serial;
     bool closed;
     asb_tasks *tasks;
+    asb_shelf *shelf;
     char secret[65]; /* from which each sandbox's key is derived */
 } asb_boxes;
 
-int asb_boxes_init(asb_boxes *boxes, uint64_t most, asb_tasks *tasks, asb_error *err);
+int asb_boxes_init(asb_boxes *boxes, uint64_t most, asb_tasks *tasks, asb_shelf *shelf,
+                   asb_error *err);
 
 /* A box with a new id and no sandbox. `labels` may be NULL. */
 int asb_box_new(json_t *terms, json_t *labels, asb_box **ret, asb_error *err);

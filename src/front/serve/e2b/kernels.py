@@ -53,7 +53,7 @@ require("readline").createInterface({{ input }})
 class Child:
     def __init__(self, language: str) -> None:
         (requests, ours_out), (ours_in, answers) = os.pipe(), os.pipe()
-        self.requests, self.answers = open(ours_out, "wb", 0), open(ours_in, "rb")  # noqa: SIM115
+        self.requests, self.answers = open(ours_out, "wb", 0), open(ours_in, "rb")
         self.variables = dict(os.environ)
         start, script = ["bash", "-c"], BASH
         if language != "bash":
@@ -73,7 +73,9 @@ class Child:
         """Only what the server has changed is passed on, so that a cell's own exports last."""
         now = dict(os.environ)
         names = {*now, *self.variables}
-        changes = {name: now.get(name) for name in names if now.get(name) != self.variables.get(name)}
+        changes = {
+            name: now.get(name) for name in names if now.get(name) != self.variables.get(name)
+        }
         self.variables = now
         request = json.dumps({"code": code, "changes": changes}) + "\n"
         if language == "bash":

@@ -5,12 +5,13 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "front/serve/lock.h"
 #include "provision/snapshots/origin.h"
 #include "provision/snapshots/snapshot.h"
 
-enum { MOST_SERVERS = 1024 };
+enum { MOST_SERVERS = 1024, SWEEP_MS = 2000 };
 
 /* With the shelf locked, or not yet shared. */
 static int claim(asb_shelf *shelf, const asb_store *store, asb_error *err)
@@ -44,8 +45,42 @@ void asb_shelf_init(asb_shelf *shelf, const asb_serve_config *config)
         claim(shelf, &store, NULL);
 }
 
+/* Takes an object with "layers". */
+static void sweep(void *loose)
+{
+    asb_origin_discard(loose);
+    json_decref(loose);
+}
+
+void asb_shelf_discard(asb_shelf *shelf, const json_t *origin)
+{
+    if (!origin)
+        return;
+    asb_origin_discard(origin);
+    ASB_LOCK(&shelf->lock);
+    if (!shelf->loose[0])
+        shelf->loose[0] = json_pack("{s[]}", "layers");
+    json_array_extend(json_object_get(shelf->loose[0], "layers"),
+                      json_object_get(origin, "layers"));
+}
+
+void asb_shelf_tend(asb_shelf *shelf, asb_tasks *tasks)
+{
+    /* A pause holds the lock while it reads the store, and the next tick will do. */
+    if (asb_now_ns() < shelf->next_sweep_ns || pthread_mutex_trylock(&shelf->lock) != 0)
+        return;
+    json_t *due = shelf->loose[1];
+    shelf->loose[1] = ASB_TAKE(shelf->loose[0], NULL);
+    pthread_mutex_unlock(&shelf->lock);
+    shelf->next_sweep_ns = asb_deadline_ns(SWEEP_MS);
+    if (due && asb_tasks_start(tasks, sweep, due) < 0)
+        sweep(due);
+}
+
 void asb_shelf_free(asb_shelf *shelf)
 {
+    sweep(shelf->loose[0]);
+    sweep(shelf->loose[1]);
     asb_closep(&shelf->claim_fd);
 }
 
@@ -164,6 +199,6 @@ int asb_shelf_remove(asb_shelf *shelf, const char *kind, const char *name)
     if (r == 0)
         r = asb_record_remove(&store, ASB_SNAPSHOT_KIND, full.text);
     if (r == 0)
-        asb_origin_discard(record);
+        asb_shelf_discard(shelf, record);
     return r;
 }

@@ -11,6 +11,7 @@
 #include <pthread.h>
 
 #include "front/serve/serve.h"
+#include "front/serve/tasks.h"
 
 #define ASB_SHELF_PREFIX "e2b/"
 #define ASB_SHELF_PAUSED "paused"
@@ -22,6 +23,10 @@ typedef struct {
     int claim_fd; /* -1 until there is a store */
     char scope[40];
     uint64_t writing; /* snapshots in progress, which count against the bound */
+
+    /* Keys of layers to try again: those of this period, and those of the one before. */
+    json_t *loose[2];
+    uint64_t next_sweep_ns;
 } asb_shelf;
 
 typedef struct {
@@ -45,3 +50,12 @@ json_t *asb_shelf_list(asb_shelf *shelf, const char *kind);
 
 /* 0, -ENOENT or another negative errno. Layers that a sandbox stands on go when it does. */
 int asb_shelf_remove(asb_shelf *shelf, const char *kind, const char *name);
+
+/*
+ * Removes the layers of an origin that nothing needs, now and once more a little later. A child
+ * that another thread is starting has a copy of every hold until it calls execve().
+ */
+void asb_shelf_discard(asb_shelf *shelf, const json_t *origin);
+
+/* Starts those second tries when they are due. It does not block. */
+void asb_shelf_tend(asb_shelf *shelf, asb_tasks *tasks);
