@@ -23,6 +23,7 @@ from ._policy import Limits
 from ._process import Process
 from ._results import Result
 from ._sandbox import Sandbox
+from ._shell import Shell
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,6 +62,25 @@ class AsyncProcess:
     write = _twin(Process.write)
 
 
+class AsyncShell:
+    """The twin of `Shell`. `box.shell()` does not block, so awaiting it is optional."""
+
+    def __init__(self, shell: Shell) -> None:
+        self._blocking = shell
+
+    def __await__(self) -> Generator[Any, None, AsyncShell]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> AsyncShell:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    run = _twin(Shell.run)
+    close = _twin(Shell.close)
+
+
 class AsyncBox:
     """The twin of `Box`."""
 
@@ -95,6 +115,9 @@ class AsyncBox:
 
     async def fork(self, count: int = 1) -> builtins.list[AsyncBox]:
         return [AsyncBox(each) for each in await awaited(lambda: self._blocking.fork(count))]
+
+    def shell(self, cwd: Text | None = None) -> AsyncShell:
+        return AsyncShell(self._blocking.shell(cwd))
 
     close = _twin(Box.close)
     snapshot = _twin(Box.snapshot)

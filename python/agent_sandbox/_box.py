@@ -34,6 +34,7 @@ from ._library import (
 from ._process import Process
 from ._results import Cell, Entry, Result, take_cell, take_result
 from ._review import Change, take_changes
+from ._shell import Shell
 
 T = TypeVar("T")
 
@@ -68,7 +69,12 @@ class Box:
         self._output_limit = output_limit
         interpreter = self._interpreter = c_void_p()
 
+        shells: set[Handle] = set()
+        self._shells = shells
+
         def release(pointer: c_void_p) -> None:
+            while shells:
+                shells.pop().close()
             lib.asb_interpreter_free(interpreter)
             lib.asb_sandbox_close(pointer)
 
@@ -166,6 +172,14 @@ class Box:
                 return take_result(create(lib.asb_sandbox_exec, sandbox, built))
 
         return self._call(work)
+
+    def shell(self, cwd: Text | None = None) -> Shell:
+        """A new shell, in which `cd`, `export`, functions and `source` last."""
+        with self._handle.use() as sandbox:
+            made = create(lib.asb_shell_new, sandbox, None if cwd is None else c_string(cwd))
+            handle = Handle(made, lib.asb_shell_free, lambda _: None)
+            self._shells.add(handle)
+        return Shell(self, handle)
 
     def run_code(
         self,

@@ -87,6 +87,8 @@ _FALLIBLE: dict[str, list[Any]] = {
     "asb_process_close_stdin": [c_void_p],
     "asb_process_signal": [c_void_p, c_int],
     "asb_process_wait": [c_void_p, c_int, c_void_p],
+    "asb_shell_new": [c_void_p, c_char_p, c_void_p],
+    "asb_shell_run": [c_void_p, c_void_p, c_void_p],
     "asb_interpreter_new": [c_void_p, c_char_p, c_void_p],
     "asb_interpreter_run": [c_void_p, c_void_p, c_void_p],
 }
@@ -113,6 +115,7 @@ _PLAIN: dict[str, list[Any]] = {
     "asb_changes_free": [None, c_void_p, c_size_t],
     "asb_process_pid": [c_int, c_void_p],
     "asb_process_free": [None, c_void_p],
+    "asb_shell_free": [None, c_void_p],
     "asb_interpreter_free": [None, c_void_p],
 }
 

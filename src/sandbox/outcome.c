@@ -48,6 +48,12 @@ static void take_full_disks(asb_result *result, const asb_exit *exit)
         result->hits |= full;
 }
 
+void asb_result_take_exit(asb_result *result, const asb_exit *exit)
+{
+    take_exit(result, exit);
+    take_full_disks(result, exit);
+}
+
 /* As a shell does: 127 when there is no such command, 126 when it cannot be run. */
 static void take_failed_exec(asb_process *process)
 {
@@ -115,8 +121,7 @@ static int take_end(asb_process *process, asb_error *err)
     }
     if (process->error < 0)
         take_failed_exec(process);
-    take_exit(process->result, &process->exit);
-    take_full_disks(process->result, &process->exit);
+    asb_result_take_exit(process->result, &process->exit);
     if (asb_sandbox_collect(sandbox, &process->files_out, program->file, process->result, &error) ==
         0)
         return 0;

@@ -56,6 +56,8 @@ static bool filter(void *owner, asb_frame *frame)
         return take_output(process, frame);
     if (frame->type == ASB_F_STARTED)
         process->pid = (int)(asb_get_u32(&frame->body) & INT32_MAX);
+    else if (frame->type == ASB_F_LAP)
+        process->lap_ended = asb_exit_read(&frame->body, &process->lap) >= 0;
     else if (frame->type == ASB_F_END)
         take_end(process, &frame->body);
     return false;
@@ -361,6 +363,30 @@ int asb_process_signal(asb_process *process, int signal, asb_error *err)
     if (signal < 1 || signal >= NSIG)
         return asb_usage(err, NULL, "there is no signal %d", signal);
     return tell_numbers(process, ASB_F_SIGNAL, (const uint32_t[]){ (uint32_t)signal }, 1, err);
+}
+
+void asb_process_signal_lap(asb_process *process, asb_lap_action action, int signal)
+{
+    tell_numbers(process, ASB_F_LAP, (const uint32_t[]){ action, (uint32_t)signal }, 2, NULL);
+}
+
+int asb_process_end_lap(asb_process *process, uint32_t exit_code, asb_exit *ret)
+{
+    asb_session *session = &process->sandbox->session;
+    const int r =
+        tell_numbers(process, ASB_F_LAP, (const uint32_t[]){ ASB_LAP_END, exit_code }, 2, NULL);
+    if (r < 0)
+        return r;
+    const uint64_t deadline_ns = asb_deadline_ns(ASB_PATIENCE_MS);
+    pthread_mutex_lock(&session->lock);
+    while (!process->lap_ended && !process->over && !session->ended &&
+           asb_session_wait(session, &process->channel->changed, deadline_ns)) {
+    }
+    const bool ended = ASB_TAKE(process->lap_ended, false);
+    if (ended)
+        *ret = process->lap;
+    pthread_mutex_unlock(&session->lock);
+    return ended ? 0 : -EPIPE;
 }
 
 int asb_process_resize(asb_process *process, unsigned rows, unsigned columns, asb_error *err)

@@ -31,10 +31,19 @@ struct asb_process {
     int pid;
     int error; /* from END */
     asb_exit exit;
+    bool lap_ended;
+    asb_exit lap;
 };
 
 /* Whether output is waiting for the callback. */
 bool asb_process_has_backlog(const asb_process *process);
+
+/* For a shell, whose commands are laps: see core/guest/lap.h. -EPIPE once it has ended. */
+int asb_process_end_lap(asb_process *process, uint32_t exit_code, asb_exit *ret);
+void asb_process_signal_lap(asb_process *process, asb_lap_action action, int signal);
+
+/* Gives a result that holds its output the status and limits that the guest reported. */
+void asb_result_take_exit(asb_result *result, const asb_exit *exit);
 
 /* Fills in process->result once the command has ended or the sandbox is gone. */
 int asb_process_conclude(asb_process *process, asb_error *err);

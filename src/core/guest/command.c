@@ -48,6 +48,10 @@ static void signal_group(const guest_command *command, int signal)
 
 static void control(guest *g, guest_channel *channel, asb_frame *frame)
 {
+    if (frame->type == ASB_F_LAP) {
+        guest_lap_control(g, channel, frame);
+        return;
+    }
     guest_command *command = guest_running_command(channel);
     uint32_t number = asb_get_u32(&frame->body);
     if (!command)

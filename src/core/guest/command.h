@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/guest/channel.h"
+#include "core/guest/lap.h"
 #include "core/guest/peak.h"
 #include "core/guest/processes.h"
 #include "core/guest/stall.h"
@@ -29,6 +30,7 @@ typedef struct {
     uint32_t full_disks; /* at the last look */
     guest_stall stall;
     guest_peak peak;
+    guest_laps laps;
     size_t drained;
     asb_exit exit;
 } guest_command;

@@ -155,8 +155,9 @@ static void check_command(guest *g, guest_command *command, uint32_t full_disks)
     const uint32_t filled = newly_full(command, full_disks);
     if (filled && guest_suspect_may_have_written(g, &command->tree))
         command->exit.hits |= filled;
-    /* A lone command goes on, as it would outside: its parent may have something to say. */
-    if (!guest_does(g, ASB_SETUP_ONE_SHOT) && guest_ran_out_of_memory(g, command))
+    /* A lone command or a shell goes on, as outside: a parent may have something to say. */
+    const bool goes_on = guest_does(g, ASB_SETUP_ONE_SHOT) || command->laps.used;
+    if (!goes_on && guest_ran_out_of_memory(g, command))
         guest_command_kill(g, command, ASB_HIT_MEMORY);
     if (command->cpu_limit_ns == 0)
         return;

@@ -1,7 +1,7 @@
 guest_sources += files(
   'channel.c', 'child.c', 'command.c', 'cpus.c', 'doze.c', 'file_put.c', 'file_remove.c',
   'file_send.c', 'files.c', 'gate.c', 'glob.c', 'hidden.c', 'inodes.c', 'kernel.c', 'landlock.c',
-  'limits.c', 'listeners.c', 'main.c', 'meter.c', 'peak.c', 'processes.c', 'resolve.c', 'serve.c',
+  'lap.c', 'limits.c', 'listeners.c', 'main.c', 'meter.c', 'peak.c', 'processes.c', 'resolve.c', 'serve.c',
   'setup.c', 'sockets.c', 'stall.c', 'storage.c',
   'suspect.c', 'tunnel.c', 'watchdog.c',
 )

@@ -51,9 +51,17 @@ typedef enum {
     ASB_F_SIGNAL,    /* host: signal */
     ASB_F_RESIZE,    /* host: rows, columns */
     ASB_F_REPLY,     /* host: the datagram that answers a query */
+    ASB_F_LAP,       /* host: asb_lap_action, and its number. Guest: the asb_exit of a lap. */
     ASB_F_CANCEL,    /* host: give up the channel; a command's whole tree is killed */
     ASB_F_END,       /* guest: errno, then asb_exit for a command. The channel's last frame. */
 } asb_frame_type;
+
+/* See guest/lap.h. */
+typedef enum {
+    ASB_LAP_END,              /* with this exit code */
+    ASB_LAP_SIGNAL_LEADER,    /* the command's first process alone */
+    ASB_LAP_SIGNAL_NEWCOMERS, /* what has started in this lap */
+} asb_lap_action;
 
 /* Bytes being read. A short or malformed field sets `failed`, and every later field reads as 0. */
 typedef struct {

@@ -32,7 +32,8 @@ typedef enum {
     ASB_EVENT_OUTPUT = 'O',
     ASB_EVENT_VALUE = 'V', /* the output of the last expression */
     ASB_EVENT_ERROR = 'E',
-    ASB_EVENT_END = 'Z', /* sent on both streams */
+    ASB_EVENT_STATUS = 'X', /* from shell.sh: an exit code, in three characters */
+    ASB_EVENT_END = 'Z',    /* sent on both streams */
 
     ASB_PLAIN_OUTPUT = -1, /* no packet: the bytes between them */
 } asb_packet_tag;
