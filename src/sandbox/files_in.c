@@ -59,11 +59,12 @@ int asb_sandbox_put(asb_sandbox *sandbox, const char *path, const void *data, si
     int r = asb_sandbox_log_file(sandbox, true, path, data, size, err);
     if (r < 0)
         return r;
+    const unsigned set_mode = mode ? ASB_FILE_SET_MODE : 0;
     const asb_file_request request = { .op = ASB_FILE_PUT,
                                        .mode = mode ? mode : 0644,
                                        .path = path,
                                        .bytes = size,
-                                       .flags = mode ? ASB_FILE_SET_MODE | ASB_FILE_FORCE : 0 };
+                                       .flags = set_mode | ASB_FILE_FORCE };
     return put(sandbox, &request, data, err);
 }
 

@@ -80,9 +80,9 @@ def test_a_write_changes_a_links_target_and_keeps_the_mode(box):
         "tool\nnewnewmade 750\n 644\n"
     )
     box.write("made", "again", mode=0o400)
-    fails_with(errno.EACCES, box.write, "made", "refused")
+    box.write("made", "replaced")
     box.remove("link")
-    assert sh(box, "cat made tool") == "againnew"
+    assert sh(box, "cat made tool; stat -c ' %a' made") == "replacednew 400\n"
 
 
 def test_a_file_in_a_closed_folder_or_mounted_alone_can_be_written(tmp_path):
