@@ -11,7 +11,7 @@ python.install_sources(
     'agent_sandbox/_job.py', 'agent_sandbox/_library.py', 'agent_sandbox/_many.py',
     'agent_sandbox/_policy.py', 'agent_sandbox/_process.py', 'agent_sandbox/_results.py',
     'agent_sandbox/_plain.py', 'agent_sandbox/_review.py', 'agent_sandbox/_sandbox.py',
-    'agent_sandbox/_shell.py', 'agent_sandbox/py.typed',
+    'agent_sandbox/_shell.py', 'agent_sandbox/_inspect.py', 'agent_sandbox/py.typed',
   ),
   subdir: 'agent_sandbox',
   pure: true,
