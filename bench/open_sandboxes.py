@@ -51,6 +51,18 @@ def round_trips() -> None:
     figure("run_code over a bare python3 start", ratio(samples, "run_code", "python3"), at_most=0.1)
 
 
+def shell_round_trip() -> None:
+    with Sandbox().open(profile="coding") as box, box.shell() as shell:
+
+        def true() -> None:
+            assert shell.run("true").ok
+
+        bare = command("/bin/bash", "-c", "true")
+        samples = interleave({"bash": bare, "shell.run": timed(true)}, 200)
+    compare("One command in a lasting shell", samples, "bash")
+    figure("shell.run over a bare bash -c true", ratio(samples, "shell.run", "bash"), at_most=1)
+
+
 def crowded_workspace() -> None:
     fill = "for i in range(20000): open(f'file{i}', 'w').write('x' * 5000)"
     with Sandbox().open(profile="agent") as empty, Sandbox().open(profile="agent") as crowded:
@@ -147,6 +159,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 8192), hard))
     idle_memory()  # first, while the kernel has no freed sandboxes' memory to reuse
     round_trips()
+    shell_round_trip()
     crowded_workspace()
     large_parent()
     many_against_batch()

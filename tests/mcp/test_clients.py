@@ -23,6 +23,7 @@ def test_a_data_task(npm_install, tmp_path, client, revision):
     assert (report["revision"], report["server"]["name"]) == (revision, "agent-sandbox")
     assert [tool["name"] for tool in report["tools"]] == [
         "run_code", "run_command", "read_file", "write_file", "list_files", "reset",
+        "edit_file", "read_output", "stop_command",
     ]  # fmt: skip
     assert not report["write"]["isError"]
     assert report["load"]["content"] == [{"type": "text", "text": "[value]\n12\n"}]

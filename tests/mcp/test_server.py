@@ -283,3 +283,26 @@ def test_revisions_are_negotiated(client):
 def test_the_audit_log_may_be_standard_error(start, capfd):
     assert "42" in start("--audit-log", "/dev/stderr").text("run_code", code="6 * 7")
     assert "6 * 7" in capfd.readouterr().err
+
+
+def test_the_shell_lasts_only_under_coding(start):
+    for profile, expected in (("coding", "/tmp 1\n"), ("agent", "/workspace\n")):
+        client = start("--profile", profile)
+        client.text("run_command", command="cd /tmp; export A=1")
+        assert expected in client.text("run_command", command="echo $PWD $A")
+        long = "wc -c <<'END'\n" + ("x" * 99 + "\n") * 2000 + "END\n"
+        assert "200000" in client.text("run_command", command=long)
+
+        started = client.text("run_command", command="echo $PWD $A; sleep 99", background=True)
+        assert "id 1" in started
+        assert client.text("read_output", id=1, timeout=20) == f"[stdout]\n{expected}[running]\n"
+        assert client.text("stop_command", id=1) == "[signaled, exit code 137]\n"
+        client.text("read_output", id=1, fails=True)
+
+
+def test_edit_file_needs_one_match(client):
+    client.text("write_file", path="f", content="one two two")
+    assert "more than once" in client.text("edit_file", path="f", old="two", new="", fails=True)
+    assert "not in" in client.text("edit_file", path="f", old="six", new="", fails=True)
+    client.text("edit_file", path="f", old="one", new="é")
+    assert client.text("read_file", path="f") == "é two two"

@@ -102,7 +102,8 @@ json_t *asb_mcp_list_tools(const asb_policy *policy)
     json_t *tools = json_array();
     for (const asb_mcp_tool *tool = asb_mcp_tools; tool->name; tool++) {
         ASB_AUTO_BUF asb_buf text = { 0 };
-        asb_buf_add_str(&text, tool->description);
+        const bool lasting = tool->lasting_description && asb_mcp_has_lasting_shell(policy);
+        asb_buf_add_str(&text, lasting ? tool->lasting_description : tool->description);
         if (tool->runs_programs)
             describe_limits(&text, policy);
         /* clang-format off */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "sandbox/cells/shell_request.h"
 #include "sandbox/job.h"
 #include "sandbox/result.h"
 
@@ -133,27 +134,120 @@ static void word_shell_argv(const char *command, size_t size, asb_strv *argv)
         asb_strv_take(argv, strndup(command + at, part_size));
 }
 
+bool asb_mcp_has_lasting_shell(const asb_policy *policy)
+{
+    return policy->home != NULL;
+}
+
+/* For a shell of its own, which starts with the lasting one's folder and variables. */
+static int set_own_shell(const asb_mcp_session *session, asb_job *job, const char *command,
+                         asb_error *err)
+{
+    ASB_AUTO_BUF asb_buf code = { 0 };
+    ASB_AUTO_STRV asb_strv argv = { 0 };
+    if (session->shell) {
+        asb_buf_add_str(&code, "__asb_cwd=$PWD; ");
+        asb_shell_word_inheritance(session->shell, &code);
+        if (job->cwd)
+            asb_buf_add_str(&code, "cd -- \"$__asb_cwd\"; ");
+    }
+    asb_buf_add_str(&code, command);
+    word_shell_argv(asb_buf_str(&code), code.size, &argv);
+    if (code.failed || argv.failed)
+        return asb_no_memory(err);
+    return asb_job_set_argv(job, asb_strv_items(&argv), err);
+}
+
+static int start_background(asb_mcp_session *session, asb_job *job, asb_mcp_reply *reply,
+                            asb_error *err)
+{
+    size_t at = 0;
+    while (at < ASB_MCP_BACKGROUND_MAX && session->background[at].command)
+        at++;
+    if (at == ASB_MCP_BACKGROUND_MAX)
+        return asb_usage(err, "Call stop_command on one that is done.",
+                         "there are %d background commands already", ASB_MCP_BACKGROUND_MAX);
+    job->cancel_fd = -1; /* a later call's cancellation is not this command's */
+    if (job->timeout_ms == 0)
+        job->timeout_ms = -1;
+    const int r =
+        asb_mcp_background_start(session->sandbox, job, &session->background[at].command, err);
+    if (r < 0)
+        return r;
+    session->background[at].id = ++session->last_id;
+    asb_mcp_say(reply, "Started with id %lld, for read_output and stop_command.",
+                (long long)session->last_id);
+    return 0;
+}
+
 static int run_command(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
                        asb_error *err)
 {
-    ASB_AUTO_STRV asb_strv argv = { 0 };
-    word_shell_argv(text_of(arguments, "command"), size_of(arguments, "command"), &argv);
-    if (argv.failed)
-        return asb_no_memory(err);
+    const char *command = text_of(arguments, "command");
+    const bool background = json_is_true(json_object_get(arguments, "background"));
     ASB_AUTO_JOB asb_job *job = NULL;
-    ASB_AUTO_RESULT asb_result *result = NULL;
     int r = new_job(session, arguments, &job, err);
-    if (r == 0)
-        r = asb_job_set_argv(job, asb_strv_items(&argv), err);
     if (r == 0 && size_of(arguments, "cwd"))
         r = asb_job_set_cwd(job, text_of(arguments, "cwd"), err);
     if (r == 0 && size_of(arguments, "stdin"))
         r = asb_job_set_stdin(job, text_of(arguments, "stdin"), size_of(arguments, "stdin"), err);
+    if (r < 0)
+        return r;
+    if (background || !session->shell) {
+        r = set_own_shell(session, job, command, err);
+        if (r < 0)
+            return r;
+        if (background)
+            return start_background(session, job, reply, err);
+        return run_program(session, job, reply, err);
+    }
+    ASB_AUTO_RESULT asb_result *result = NULL;
+    r = asb_job_set_code(job, "bash", command, strlen(command), err);
     if (r == 0)
-        r = asb_sandbox_exec(session->sandbox, job, &result, err);
+        r = asb_shell_run(session->shell, job, &result, err);
     if (r == 0)
         word_result(result, reply);
     return r;
+}
+
+static int find_background(asb_mcp_session *session, const json_t *arguments,
+                           asb_mcp_background ***ret, asb_error *err)
+{
+    const json_int_t id = json_integer_value(json_object_get(arguments, "id"));
+    for (size_t i = 0; i < ASB_MCP_BACKGROUND_MAX; i++) {
+        if (session->background[i].command && session->background[i].id == id) {
+            *ret = &session->background[i].command;
+            return 0;
+        }
+    }
+    return asb_usage(err, "One that was stopped, or lost in a reset, is forgotten.",
+                     "there is no background command %lld", (long long)id);
+}
+
+static int read_output(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
+                       asb_error *err)
+{
+    asb_mcp_background **command;
+    const int r = find_background(session, arguments, &command, err);
+    if (r < 0)
+        return r;
+    const double seconds = json_number_value(json_object_get(arguments, "timeout"));
+    asb_mcp_background_wait(*command, true, seconds > 0 ? seconds : 1, session->cancel_fd);
+    asb_mcp_background_report(*command, reply);
+    return 0;
+}
+
+static int stop_command(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
+                        asb_error *err)
+{
+    asb_mcp_background **command;
+    const int r = find_background(session, arguments, &command, err);
+    if (r < 0)
+        return r;
+    asb_mcp_background_stop(*command);
+    asb_mcp_background_report(*command, reply);
+    asb_mcp_background_free(ASB_TAKE(*command, NULL));
+    return 0;
 }
 
 static const char *image_type(const char *data)
@@ -232,6 +326,48 @@ static int write_file(asb_mcp_session *session, const json_t *arguments, asb_mcp
     return r;
 }
 
+static int edit_file(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
+                     asb_error *err)
+{
+    const char *path = text_of(arguments, "path"), *old = text_of(arguments, "old");
+    const size_t old_size = size_of(arguments, "old");
+    if (old_size == 0)
+        return asb_usage(err, "Use write_file for a whole file.", "'old' is empty");
+    asb_entry entry;
+    int r = asb_sandbox_stat(session->sandbox, path, &entry, err);
+    if (r < 0)
+        return r;
+    if (entry.size > READ_MAX)
+        return asb_usage(err, "Change it with run_command.", "edit_file takes up to 16 MiB");
+    ASB_AUTO_FREE void *data = NULL;
+    size_t size;
+    r = asb_sandbox_get(session->sandbox, path, &data, &size, err);
+    if (r < 0)
+        return r;
+
+    const char *text = data, *end = text + size;
+    const char *found = memmem(text, size, old, old_size);
+    if (!found)
+        return asb_usage(err,
+                         memmem(text, size, "\r\n", 2)
+                             ? "Copy the text exactly. This file's lines end in \\r\\n."
+                             : "Read the file, and copy the text exactly, with its indentation.",
+                         "'old' is not in '%s'", path);
+    if (memmem(found + 1, (size_t)(end - found - 1), old, old_size))
+        return asb_usage(err, "Include more of the lines around it.",
+                         "'old' is in '%s' more than once", path);
+    ASB_AUTO_BUF asb_buf edited = { 0 };
+    asb_buf_add(&edited, text, (size_t)(found - text));
+    asb_buf_add(&edited, text_of(arguments, "new"), size_of(arguments, "new"));
+    asb_buf_add(&edited, found + old_size, (size_t)(end - found) - old_size);
+    if (edited.failed)
+        return asb_no_memory(err);
+    r = asb_sandbox_put(session->sandbox, path, asb_buf_str(&edited), edited.size, 0, err);
+    if (r == 0)
+        asb_mcp_say(reply, "Edited %s.", path);
+    return r;
+}
+
 static int list_files(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
                       asb_error *err)
 {
@@ -293,10 +429,15 @@ const asb_mcp_tool asb_mcp_tools[] = {
       "shell in the working directory. Files last, and so does what you start with & (send its "
       "output to a file).",
       run_command, .runs_programs = true,
+      .lasting_description =
+      "Run a command in the sandbox's shell and return its output and exit code. The shell lasts: "
+      "cd, export, functions and source hold from call to call, even after a timeout. Start a "
+      "server or a long job with background: true.",
       .parameters = {
           { "command", ASB_MCP_PATH, true, "A command line for bash." },
           { "cwd", ASB_MCP_PATH, false, "The folder to start in, relative to the working directory." },
           { "stdin", ASB_MCP_TEXT, false, "Its standard input. The default is empty." },
+          { "background", ASB_MCP_SWITCH, false, "Return an id at once, and leave it running with no time limit." },
           TIMEOUT } },
     { "read_file", "Read a file",
       "Read a file of up to 16 MiB from the sandbox, 20000 bytes at a time. A PNG or JPEG file is "
@@ -321,6 +462,23 @@ const asb_mcp_tool asb_mcp_tools[] = {
       "Discard every file, process and variable, and start again in a fresh sandbox with the same "
       "limits.",
       reset, .resets = true },
+    { "edit_file", "Edit a file",
+      "Replace one piece of text in a file. It must occur there exactly once.",
+      edit_file,
+      .parameters = {
+          FILE_PATH,
+          { "old", ASB_MCP_TEXT, true, "The text to replace, exactly as in the file." },
+          { "new", ASB_MCP_TEXT, true, "What takes its place." } } },
+    { "read_output", "Read a background command's output",
+      "Return what a background command has written since the last read, and whether it still runs.",
+      read_output, .read_only = true,
+      .parameters = {
+          { "id", ASB_MCP_COUNT, true, "From run_command." },
+          { "timeout", ASB_MCP_SECONDS, false, "Seconds to wait for output or its end. The default is 1." } } },
+    { "stop_command", "Stop a background command",
+      "Kill a background command with all that it started, and return its unread output.",
+      stop_command,
+      .parameters = { { "id", ASB_MCP_COUNT, true, "From run_command." } } },
     { 0 },
 };
 /* clang-format on */
@@ -335,6 +493,9 @@ const asb_mcp_tool *asb_mcp_find_tool(const char *name)
 
 void asb_mcp_session_close(asb_mcp_session *session)
 {
+    for (size_t i = 0; i < ASB_MCP_BACKGROUND_MAX; i++)
+        asb_mcp_background_free(ASB_TAKE(session->background[i].command, NULL));
+    asb_shell_free(ASB_TAKE(session->shell, NULL));
     asb_interpreter_free(ASB_TAKE(session->interpreter, NULL));
     asb_sandbox_close(ASB_TAKE(session->sandbox, NULL));
 }
@@ -352,6 +513,8 @@ static int ensure_open(asb_mcp_session *session, asb_mcp_reply *reply, asb_error
                                          err);
     if (r == 0 && !session->interpreter)
         r = asb_interpreter_new(session->sandbox, NULL, &session->interpreter, err);
+    if (r == 0 && !session->shell && asb_mcp_has_lasting_shell(session->policy))
+        r = asb_shell_new(session->sandbox, NULL, &session->shell, err);
     return r;
 }
 

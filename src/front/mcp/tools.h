@@ -2,13 +2,20 @@
 #pragma once
 
 #include "agent_sandbox/interpreter.h"
-#include "front/mcp/reply.h"
+#include "agent_sandbox/shell.h"
+#include "front/mcp/background.h"
 
 typedef struct {
     const asb_policy *policy; /* the operator's; no argument of any tool reaches it */
     int cancel_fd;            /* readable while the call in progress is cancelled */
     asb_sandbox *sandbox;     /* NULL until a tool needs it */
     asb_interpreter *interpreter;
+    asb_shell *shell; /* NULL unless the policy has a lasting shell */
+    struct {
+        json_int_t id;
+        asb_mcp_background *command; /* NULL: this place is free */
+    } background[ASB_MCP_BACKGROUND_MAX];
+    json_int_t last_id;
 } asb_mcp_session;
 
 typedef enum {
@@ -33,14 +40,18 @@ typedef struct {
     /* `arguments` have been checked, and the sandbox is open unless the tool `resets`. */
     int (*call)(asb_mcp_session *session, const json_t *arguments, asb_mcp_reply *reply,
                 asb_error *err);
+    const char *lasting_description; /* for `description` under a lasting shell, or NULL */
     bool read_only, runs_programs, resets;
-    asb_mcp_parameter parameters[5]; /* ended by one without a name */
+    asb_mcp_parameter parameters[6]; /* ended by one without a name */
 } asb_mcp_tool;
 
 /* tools.c */
 
 /* Ended by one without a name. */
 extern const asb_mcp_tool asb_mcp_tools[];
+
+/* Whether run_command keeps one shell: in a workplace, which is a policy with a home apart. */
+bool asb_mcp_has_lasting_shell(const asb_policy *policy);
 
 /* NULL for NULL or an unknown name. */
 const asb_mcp_tool *asb_mcp_find_tool(const char *name);
