@@ -90,7 +90,8 @@ def test_malformed_queries_and_endless_names_leave_the_resolver_working(dns):
 import os, socket
 with socket.socket(type=socket.SOCK_DGRAM) as link:
     head = b"\\0\\1\\1\\0\\0\\1" + bytes(6)
-    for query in b"", b"x", head + b"\\xc0\\x0c", head + b"\\3ab", head + b"\\1a" * 250, os.urandom(900):
+    names = b"\\xc0\\x0c", b"\\3ab", b"\\1a" * 250
+    for query in b"", b"x", os.urandom(900), *(head + name for name in names):
         link.sendto(query, ("127.0.0.1", 53))
 found = 0
 try:

@@ -16,7 +16,8 @@ from network.rig import Echo, serve
 SERVER = """
 import socket, sys, threading
 host = sys.argv[1] if sys.argv[1:] else "127.0.0.1"
-server = socket.create_server((host, 8000), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+family = socket.AF_INET6 if ":" in host else socket.AF_INET
+server = socket.create_server((host, 8000), family=family)
 print("up", flush=True)
 def echo(link):
     with link:
@@ -98,7 +99,9 @@ def test_publish_listens_on_loopback_alone_and_is_logged(request, who, user_dir)
 
 def test_a_published_port_never_leads_to_a_gateway(backend):
     with serve(Echo) as service:
-        with Sandbox().open(profile="agent", gateways=[f"db={service.host}"], **backend.keywords) as box:
+        with Sandbox().open(
+            profile="agent", gateways=[f"db={service.host}"], **backend.keywords
+        ) as box:
             port = box.exec("echo ${GATEWAY_DB#*:}").stdout.strip()
             assert hangs_up(box.forward(int(port)))
             assert service.connections == 0
@@ -116,7 +119,10 @@ def test_the_asyncio_twin():
 
 
 def test_a_sandbox_on_the_hosts_network_is_refused():
-    with Sandbox().open(network="full") as box, pytest.raises(SandboxError, match="private loopback"):
+    with (
+        Sandbox().open(network="full") as box,
+        pytest.raises(SandboxError, match="private loopback"),
+    ):
         box.forward(8000)
 
 

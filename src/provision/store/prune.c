@@ -15,7 +15,7 @@
 typedef struct {
     const asb_store *store;
     const json_t *among; /* an array of the keys to consider, or NULL for all */
-    json_t *unused; /* the keys that may go, as an object's */
+    json_t *unused;      /* the keys that may go, as an object's */
     int bin_fd;
     asb_pruned pruned;
 } pruning;
