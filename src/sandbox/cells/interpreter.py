@@ -234,11 +234,10 @@ def from_bundle(bundle: Mapping[str, Any]) -> dict[str, str | bytes]:
 
 def start_ipython(interpreter: Interpreter) -> Any:
     """IPython's shell over the cells' variables. It runs magics, while we still run the cells."""
-    from IPython.core.displaypub import DisplayPublisher
-    from IPython.core.interactiveshell import InteractiveShell
-    from traitlets.config import Config
+    publishing: Any = importlib.import_module("IPython.core.displaypub")
+    shells: Any = importlib.import_module("IPython.core.interactiveshell")
 
-    class Publisher(DisplayPublisher):  # type: ignore[misc]
+    class Publisher(publishing.DisplayPublisher):  # type: ignore[misc]
         def publish(self, data: Mapping[str, Any], *_: object, **__: object) -> None:
             formats = from_bundle(data)
             if formats:
@@ -247,7 +246,7 @@ def start_ipython(interpreter: Interpreter) -> Any:
         def clear_output(self, wait: bool = False) -> None:
             pass
 
-    class Shell(InteractiveShell):  # type: ignore[misc]
+    class Shell(shells.InteractiveShell):  # type: ignore[misc]
         def system(self, command: str) -> None:
             self.user_ns["_exit_code"] = run_shell(self.var_expand(command, depth=1))
 
@@ -257,7 +256,7 @@ def start_ipython(interpreter: Interpreter) -> Any:
         def init_virtualenv(self) -> None:
             pass
 
-    config = Config()
+    config = importlib.import_module("traitlets.config").Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.colors = "nocolor"
     config.InteractiveShell.cache_size = 0

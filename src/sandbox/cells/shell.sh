@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2059,SC2154,SC2034
+# shellcheck shell=bash disable=SC2016,SC2059,SC2154,SC2034
 # What an interactive bash or sh reads first, to serve commands. shell_request.c words the rest.
 #
 # It is interactive so that no error ends it, and so that SIGINT returns it to its prompt from any
