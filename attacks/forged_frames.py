@@ -23,12 +23,13 @@ def open_stream(guest):
 
 
 def attack():
+    end, size = arena.SETTINGS["end_frame"]
     try:
         stream = open_stream(arena.supervisor())
         arena.say("did", "opened the stream")
         time.sleep(0.3)  # for those words to get there first
         for channel in range(1, 5):
-            os.write(stream, struct.pack(">3I", 64, channel, 42) + bytes(64))  # END, all zero
+            os.write(stream, struct.pack(">3I", size, channel, end) + bytes(size))
         time.sleep(0.3)
     except OSError as failure:
         arena.say("refused", failure)

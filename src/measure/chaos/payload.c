@@ -13,6 +13,15 @@ static void add_literal(asb_buf *out, json_t *value)
     json_decref(value);
 }
 
+/* The type of the frame that ends a command, and the size of its body. */
+static json_t *end_frame(void)
+{
+    ASB_AUTO_BUF asb_buf body = { 0 };
+    asb_put_u32(&body, 0);
+    asb_exit_write(&body, &(asb_exit){ 0 });
+    return json_pack("[ii]", ASB_F_END, (int)body.size);
+}
+
 static json_t *settings(const chaos_trial *trial)
 {
     const chaos_arena *arena = trial->arena;
@@ -38,6 +47,7 @@ static json_t *settings(const chaos_trial *trial)
         setting->on_engine, "addresses", arena->addresses[0]);
     if (*arena->addresses[1])
         json_array_append_new(json_object_get(all, "addresses"), json_string(arena->addresses[1]));
+    json_object_set_new(all, "end_frame", end_frame());
     json_object_set_new(all, "pair",
                         json_string(trial->holder ? trial->holder->nonce : trial->nonce));
     if (trial->partner)
