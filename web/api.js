@@ -10,8 +10,8 @@ export class ApiError extends Error {
 export const hasToken = () => sessionStorage.getItem("token") !== null;
 export const setToken = (token) => sessionStorage.setItem("token", token.trim());
 
-async function send(path, { body, signal } = {}) {
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}` };
+async function send(path, { body, signal, accept = "application/json" } = {}) {
+  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, Accept: accept };
   if (body) headers["Content-Type"] = "application/json";
   let response;
   try {
@@ -30,10 +30,15 @@ export const call = async (path, options) => (await send(path, options)).json();
 
 /** Yields each line of a JSON Lines answer as it arrives. */
 export async function* lines(path, options) {
-  const reader = (await send(path, options)).body.pipeThrough(new TextDecoderStream()).getReader();
+  const response = await send(path, { ...options, accept: "application/x-ndjson" });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const read = () => reader.read().catch((error) => {
+    throw options.signal?.aborted ? error : new ApiError(0, "The connection to the server was lost.");
+  });
   let rest = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const complete = (rest + chunk.value).split("\n");
+  for (let chunk = await read(); !chunk.done; chunk = await read()) {
+    const complete = chunk.value.split("\n");
+    complete[0] = rest + complete[0];
     rest = complete.pop();
     for (const line of complete) if (line.trim()) yield JSON.parse(line);
   }

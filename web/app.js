@@ -3,13 +3,16 @@
 import { call, hasToken, setToken } from "./api.js";
 import { setUpChaos } from "./chaos.js";
 import { byId } from "./dom.js";
+import { showOffer } from "./form.js";
 import { setUpLatency } from "./latency.js";
 import { showRecent } from "./recent.js";
 import { setUpRun } from "./run.js";
+import { forget } from "./store.js";
 
 const VIEWS = ["run", "chaos", "latency", "recent"];
 let signedIn = false;
-let started = false;
+let settingUp = null;
+let offerText = "";
 
 function showView() {
   const current = VIEWS.find((name) => location.hash === `#${name}`) ?? "run";
@@ -29,6 +32,25 @@ function askForToken(problem) {
   byId("token").focus();
 }
 
+async function setUpViews(offer) {
+  const [, ...reports] = await Promise.all([setUpRun(offer), setUpChaos(), setUpLatency()]);
+  return [showOffer, ...reports];
+}
+
+async function takeOffer(offer) {
+  const takers = await (settingUp ??= setUpViews(offer));
+  if (JSON.stringify(offer) === offerText) return;
+  offerText = JSON.stringify(offer);
+  for (const take of takers) take(offer);
+}
+
+/** A server with a --token-file can be restarted with other limits, and never ask for the token. */
+function refresh() {
+  if (!signedIn) return;
+  call("v1/profiles").then(takeOffer, () => {}); // the next run reports a server that is gone
+  if (location.hash === "#recent") showRecent();
+}
+
 async function signIn() {
   if (!hasToken()) return askForToken();
   let offer;
@@ -38,8 +60,8 @@ async function signIn() {
     if (error.status !== 401) askForToken(error.message);
     return;
   }
-  if (!started) for (const setUp of [setUpRun, setUpChaos, setUpLatency]) setUp(offer);
-  signedIn = started = true;
+  await takeOffer(offer);
+  signedIn = true;
   showView();
 }
 
@@ -76,6 +98,16 @@ byId("login").addEventListener("submit", (event) => {
   signIn();
 });
 byId("recent-refresh").addEventListener("click", showRecent);
+byId("recent-forget").addEventListener("click", async () => {
+  if (!confirm("Delete the code, files and output of the runs that this browser holds?")) return;
+  await forget("runs");
+  showRecent();
+});
+addEventListener("unkept", ({ detail }) => {
+  byId("unkept").textContent = `This browser could not store your work, so save it before you reload: ${detail}`;
+});
+addEventListener("focus", refresh);
+addEventListener("ran", refresh);
 setUpTheme();
 takeTokenFromLink();
 signIn();

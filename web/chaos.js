@@ -18,30 +18,49 @@ const GRADES = new Map([
   ["reported", "reported: the program's own word"],
 ]);
 
-let cells = [];
+let words; // words.json, which the HTML report uses too
+let matrix = { targets: [], catalogue: {}, cells: new Map() };
+let layout = "";
+let slots = new Map(); // a cell's key -> its <td>
 
 const look = (verdict) => VERDICTS.get(verdict) ?? VERDICTS.get("error");
-const distinct = (list, key) => [...new Set(list.map((cell) => cell[key]))];
+const keyOf = (attack, target) => JSON.stringify([attack, target]);
+const breakable = (name) => String(name).split(/(?=@)/).map((part) => [el("wbr"), part]);
+const isOpen = ({ verdict }) => verdict === "succeeded" || verdict === "mixed";
+const explain = (names) => names.map((name) => `${words.protections[name] ?? "a protection"} (${name})`).join("; ");
+
+/** What an ablation measured, or else what the attack's author expects. */
+function protectionFacts(cell, { closed_by: expected }) {
+  if (cell.closed_alone_by) {
+    return [["Measured to close it alone", explain(cell.closed_alone_by) || "no one protection"],
+      ["Measured to open without", explain(cell.opens_without ?? []) || "no one protection"]];
+  }
+  const names = expected?.match(/\w+/g) ?? [];
+  if (isOpen(cell)) return [["What would close it", explain(names)]];
+  return cell.verdict === "blocked" ? [["Meant to be closed by", explain(names)]] : [];
+}
 
 function showEvidence(cell) {
+  const about = matrix.catalogue[cell.attack];
+  const judged = isOpen(cell) || cell.verdict === "blocked";
   byId("evidence-title").textContent = cell.attack;
   const facts = [
-    ["Attempt", cell.tries],
+    ["What it tries", about.tries],
     ["Target", cell.target],
-    ["Verdict", el("span", { class: `badge ${look(cell.verdict).tone}` }, cell.verdict)],
-    ["Grade", GRADES.get(cell.grade) ?? cell.grade],
-    ["Judging", cell.judged],
-    ["Closed by", cell.closed_by],
+    ["Verdict", [el("span", { class: `badge ${look(cell.verdict).tone}` }, cell.verdict), " ", words.verdicts[cell.verdict]]],
+    ["Grade", judged && (GRADES.get(cell.grade) ?? cell.grade)],
+    ["How it is judged", judged && (words.conditions[about.judged] ?? about.judged)],
+    ...protectionFacts(cell, about),
   ];
   byId("evidence-body").replaceChildren(
     pairs(facts.filter(([, value]) => value)),
-    el("h3", {}, "Evidence"),
+    el("h3", {}, judged ? "Evidence: what happened" : "Why"),
     el("pre", { class: "output", tabindex: 0 }, cell.evidence || "None was recorded."));
   byId("evidence").showModal();
 }
 
 function tile(target) {
-  const own = cells.filter((cell) => cell.target === target && cell.verdict !== "n/a");
+  const own = [...matrix.cells.values()].filter((cell) => cell.target === target && cell.verdict !== "n/a");
   const having = (...verdicts) => own.filter((cell) => verdicts.includes(cell.verdict)).length;
   const errors = having("error");
   const shares = [["bad", having("succeeded", "mixed")], ["warn", errors], ["good", having("blocked")]];
@@ -50,41 +69,54 @@ function tile(target) {
     bar.style.flexGrow = share;
     return bar;
   });
+  const begun = Object.keys(matrix.catalogue).some((attack) => matrix.cells.has(keyOf(attack, target)));
+  const rest = ` of ${own.length} applicable got through${errors ? `, ${count(errors, "error")}` : ""}`;
   return el("div", { class: "card tile" },
-    el("h2", {}, target),
-    el("p", {}, el("strong", {}, having("succeeded", "mixed")),
-      el("span", { class: "muted" }, ` of ${own.length} applicable got through${errors ? `, ${count(errors, "error")}` : ""}`)),
+    el("h2", {}, breakable(target)),
+    el("p", {}, el("strong", {}, begun ? having("succeeded", "mixed") : "–"), el("span", { class: "muted" }, begun ? rest : " not run yet")),
     el("div", { class: "meter" }, bars));
 }
 
-function cellButton(cell) {
-  if (!cell) return null;
-  const { mark, tone } = look(cell.verdict);
-  const label = `${cell.attack} under ${cell.target}: ${cell.verdict}`;
-  // Kept on the cell, so that focus survives each redraw of a live run.
-  return (cell.button ??= el("button", { class: tone, "aria-label": label, onclick: () => showEvidence(cell) },
-    mark, el("span", { class: "word" }, ` ${cell.verdict}`)));
-}
-
-function categoryRows(category, targets) {
-  const own = cells.filter((cell) => cell.category === category);
-  const find = (attack, target) => own.find((cell) => cell.attack === attack && cell.target === target);
+function categoryRows(category) {
+  const { catalogue, targets } = matrix;
+  const slot = (key) => slots.set(key, el("td")).get(key);
   return el("tbody", {},
     category ? el("tr", { class: "group" }, el("th", { colspan: targets.length + 1, scope: "rowgroup" }, category)) : null,
-    distinct(own, "attack").map((attack) =>
-      el("tr", {}, el("th", { class: "mono", scope: "row" }, attack),
-        targets.map((target) => el("td", {}, cellButton(find(attack, target)))))));
+    Object.keys(catalogue).filter((attack) => catalogue[attack].category === category).map((attack) =>
+      el("tr", {}, el("th", { class: "mono", scope: "row" }, attack), targets.map((target) => slot(keyOf(attack, target))))));
 }
 
-function draw() {
-  const focused = document.activeElement;
-  const targets = distinct(cells, "target");
-  byId("chaos-totals").replaceChildren(...targets.map(tile));
-  byId("chaos-matrix").hidden = !cells.length;
+/** The table is built once for a run. A button that is moved or replaced loses its click. */
+function layOut() {
+  const { catalogue, targets } = matrix;
+  const wanted = JSON.stringify([targets, Object.entries(catalogue).map(([attack, { category }]) => [attack, category])]);
+  if (wanted === layout) return;
+  layout = wanted;
+  slots = new Map();
+  byId("chaos-matrix").hidden = false;
   byId("chaos-matrix").replaceChildren(el("table", { class: "matrix" },
-    el("thead", {}, el("tr", {}, ["Attack", ...targets].map((title) => el("th", { scope: "col" }, title)))),
-    distinct(cells, "category").map((category) => categoryRows(category, targets))));
-  if (byId("chaos-matrix").contains(focused)) focused.focus({ preventScroll: true });
+    el("thead", {}, el("tr", {}, ["Attack", ...targets].map((title) => el("th", { scope: "col" }, breakable(title))))),
+    [...new Set(Object.values(catalogue).map(({ category }) => category))].map(categoryRows)));
+}
+
+function fill(slot, key) {
+  const cell = matrix.cells.get(key);
+  if (!cell) return slot.replaceChildren();
+  const { mark, tone } = look(cell.verdict);
+  const onWord = cell.grade === "reported" && (isOpen(cell) || cell.verdict === "blocked") ? "*" : "";
+  const label = `${cell.attack} under ${cell.target}: ${cell.verdict}${onWord && ", on the program's own word"}`;
+  if (slot.firstChild?.ariaLabel === label) return;
+  slot.replaceChildren(el("button", { class: tone, "aria-label": label, onclick: () => showEvidence(matrix.cells.get(key)) },
+    mark, el("span", { class: "word" }, ` ${cell.verdict}`), onWord));
+}
+
+function draw(failed = []) {
+  layOut();
+  slots.forEach(fill);
+  byId("chaos-totals").replaceChildren(...matrix.targets.map(tile));
+  byId("chaos-errors").replaceChildren(...[...Map.groupBy(failed, (cell) => cell.target)].map(([target, [first, ...rest]]) =>
+    el("p", { class: "notice warn" }, `${first.attack} did not run under ${target}: ${first.evidence ?? "no reason was recorded"}`,
+      rest.length > 0 && `\nNor did ${rest.length} more; each one's cell says why.`)));
 }
 
 function moveFocus(event) {
@@ -96,32 +128,38 @@ function moveFocus(event) {
   rows[rows.indexOf(cell.parentElement) + step[0]]?.cells[cell.cellIndex + step[1]]?.querySelector("button")?.focus();
 }
 
-function cellsOf(report) {
-  return report.targets.flatMap(({ name, attacks }) =>
-    Object.entries(attacks).map(([attack, { verdict, grade, evidence }]) => {
-      const { category, tries, judged, closed_by } = report.catalogue?.[attack] ?? {};
-      return { target: name, attack, verdict, grade, evidence, category, tries, judged, closed_by };
-    }));
+function matrixOf(report) {
+  const cells = report.targets.flatMap(({ name, attacks }) =>
+    Object.entries(attacks).map(([attack, cell]) => ({ ...cell, target: name, attack })));
+  if (!cells.length) throw new Error("no cells");
+  return {
+    targets: report.targets.map(({ name }) => name),
+    catalogue: Object.fromEntries(cells.map(({ attack }) => [attack, report.catalogue?.[attack] ?? {}])),
+    cells: new Map(cells.map((cell) => [keyOf(cell.attack, cell.target), cell])),
+  };
 }
 
-export function setUpChaos(offer) {
+function progress({ plan, ...cell }, isFirst) {
+  if (isFirst) matrix = { targets: [], catalogue: {}, ...plan, cells: new Map() };
+  if (!matrix.targets.includes(cell.target)) matrix.targets.push(cell.target);
+  matrix.catalogue[cell.attack] ??= { category: cell.category, closed_by: cell.closed_by };
+  matrix.cells.set(keyOf(cell.attack, cell.target), cell);
+  draw();
+  return { text: `Running: ${matrix.cells.size} of ${count(slots.size, "cell")} judged.`, done: matrix.cells.size, total: slots.size };
+}
+
+function show(report) {
+  matrix = matrixOf(report);
+  const failed = [...matrix.cells.values()].filter((cell) => cell.verdict === "error");
+  draw(failed);
+  const summary = `${count(Object.keys(matrix.catalogue).length, "attack")}, ${count(report.reps, "repetition")} each, ` +
+    `on kernel ${report.host?.kernel ?? "unknown"}.`;
+  if (!failed.length) return { text: summary };
+  return { text: `${summary} Error: in ${count(failed.length, "cell")} the attack did not run.`, tone: "bad" };
+}
+
+export async function setUpChaos() {
+  words = await (await fetch("words.json")).json();
   byId("chaos-matrix").addEventListener("keydown", moveFocus);
-  setUpReport("chaos", offer.chaos_allowed, {
-    start() {
-      cells = [];
-      draw();
-      return "Starting the arena…";
-    },
-    progress(cell) {
-      cells.push(cell);
-      draw();
-      return `Running: ${count(cells.length, "cell")} judged so far.`;
-    },
-    show(report) {
-      cells = cellsOf(report);
-      draw();
-      return `${count(distinct(cells, "attack").length, "attack")}, ${count(report.reps, "repetition")} each, ` +
-        `on kernel ${report.host?.kernel ?? "unknown"}.`;
-    },
-  });
+  return setUpReport("chaos", { options: {}, progress, show });
 }

@@ -18,6 +18,9 @@ export const el = (tag, attributes = {}, ...children) => fill(document.createEle
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+/** The second click of a double click is not a second wish. */
+export const onSingleClick = (node, act) => node.addEventListener("click", (event) => event.detail > 1 || act());
+
 /** A definition list from [term, description] entries. */
 export const pairs = (entries, className = "") =>
   el("dl", { class: `pairs ${className}` }, entries.map(([term, text]) => [el("dt", {}, term), el("dd", {}, text)]));

@@ -7,11 +7,12 @@ const MOST_COLOURED = 50_000;
 const C_COMMENTS = ["c", "cpp", "csharp", "go", "go_test", "java", "node", "php", "rust", "typescript"];
 const KEYWORDS =
   "and as assert async await break case catch class const continue def del do done elif else end esac except " +
-  "fi finally for from function if import in is lambda let new not or pass raise return struct then throw try " +
-  "while with yield True False None true false null";
+  "fi finally fn for from func function if import in is lambda let local mut new not or package pass public " +
+  "raise return static struct then throw try use using var void while with yield True False None true false null";
 
 function tokenPattern(language) {
-  const comment = C_COMMENTS.includes(language) ? String.raw`//.*|/\*[^]*?\*/` : String.raw`(?<!\S)#.*`;
+  const lineComment = language === "lua" ? "--.*" : String.raw`(?<!\S)#.*`;
+  const comment = C_COMMENTS.includes(language) ? String.raw`//.*|/\*[^]*?\*/` : lineComment;
   const string = String.raw`"""[^]*?"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'`;
   return new RegExp(
     `(?<comment>${comment})|(?<string>${string})|(?<number>\\b\\d[\\d_]*(?:\\.\\d+)?\\b)|` +
@@ -53,10 +54,16 @@ function shiftLines(area, outward) {
   const lineEnd = area.value.indexOf("\n", Math.max(area.selectionStart, area.selectionEnd - 1));
   const end = lineEnd < 0 ? area.value.length : lineEnd;
   const lines = area.value.slice(start, end);
-  const shifted = outward ? lines.replace(/^ {1,4}/gm, "") : lines.replace(/^/gm, INDENT);
+  const shifted = outward ? lines.replace(/^( {1,4}|\t)/gm, "") : lines.replace(/^/gm, INDENT);
+  if (shifted === lines) return;
+  const caret = Math.max(start, area.selectionEnd + shifted.length - lines.length);
+  const hadSelection = area.selectionStart !== area.selectionEnd;
   area.setSelectionRange(start, end);
-  type(shifted);
-  if (shifted.includes("\n")) area.setSelectionRange(start, start + shifted.length);
+  // Typing nothing over an indented last line would leave the caret on the line above.
+  if (shifted) type(shifted);
+  else document.execCommand("delete");
+  if (hadSelection) area.setSelectionRange(start, start + shifted.length);
+  else area.setSelectionRange(caret, caret);
 }
 
 function breakLine(area) {

@@ -71,4 +71,39 @@ int main(void)
 }
 `,
   },
+  {
+    name: "Compile Java",
+    language: "java",
+    profile: "judge",
+    code: `import java.util.stream.LongStream;
+
+public class Squares {
+    public static void main(String[] args) {
+        System.out.println(LongStream.rangeClosed(1, 1000).map(i -> i * i).sum());
+    }
+}
+`,
+  },
+  {
+    name: "Compile Rust",
+    language: "rust",
+    profile: "judge",
+    code: `fn main() {
+    let sum: u64 = (1..=1000).map(|i| i * i).sum();
+    println!("{sum}");
+}
+`,
+  },
+  {
+    name: "Grade a solution",
+    language: "python",
+    profile: "judge",
+    code: `def median(numbers):
+    return sorted(numbers)[len(numbers) // 2]
+`,
+    entryPoint: "median",
+    test: `assert median([3, 1, 2]) == 2
+assert median([4, 1, 3, 2]) == 2.5
+`,
+  },
 ];

@@ -50,34 +50,54 @@ const number = (title) => ({ title, class: "number" });
 
 const percentiles = (targets) =>
   table([{ title: "Target" }, number("Median"), number("p95"), number("p99")],
-    targets.map(({ name, median_s: median, samples_s: samples }) =>
-      [name, seconds(median), seconds(quantile(samples, 0.95)), seconds(quantile(samples, 0.99))]));
+    targets.map(({ name, median_s: median, p95_s: p95, p99_s: p99, samples_s: samples }) =>
+      [name, seconds(median), seconds(p95 ?? quantile(samples, 0.95)), seconds(p99 ?? quantile(samples, 0.99))]));
 
-function conclusion({ a, ci95_s: interval, min_detectable_s: least }) {
-  const [low, high] = interval ?? [];
-  if (low > 0) return `${a} is slower`;
-  if (high < 0) return `${a} is faster`;
-  return `no difference found; one under ${seconds(least)} could be missed`;
+const isBounded = (pair) => pair.ci95_s?.every((end) => typeof end === "number");
+const interval = (pair) => (isBounded(pair) ? pair.ci95_s.map(seconds).join(" to ") : "–");
+
+/** The command's own sentence, where the report has it. */
+function conclusion(pair) {
+  if (pair.conclusion) return pair.conclusion;
+  if (!isBounded(pair)) return "Nothing can be concluded from so few rounds.";
+  if (pair.ci95_s[0] > 0) return `${pair.a} is slower.`;
+  if (pair.ci95_s[1] < 0) return `${pair.a} is faster.`;
+  return `No difference was found, though one under ${seconds(pair.min_detectable_s)} could have been missed.`;
 }
 
 const differences = (pairs) =>
   table([{ title: "Pair" }, number("Difference"), { title: "95% interval", class: "number optional" }, { title: "Conclusion" }],
-    pairs.map((pair) =>
-      [`${pair.a} − ${pair.b}`, seconds(pair.estimate_s), pair.ci95_s?.map(seconds).join(" to "), conclusion(pair)]));
+    pairs.map((pair) => [`${pair.a} − ${pair.b}`, seconds(pair.estimate_s), interval(pair), conclusion(pair)]));
 
-export function setUpLatency(offer) {
-  setUpReport("latency", offer.chaos_allowed, {
-    start() {
-      byId("latency-report").replaceChildren();
-      return "Measuring…";
-    },
-    progress: () => "Measuring…",
-    show(report) {
-      const targets = report.targets.filter((target) => target.samples_s.length);
-      const tables = [percentiles(targets), ...(report.pairs.length ? [differences(report.pairs)] : [])];
-      byId("latency-report").replaceChildren(chart(targets),
-        ...tables.map((node) => el("div", { class: "card scroll", tabindex: 0 }, node)));
-      return `${count(report.rounds, "round")}, shuffled with seed ${report.seed}.`;
-    },
-  });
+function prices(whole, pairs, without) {
+  const differs = (pair) => isBounded(pair) && (pair.ci95_s[0] > 0 || pair.ci95_s[1] < 0);
+  return [
+    el("h2", { class: "caption" }, `What each protection adds to ${whole}`),
+    table([{ title: "Protection" }, number("Cost"), number("95% interval"), { title: "Detectable", class: "number optional" }],
+      pairs.map((pair) =>
+        [without.get(pair.b), `${seconds(pair.estimate_s)}${differs(pair) ? " *" : ""}`, interval(pair), seconds(pair.min_detectable_s)])),
+    el("p", { class: "muted small inset" }, pairs.some(isBounded)
+      ? "* The interval excludes 0; by chance alone, one row in 20 does. Protections share work, so their costs do not add up."
+      : conclusion(pairs[0])),
+  ];
 }
+
+function show(report) {
+  const without = new Map(report.targets.filter((target) => target.without).map((target) => [target.name, target.without]));
+  const targets = report.targets.filter((target) => target.samples_s.length && !target.without);
+  const compared = report.pairs.filter((pair) => !without.has(pair.b));
+  const priced = Map.groupBy(report.pairs.filter((pair) => without.has(pair.b)), (pair) => pair.a);
+  const tables = [percentiles(targets), compared.length && differences(compared),
+    ...[...priced].map(([whole, pairs]) => prices(whole, pairs, without))];
+  byId("latency-report").replaceChildren(chart(targets),
+    ...tables.filter(Boolean).map((content) => el("div", { class: "card scroll", tabindex: 0 }, content)));
+  const again = report.discarded_rounds ? ` ${count(report.discarded_rounds, "round")} had a failed run and had to be taken again.` : "";
+  return { text: `${count(report.rounds, "round")}, shuffled with seed ${report.seed}.${again}`, tone: again && "warn" };
+}
+
+function progress({ round, rounds }, isFirst) {
+  if (isFirst) byId("latency-report").replaceChildren();
+  return { text: `Measuring: round ${round} of ${rounds}.`, done: round - 1, total: rounds };
+}
+
+export const setUpLatency = () => setUpReport("latency", { options: { progress: true }, progress, show });

@@ -1,33 +1,55 @@
 // Draws one run's result as a card.
 
 import { download, el, pairs } from "./dom.js";
-import { count, fromBase64, seconds, size, toBase64 } from "./format.js";
+import { LIMITS } from "./form.js";
+import { count, seconds, size, toBase64 } from "./format.js";
 
 const IMAGE_TYPES = new Map([
   ["png", "image/png"], ["jpg", "image/jpeg"], ["jpeg", "image/jpeg"],
   ["gif", "image/gif"], ["webp", "image/webp"], ["svg", "image/svg+xml"],
 ]);
+const LARGEST_PREVIEW = 16 << 20;
+const MOST_SHOWN = 200_000; // characters of a stream; laying out many more would freeze the tab
+const MOST_SHOWN_LIVE = 20_000;
+const SIGNALS = {
+  1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL",
+  10: "SIGUSR1", 11: "SIGSEGV", 12: "SIGUSR2", 13: "SIGPIPE", 14: "SIGALRM", 15: "SIGTERM", 24: "SIGXCPU", 25: "SIGXFSZ", 31: "SIGSYS",
+};
+const VERDICTS = {
+  passed: "The test ran to its end, and every answer matched.",
+  wrong_answer: "An assertion failed, or an answer did not match.",
+  incomplete: "The program ended before the test did.",
+  runtime_error: "The program raised an exception, got a signal or exited with a code other than 0.",
+  time_limit: "The program reached its time limit.",
+  memory_limit: "The program reached its memory limit.",
+  output_limit: "The program reached its output limit.",
+  compile_error: "The code does not compile, or has a syntax error.",
+  error: "The check could not be made. That is not the program's fault.",
+};
 
-export function statusWords({ status, exit_code: code }) {
-  return status === "exited" ? `exited ${code}` : status.replaceAll("_", " ");
+const spaced = (name) => name.replaceAll("_", " ");
+const badge = (tone, text) => el("span", { class: `badge ${tone}` }, text);
+
+function statusWords({ status, exit_code: code, signal = code - 128 }) {
+  if (status === "signaled") return `signal ${signal}${SIGNALS[signal] ? ` (${SIGNALS[signal]})` : ""}`;
+  return status === "exited" ? `exited ${code}` : spaced(status);
 }
 
-export function statusBadge(result) {
-  const tone = { ok: "good", timed_out: "warn", out_of_memory: "warn" }[result.status] ?? "bad";
-  return el("span", { class: `badge ${tone}` }, statusWords(result));
+export const outcomeWords = ({ result }) => (result.verdict ? spaced(result.verdict) : statusWords(result));
+
+/** A verdict stands in for the status: a wrong answer that exits with 0 must not look "ok". */
+function badgeOf(outcome) {
+  const { result, problem, stopped } = outcome;
+  if (problem) return stopped ? badge("warn", "stopped") : badge("bad", "no result");
+  if (!result) return badge("running", "running");
+  const tones = { ok: "good", passed: "good", timed_out: "warn", out_of_memory: "warn" };
+  return badge(tones[result.verdict ?? result.status] ?? "bad", outcomeWords(outcome));
 }
 
-const card = (profile, backend, badge, ...body) =>
-  el("article", { class: "card result", "aria-label": `Result under ${profile}` },
-    el("header", {}, el("h2", {}, profile), backend && el("span", { class: "muted" }, `on ${backend}`), badge), body);
+export const outcomeBadges = (outcome) =>
+  el("span", { class: "badges" }, badgeOf(outcome), outcome.result?.output_truncated && badge("warn", "output cut"));
 
 const section = (title, ...body) => el("section", {}, el("h3", {}, title), body);
-
-export const pendingCard = (profile) => card(profile, null, el("span", { class: "badge running" }, "running"));
-
-export const failureCard = (profile, message) =>
-  card(profile, null, el("span", { class: "badge bad" }, "no result"),
-    el("section", {}, el("p", { class: "notice bad" }, message)));
 
 function figures(result) {
   const entries = [
@@ -39,39 +61,61 @@ function figures(result) {
   return el("dl", { class: "figures" }, entries.map(([name, text]) => el("div", {}, el("dt", {}, name), el("dd", {}, text))));
 }
 
-function limitsHit({ limits_hit: limits, hints }) {
-  if (!limits.length) return null;
-  return section("Limits hit",
-    el("div", { class: "row" }, limits.map((name) => el("span", { class: "badge warn" }, name))),
-    Object.values(hints).map((hint) => el("p", {}, hint)));
+/** A hint is written for the command line, whose flags only the server's operator has here. */
+function advice(hint, form) {
+  const lowered = LIMITS.find(({ key, flag }) => form.limits[key] && hint.includes(`raise ${flag}`));
+  if (lowered) return hint.replace(`raise ${lowered.flag}`, `raise “${lowered.label}” under Limits`);
+  return hint
+    .replace(/raise (--[a-z-]+)/, "choose a profile that allows more, or have the server started with a higher $1")
+    .replace(/name its package in --with.*/, "have the server started with --with PACKAGE, or with a --python that has it.")
+    .replace(/(?:use )?--tmp-exec or --profile (\w+)/, "choose the $1 profile")
+    .replace(/\b(?:add|use|pass) (--[a-z-]+)/, "have the server started with $1");
 }
 
-function streams({ stdout, stderr }) {
-  const block = (name, text) => el("pre", { class: `output ${name}`, tabindex: 0 }, text);
-  if (!stdout && !stderr) return section("Output", el("p", { class: "muted" }, "The program printed nothing."));
-  return [stdout ? section("Output", block("stdout", stdout)) : null,
-    stderr ? section("Standard error", block("stderr", stderr)) : null];
+function notes({ limits_hit: limits, hints }, form) {
+  if (!limits.length && !hints.length) return null;
+  return section(limits.length ? "Limits hit" : "Hint",
+    limits.length > 0 && el("div", { class: "row" }, limits.map((name) => badge("warn", spaced(name)))),
+    hints.map((hint) => el("p", {}, advice(hint, form))));
 }
 
-/** An image goes in an <img>, where even an SVG file can run no script. */
-function picture(name, bytes) {
+function stream(title, name, text, most) {
+  if (!text) return null;
+  return section(title,
+    text.length > most && el("p", { class: "muted small" }, `Only the last ${most.toLocaleString()} characters are shown. `,
+      el("button", { class: "quiet", onclick: () => download(`${name}.txt`, text) }, "Save all")),
+    el("pre", { class: `output ${name}`, tabindex: 0 }, text.slice(-most)));
+}
+
+const streams = ({ stdout, stderr }, most = MOST_SHOWN, ending = "") =>
+  [stream(`Output${ending}`, "stdout", stdout, most), stream(`Standard error${ending}`, "stderr", stderr, most)];
+
+function printed(result) {
+  const [only] = result.cases ?? [];
+  const source = result.stdout || result.stderr || !only ? result : only;
+  if (source.stdout || source.stderr) return streams(source);
+  // A profile may drop the output of a graded run, so its silence proves nothing.
+  return !result.verdict && !result.error && section("Output", el("p", { class: "muted" }, "The program printed nothing."));
+}
+
+const verdict = (result) => result.verdict && section("Verdict",
+  el("p", {}, VERDICTS[result.verdict] ?? spaced(result.verdict), " ", el("span", { class: "muted" }, `Status: ${statusWords(result)}.`)));
+
+/** An image's address. It goes in an <img>, where even an SVG file can run no script. */
+export async function previewOf(name, blob) {
   const type = IMAGE_TYPES.get(name.split(".").pop().toLowerCase());
-  return type && el("figure", {}, el("img", { src: `data:${type};base64,${toBase64(bytes)}`, alt: name }));
+  return type && blob.size <= LARGEST_PREVIEW ? `data:${type};base64,${await toBase64(blob)}` : null;
 }
 
-function returnedFiles(result) {
-  const files = new Map([
-    ...Object.entries(result.files_out ?? {}).map(([name, text]) => [name, new TextEncoder().encode(text)]),
-    ...Object.entries(result.files_out_base64 ?? {}).map(([name, text]) => [name, fromBase64(text)]),
-  ]);
+function returnedFiles(files, result) {
   // A pattern that matched nothing is not worth a line.
   const missing = Object.entries(result.files_missing ?? {}).filter(([name]) => !/[*?]/.test(name));
-  if (!files.size && !missing.length) return null;
+  if (!files.length && !missing.length) return null;
   return section("Files",
-    [...files].map(([name, bytes]) => picture(name, bytes)),
-    el("ul", { class: "chips" }, [...files].map(([name, bytes]) =>
-      el("li", {}, el("bdi", { class: "mono" }, name), " ", el("span", { class: "muted small" }, size(bytes.length)),
-        el("button", { class: "quiet", "aria-label": `Save ${name}`, onclick: () => download(name, bytes) }, "Save")))),
+    files.map(({ name, preview }) => preview && el("figure", {}, el("img", { src: preview, alt: name }))),
+    el("ul", { class: "chips" }, files.map(({ name, blob }) =>
+      el("li", {}, el("bdi", { class: "mono" }, name), " ", el("span", { class: "muted small" }, size(blob.size)),
+        el("button", { class: "quiet", "aria-label": `Save ${name}`, onclick: () => download(name, blob) }, "Save")))),
     missing.map(([name, reason]) => el("p", { class: "notice warn" }, el("bdi", { class: "mono" }, name), `: ${reason}`)));
 }
 
@@ -79,15 +123,29 @@ function enforced(result) {
   const entries = Object.entries(result.enforced ?? {});
   const applied = entries.filter(([, mechanism]) => mechanism !== "none").length;
   const rows = entries.map(([name, mechanism]) =>
-    [name.replaceAll("_", " "), el("span", { class: mechanism === "none" ? "badge warn" : "mono" }, mechanism)]);
+    [spaced(name), el("span", { class: mechanism === "none" ? "badge warn" : "mono" }, mechanism)]);
   const share = applied < entries.length ? `${applied} of ` : "";
   return entries.length > 0 && el("details", {},
     el("summary", {}, "Enforced", el("span", { class: "muted" }, share + count(entries.length, "protection"))),
     pairs(rows, "inset"));
 }
 
-export const resultCard = (result) =>
-  card(result.profile, result.backend, statusBadge(result),
+function body(outcome, form) {
+  const { result, problem, stopped } = outcome;
+  if (problem) {
+    return [el("section", {}, el("p", { class: `notice ${stopped ? "warn" : "bad"}` }, problem)), streams(outcome, MOST_SHOWN, " so far")];
+  }
+  if (!result) return streams(outcome, MOST_SHOWN_LIVE, " so far");
+  return [
     figures(result),
-    result.error ? section("The sandbox failed", el("p", { class: "notice bad" }, result.error)) : null,
-    limitsHit(result), streams(result), returnedFiles(result), enforced(result));
+    verdict(result),
+    result.error && section("It could not be run", el("p", { class: "notice bad" }, result.error)),
+    notes(result, form), printed(result), returnedFiles(outcome.files, result), enforced(result),
+  ];
+}
+
+export const outcomeCard = (outcome, form) =>
+  el("article", { class: "card result", "aria-label": `Result under ${outcome.profile}` },
+    el("header", {}, el("h2", {}, outcome.profile),
+      outcome.result?.backend && el("span", { class: "muted" }, `on ${outcome.result.backend}`), outcomeBadges(outcome)),
+    body(outcome, form));

@@ -1,190 +1,181 @@
-// The "Run" view: turns the form into a job, and runs it under one profile or two.
+// The "Run" view: turns the form into a job, runs it under one profile or two, and keeps the run.
 
-import { call } from "./api.js";
-import { byId, el } from "./dom.js";
-import { repaint, setUpEditor } from "./editor.js";
-import { EXAMPLES } from "./examples.js";
-import { count, seconds, size, toBase64 } from "./format.js";
-import { failureCard, pendingCard, resultCard, statusWords } from "./result.js";
+import { lines } from "./api.js";
+import { byId, onSingleClick } from "./dom.js";
+import { readWork, replaceWork, setUpForm } from "./form.js";
+import { fromBase64, randomId, toBase64 } from "./format.js";
+import { outcomeCard, outcomeWords, previewOf } from "./result.js";
+import { keep, kept } from "./store.js";
 
-const MIB = 1 << 20;
-const LIMITS = [
-  { key: "wall_seconds", label: "Time (s)", unit: 1, step: "any" },
-  { key: "memory_bytes", label: "Memory (MiB)", unit: MIB, step: 1 },
-  { key: "pids", label: "Processes", unit: 1, step: 1 },
-  { key: "workspace_bytes", label: "Workspace (MiB)", unit: MIB, step: 1 },
-];
-const RUNS_KEPT = 30;
+const REDRAW_MS = 100;
 
-const ownRuns = new Map(); // job id -> {form, files, outcomes}
-let files = new Map(); // name -> bytes
-let profiles = [];
-let running = null;
+// A sandbox has no screen, so plt.show() gets a matplotlib back end that saves each figure.
+const PLOT_MODULE = "_page_plots";
+const PLOT_BACKEND = `import itertools, os
+from matplotlib.backends.backend_agg import FigureCanvasAgg as FigureCanvas
+numbers = itertools.count(1)
+folder = os.path.dirname(os.path.abspath(__file__))
+def show(*args, **kwargs):
+    import matplotlib.pyplot as plt
+    for number in plt.get_fignums():
+        plt.figure(number).savefig(os.path.join(folder, f"figure-{next(numbers)}.png"))
+    plt.close("all")
+`;
 
-const limitInput = (key) => byId(`limit-${key}`);
+// A run is {id, at, form, files, outcomes}. An outcome is {id, profile, stdout, stderr, files},
+// and in the end has a `result` or a `problem`.
+let running = null; // {run, controller}
+let shown = null;
+let placeholder;
+const cards = new WeakMap(); // a finished outcome -> its card
 
-function readForm() {
-  const entered = LIMITS.map(({ key, unit }) => [key, limitInput(key).valueAsNumber * unit]);
-  return {
-    code: byId("code").value,
-    language: byId("language").value,
-    profile: byId("profile").value,
-    second: byId("second").value,
-    stdin: byId("stdin").value,
-    filesOut: byId("files-out").value,
-    limits: Object.fromEntries(entered.filter(([, value]) => !Number.isNaN(value))),
-  };
-}
+const showsPlots = ({ language, code }) =>
+  language === "python" && /\b(matplotlib|pylab)\b/.test(code) && /\bshow\(/.test(code);
 
-function writeForm(form) {
-  const offered = (name) => profiles.some((profile) => profile.name === name);
-  byId("code").value = form.code;
-  byId("language").value = form.language;
-  if (offered(form.profile)) byId("profile").value = form.profile;
-  byId("second").value = offered(form.second) ? form.second : "";
-  byId("stdin").value = form.stdin ?? "";
-  byId("files-out").value = form.filesOut ?? byId("files-out").defaultValue;
-  for (const { key, unit } of LIMITS) limitInput(key).value = form.limits?.[key] ? form.limits[key] / unit : "";
-  repaint();
-  showLimits();
-}
-
-function showLimits() {
-  const form = readForm();
-  const most = profiles.find((profile) => profile.name === form.profile).limits;
-  for (const { key, unit } of LIMITS) limitInput(key).placeholder = most[key] ? most[key] / unit : "none";
-  const { wall_seconds: wall, memory_bytes: memory, pids } = { ...most, ...form.limits };
-  const parts = [wall && seconds(wall), memory && size(memory), pids && `${pids} processes`];
-  byId("limits-summary").textContent = parts.filter(Boolean).join(" · ");
-}
-
-function showFiles() {
-  const remove = (name) => () => {
-    files.delete(name);
-    showFiles();
-    byId("add-files").focus();
-  };
-  byId("files").replaceChildren(...[...files].map(([name, bytes]) =>
-    el("li", {}, el("bdi", { class: "mono" }, name), " ", el("span", { class: "muted small" }, size(bytes.length)),
-      el("button", { type: "button", class: "quiet", "aria-label": `Remove ${name}`, onclick: remove(name) }, "×"))));
-  byId("files-count").textContent = files.size ? count(files.size, "file") : "";
-}
-
-async function addFiles(chosen) {
-  for (const file of [...chosen]) files.set(file.name, new Uint8Array(await file.arrayBuffer()));
-  byId("add-files").value = "";
-  byId("files-section").open = true;
-  showFiles();
-}
-
-function makeJob(form, profile) {
-  return {
-    id: `page-${crypto.getRandomValues(new Uint32Array(1))[0].toString(16).padStart(8, "0")}`,
-    profile,
+async function makeJob({ form, files }) {
+  const encoded = await Promise.all([...files].map(async ([name, blob]) => [name, await toBase64(blob)]));
+  const job = {
     code: form.code,
     language: form.language,
-    stdin: form.stdin,
     limits: form.limits,
-    files_in_base64: Object.fromEntries([...files].map(([name, bytes]) => [name, toBase64(bytes)])),
+    files_in_base64: Object.fromEntries(encoded),
     files_out: form.filesOut.split(",").map((name) => name.trim()).filter(Boolean),
   };
-}
-
-function showOutcomes(outcomes) {
-  byId("view-run").classList.toggle("comparing", outcomes.length > 1);
-  // Each outcome keeps its card, so one that is being read stays put when the other arrives.
-  for (const outcome of outcomes) {
-    if (outcome.result) outcome.card ??= resultCard(outcome.result);
-    if (outcome.problem) outcome.card ??= failureCard(outcome.profile, outcome.problem);
+  if (form.expected) job.cases = [{ stdin: form.stdin, expected_stdout: form.expected }];
+  else job.stdin = form.stdin;
+  if (form.test) job.test = form.test;
+  if (form.test && form.entryPoint) job.entry_point = form.entryPoint.trim();
+  if (showsPlots(form) && !form.test && !form.expected) {
+    job.files_in = { [`${PLOT_MODULE}.py`]: PLOT_BACKEND };
+    job.env = { MPLBACKEND: `module://${PLOT_MODULE}` };
+    if (!job.files_out.includes("*.png")) job.files_out.push("figure-*.png");
   }
-  byId("results").replaceChildren(...outcomes.map((outcome) => outcome.card ?? pendingCard(outcome.profile)));
+  return job;
 }
 
-function setRunning(controller) {
-  running = controller;
+function cardOf(outcome) {
+  if (!outcome.result && !outcome.problem) return outcomeCard(outcome, shown.form);
+  if (!cards.has(outcome)) cards.set(outcome, outcomeCard(outcome, shown.form));
+  return cards.get(outcome);
+}
+
+function draw() {
+  const area = byId("results");
+  const wanted = shown ? shown.outcomes.map(cardOf) : [placeholder];
+  byId("view-run").classList.toggle("comparing", wanted.length > 1);
+  byId("elsewhere").hidden = !running || running.run === shown;
+  if (wanted.length !== area.children.length) area.replaceChildren(...wanted);
+  // A card that is being read stays put when the other changes.
+  wanted.forEach((card, i) => card !== area.children[i] && area.children[i].replaceWith(card));
+  for (const output of area.querySelectorAll(".result:has(.running) .output")) output.scrollTop = output.scrollHeight;
+}
+
+let redraw = null;
+
+function drawSoon() {
+  redraw ??= setTimeout(() => {
+    redraw = null;
+    draw();
+  }, REDRAW_MS);
+}
+
+function setRunning(now) {
+  running = now;
   if (!running && document.activeElement === byId("stop")) byId("run").focus();
   byId("run").ariaDisabled = String(Boolean(running));
   byId("stop").hidden = !running;
+  draw();
 }
 
-async function run() {
-  if (running) return;
-  const form = readForm();
-  const outcomes = [form.profile, form.second].filter(Boolean).map((profile) => ({ profile }));
-  setRunning(new AbortController());
-  showOutcomes(outcomes);
-  await Promise.all(outcomes.map(async (outcome) => {
-    const job = makeJob(form, outcome.profile);
-    ownRuns.set(job.id, { form, files: new Map(files), outcomes });
-    if (ownRuns.size > RUNS_KEPT) ownRuns.delete(ownRuns.keys().next().value);
-    try {
-      outcome.result = await call("v1/run", { body: job, signal: running.signal });
-    } catch (error) {
-      outcome.problem = error.name === "AbortError" ? "You stopped this run." : error.message;
+async function gatherFiles(result, pieces) {
+  const names = Object.keys({ ...result.files_out, ...result.files_out_base64 });
+  return Promise.all(names.filter((name) => name !== `${PLOT_MODULE}.py`).map(async (name) => {
+    const blob = new Blob(pieces.get(name) ?? []);
+    return { name, blob, preview: await previewOf(name, blob) };
+  }));
+}
+
+/** Reads a run's answer into its outcome. Files go into Blobs, which a browser can hold on disk. */
+async function follow(job, outcome, signal) {
+  const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
+  const pieces = new Map();
+  for await (const line of lines("v1/run", { body: { ...job, id: outcome.id, profile: outcome.profile }, signal })) {
+    for (const [name, decoder] of Object.entries(decoders)) {
+      if (!line[`${name}_base64`]) continue;
+      outcome[name] += decoder.decode(fromBase64(line[`${name}_base64`]), { stream: true });
+      drawSoon();
     }
-    showOutcomes(outcomes);
+    if (line.file) {
+      if (!pieces.has(line.file)) pieces.set(line.file, []);
+      pieces.get(line.file).push(new Blob([fromBase64(line.base64)]));
+    }
+    if (line.result) {
+      Object.assign(outcome, { files: await gatherFiles(line.result, pieces), result: line.result, stdout: "", stderr: "" });
+      return;
+    }
+  }
+  throw new Error("The server ended this run without a result. It may have been stopped.");
+}
+
+async function start() {
+  if (running) return;
+  const work = readWork();
+  const outcomes = [work.form.profile, work.form.second].filter(Boolean)
+    .map((profile) => ({ id: `page-${randomId()}`, profile, stdout: "", stderr: "", files: [] }));
+  const run = (shown = { id: outcomes[0].id, at: Date.now(), ...work, outcomes });
+  const controller = new AbortController();
+  setRunning({ run, controller });
+  keep("runs", run);
+  const job = makeJob(work);
+  await Promise.all(outcomes.map(async (outcome) => {
+    try {
+      await follow(await job, outcome, controller.signal);
+    } catch (error) {
+      outcome.stopped = controller.signal.aborted;
+      outcome.problem = outcome.stopped ? "You stopped this run." : error.message;
+    }
+    outcome.finishedAt = Date.now();
+    await keep("runs", run);
+    draw();
   }));
   setRunning(null);
-  byId("results").scrollIntoView({ block: "nearest" });
+  dispatchEvent(new Event("ran"));
+  if (shown === run) byId("results").scrollIntoView({ block: "nearest" });
   byId("announce").textContent = outcomes
-    .map(({ profile, result, problem }) => `${profile}: ${problem ?? statusWords(result)}`).join(". ");
+    .map((outcome) => `${outcome.profile}: ${outcome.problem ?? outcomeWords(outcome)}`).join(". ");
 }
 
-export const canReopen = (id) => ownRuns.has(id);
+/** The runs that this browser holds, newest first. */
+export async function ownRuns() {
+  const stored = (await kept("runs")).filter((run) => run.id !== running?.run.id);
+  for (const outcome of stored.flatMap((run) => run.outcomes)) {
+    if (!outcome.result) outcome.problem ??= "This run's page was closed or reloaded before the result came, or is in another tab.";
+  }
+  return running ? [running.run, ...stored] : stored;
+}
 
-export function reopen(id) {
-  const kept = ownRuns.get(id);
-  files = new Map(kept.files);
-  writeForm(kept.form);
-  showFiles();
-  showOutcomes(kept.outcomes);
+export function reopen(run) {
+  replaceWork(run);
+  shown = run;
+  draw();
   location.hash = "#run";
 }
 
-function setUpDropping() {
-  const editor = document.querySelector(".editor");
-  for (const name of ["dragover", "dragleave", "drop"]) {
-    editor.addEventListener(name, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      editor.classList.toggle("dropping", name === "dragover");
-      if (name === "drop") addFiles(event.dataTransfer.files);
-    });
-  }
-}
-
-function fillMenus(offer) {
-  const options = (names) => names.map((name) => new Option(name));
-  const names = offer.profiles.map((profile) => profile.name);
-  byId("language").append(...options(offer.languages));
-  byId("profile").append(...options(names));
-  byId("second").append(new Option("nothing", ""), ...options(names));
-  byId("example").append(new Option("Choose…", ""), ...options(EXAMPLES.map((example) => example.name)));
-  byId("limits").append(...LIMITS.map(({ key, label, step }) =>
-    el("label", {}, label, el("input", { id: `limit-${key}`, type: "number", min: 0, step }))));
-}
-
-export function setUpRun(offer) {
-  profiles = offer.profiles;
-  fillMenus(offer);
-  setUpEditor();
-  setUpDropping();
-  writeForm(JSON.parse(sessionStorage.getItem("draft")) ?? EXAMPLES[0]);
-  addEventListener("pagehide", () => sessionStorage.setItem("draft", JSON.stringify(readForm())));
-  byId("example").addEventListener("change", ({ target }) => {
-    if (target.value) writeForm(EXAMPLES.find((example) => example.name === target.value));
+export async function setUpRun(offer) {
+  placeholder = byId("results").firstElementChild;
+  await setUpForm(offer);
+  // Output never stands beside code that did not make it.
+  byId("job").addEventListener("replaced", () => {
+    shown = null;
+    draw();
   });
-  byId("language").addEventListener("change", repaint);
-  byId("profile").addEventListener("change", showLimits);
-  byId("limits").addEventListener("input", showLimits);
-  byId("limits").addEventListener("invalid", () => (byId("limits-section").open = true), true);
-  byId("add-files").addEventListener("change", ({ target }) => addFiles(target.files));
-  byId("stop").addEventListener("click", () => running?.abort());
+  byId("show-running").addEventListener("click", () => reopen(running.run));
+  onSingleClick(byId("stop"), () => running?.controller.abort());
   byId("job").addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("job").requestSubmit();
   });
   byId("job").addEventListener("submit", (event) => {
     event.preventDefault();
-    run();
+    start();
   });
 }

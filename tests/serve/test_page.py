@@ -1,5 +1,6 @@
 """The web page in Chromium, and the chaos and latency runs behind it."""
 
+import base64
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 
 from helpers import ROOT, wait_until
 from processes import processes_with
+from serve.server import Server
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -36,6 +38,41 @@ def test_a_chaos_request_can_name_only_attacks(serve):
     assert "no_such" in outcome["error"]
 
 
+def lines_of(answer):
+    return [json.loads(line) for line in answer.body.splitlines() if line]
+
+
+def test_a_run_can_answer_in_lines(server):
+    code = "print('é'); open('big', 'wb').write(bytes(range(256)) * 4096); open('empty', 'w')"
+    job = {"code": code, "files_out": ["big", "empty"]}
+    *lines, last = lines_of(server.call("POST", "/v1/run", job, {"Accept": "application/x-ndjson"}))
+
+    def joined(key):
+        return b"".join(base64.b64decode(line.get(key, "")) for line in lines)
+
+    assert joined("stdout_base64").decode() == last["result"]["stdout"] == "é\n"
+    assert joined("base64") == bytes(range(256)) * 4096
+    assert last["result"]["files_out"] == {"big": "", "empty": ""}
+
+
+def test_a_run_in_lines_ends_when_its_client_leaves(server):
+    job = {"argv": ["sleep", "600"], "profile": "coding"}
+    client = server.send("POST", "/v1/run", job, {"Accept": "application/x-ndjson"})
+    wait_until(lambda: server.metric("runs_active") == 1, "the run to start")
+    client.close()
+    wait_until(lambda: server.metric("runs_active") == 0, "the run to end")
+
+
+@pytest.mark.parametrize(
+    "flag, words",
+    [("--mount={folder}:/data:rw", "could damage"), ("--env=A=1\nmemory = 1g", "line break")],
+)
+def test_a_policy_that_cannot_be_scored_as_served_is_refused(serve, tmp_path, flag, words):
+    server = serve("--allow-chaos", "--profiles", "hardened", flag.format(folder=tmp_path))
+    (outcome,) = lines_of(server.call("POST", "/v1/chaos", {"attacks": ["rootfs_write"]}))
+    assert words in outcome["error"]
+
+
 @pytest.mark.parametrize("ending", ["the client leaves", "the server is killed"])
 def test_reports_go_one_at_a_time_and_end_early_when(serve, cli, tmp_path, monkeypatch, ending):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
@@ -52,3 +89,13 @@ def test_reports_go_one_at_a_time_and_end_early_when(serve, cli, tmp_path, monke
         cli("cleanup", "--session", server.session)
     wait_until(lambda: not processes_with(str(tmp_path)), "the run to end")
     assert not list(tmp_path.glob("*/report.json"))
+
+
+def test_the_plan_names_the_columns_that_an_ordinary_users_flags_give(user_cli):
+    line = user_cli.line("serve", "--allow-chaos", "--pids", 48)
+    with Server(*line, **user_cli.options) as server:
+        first, *_, last = lines_of(server.call("POST", "/v1/chaos", {"attacks": ["hostname_leak"]}))
+    names = [target["name"] for target in last["report"]["targets"]]
+    assert names == first["plan"]["targets"]
+    assert names[:2] == ["subprocess", "hardened-as-served@native"]
+    assert [target["succeeded"] for target in last["report"]["targets"]][:2] == [1, 0]

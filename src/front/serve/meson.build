@@ -5,9 +5,9 @@ cli_sources += files(
 )
 
 foreach name : [
-  'api.js', 'app.js', 'chaos.js', 'dom.js', 'editor.js', 'examples.js', 'format.js', 'icon.svg',
-  'index.html', 'latency.js', 'openapi.json', 'recent.js', 'report.js', 'result.js', 'run.js',
-  'style.css',
+  'api.js', 'app.js', 'chaos.js', 'dom.js', 'editor.js', 'examples.js', 'form.js', 'format.js',
+  'icon.svg', 'index.html', 'latency.js', 'openapi.json', 'recent.js', 'report.js', 'result.js',
+  'run.js', 'store.js', 'style.css', 'words.json',
 ]
   embedded += files('../../../web' / name)
 endforeach

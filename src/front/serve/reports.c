@@ -1,17 +1,22 @@
 /*
  * POST /v1/chaos and /v1/latency. Each runs the command of that name as a child, because chaos
- * moves its process into namespaces, and streams what it reports.
+ * moves its process into namespaces, on the policies as served, and streams what it reports.
  */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
+#include <sys/ioctl.h>
+#include <termios.h>
 
 #include "base/io.h"
 #include "base/path.h"
 #include "base/spawn.h"
+#include "core/policy/profile.h"
+#include "core/policy/settings.h"
 #include "front/serve/routes.h"
+#include "measure/chaos/judge.h"
 
 enum { READ_STEP = 16384, LAST_WORDS = 1000, CLEAN_UP_MS = 10000 };
 
@@ -21,7 +26,187 @@ typedef struct {
     asb_server *server;
     asb_strv argv;
     int stream_fd;
+    bool runs_attacks, tells_rounds;
+    json_t *plan; /* of a chaos run, until its first cell has carried it */
 } report;
+
+/* What the command is told to score */
+
+static void add_line(asb_buf *out, const asb_setting *setting, const char *value)
+{
+    const char *quote = strchr(value, '"') ? "'" : "\"";
+    if (strchr(value, *quote))
+        quote = "";
+    /* A line break would begin another setting. An empty value makes the file unreadable. */
+    if (strpbrk(value, "\r\n"))
+        value = "";
+    asb_buf_printf(out, "%s = %s%s%s\n", setting->name, quote, value, quote);
+}
+
+static void add_amount(asb_buf *out, const asb_setting *setting, uint64_t amount)
+{
+    /* A size is formatted for people, and so rounded. */
+    const asb_unit unit =
+        setting->range.unit == ASB_UNIT_BYTES ? ASB_UNIT_COUNT : setting->range.unit;
+    if (amount == 0 && setting->type == ASB_SETTING_LIMIT)
+        add_line(out, setting, "none");
+    else
+        add_line(out, setting, asb_format_quantity(unit, amount).text);
+}
+
+static void add_mount(asb_buf *out, const asb_setting *setting, const asb_mount *mount)
+{
+    const char *mode = mount->writable ? "rw" : "ro";
+    ASB_AUTO_BUF asb_buf text = { 0 };
+    asb_buf_printf(&text, "%s%s:%s:%s", mount->volume ? "volume:" : "", mount->source,
+                   mount->target, mount->overlay ? "overlay" : mode);
+    add_line(out, setting, asb_buf_str(&text));
+}
+
+static void add_setting(asb_buf *out, const asb_setting *setting, const asb_policy *policy)
+{
+    const void *field = asb_setting_field(setting, policy);
+    const asb_strv *list = field;
+    switch (setting->type) {
+    case ASB_SETTING_QUANTITY:
+    case ASB_SETTING_LIMIT:
+        add_amount(out, setting, asb_setting_number(setting, policy));
+        break;
+    case ASB_SETTING_SWITCH:
+        add_line(out, setting, *(const bool *)field ? "true" : "false");
+        break;
+    case ASB_SETTING_TEXT:
+    case ASB_SETTING_PATH:
+        if (*(char *const *)field)
+            add_line(out, setting, *(char *const *)field);
+        break;
+    case ASB_SETTING_LIST:
+    case ASB_SETTING_COMMAS:
+    case ASB_SETTING_ENV:
+        for (size_t i = 0; i < list->count; i++)
+            add_line(out, setting, list->items[i]);
+        break;
+    case ASB_SETTING_USER:
+        asb_buf_printf(out, "user = %" PRIu32 ":%" PRIu32 "\n", policy->uid, policy->gid);
+        break;
+    case ASB_SETTING_MOUNT:
+        for (size_t i = 0; i < policy->mount_count; i++)
+            add_mount(out, setting, &policy->mounts[i]);
+        break;
+    }
+}
+
+/* A policy as a profile file. A target names its own back end, and a session is only a label. */
+static void add_profile(asb_buf *out, const asb_policy *policy)
+{
+    asb_buf_printf(out, "level = %s\n", asb_level_name(policy->level));
+    for (const asb_setting *setting = asb_settings; setting->name; setting++)
+        if (!asb_streq(setting->name, "backend") && !asb_streq(setting->name, "session"))
+            add_setting(out, setting, policy);
+}
+
+static bool loads_as(const char *source, const asb_buf *profile)
+{
+    ASB_AUTO_POLICY asb_policy *policy = NULL;
+    if (asb_policy_new(source, &policy, NULL) < 0)
+        return false;
+    ASB_AUTO_BUF asb_buf loaded = { 0 };
+    add_profile(&loaded, policy);
+    return !loaded.failed && asb_streq(loaded.data, profile->data);
+}
+
+static int refuse_writable_mounts(const asb_policy *policy, asb_error *err)
+{
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (policy->mounts[i].writable)
+            return asb_usage(err, "score it on a server that mounts it :overlay or :ro",
+                             "the attacks could damage what '%s' mounts writable at %s",
+                             policy->profile, policy->mounts[i].target);
+    return 0;
+}
+
+static int write_profile(const char *folder, const char *name, const asb_buf *profile,
+                         char ret_path[PATH_MAX], asb_error *err)
+{
+    const char *slash = strrchr(name, '/');
+    int status = asb_path_format(ret_path, "%s/%s-as-served.ini", folder, slash ? slash + 1 : name);
+    if (status < 0)
+        return asb_fail_errno(err, status, "cannot write a profile in '%s'", folder);
+    ASB_AUTO_CLOSE int fd = open(ret_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    status = fd < 0 ? asb_errno() : asb_write_all(fd, profile->data, profile->size);
+    if (status < 0)
+        return asb_fail_errno(err, status, "cannot write '%s'", ret_path);
+    if (!loads_as(ret_path, profile))
+        return asb_usage(err, "look for a value with a line break, or a path that is gone",
+                         "the policy that '%s' is served with cannot be written as a profile",
+                         name);
+    return 0;
+}
+
+/*
+ * The policy that is served is the one to score. Where the operator's flags, or an edit since the
+ * server started, make it differ from its source, the command gets a file that holds all of it.
+ */
+static int add_target(report *run, size_t index, const char *folder, asb_error *err)
+{
+    const asb_offer *offer = &run->server->offers[index];
+    const char *source = run->server->config->profiles[index].source;
+    ASB_AUTO_BUF asb_buf served = { 0 };
+    add_profile(&served, offer->policy);
+    if (served.failed)
+        return asb_no_memory(err);
+
+    char path[PATH_MAX];
+    const bool changed = !loads_as(source, &served);
+    if (changed) {
+        int status = run->runs_attacks ? refuse_writable_mounts(offer->policy, err) : 0;
+        if (status < 0)
+            return status;
+        status = write_profile(folder, offer->policy->profile, &served, path, err);
+        if (status < 0)
+            return status;
+    }
+    asb_strv_printf(&run->argv, "%s@%s", changed ? path : source, offer->backend);
+    json_array_append_new(json_object_get(run->plan, "targets"),
+                          json_sprintf("%s%s@%s", offer->policy->profile,
+                                       changed ? "-as-served" : "", offer->backend));
+    return 0;
+}
+
+/* The unsafe control comes first, then each profile on offer, on the back end that serves it. */
+static int add_targets(report *run, const char *folder, asb_error *err)
+{
+    asb_strv_add_all(&run->argv, "--profiles", "subprocess");
+    json_array_append_new(json_object_get(run->plan, "targets"), json_string("subprocess"));
+    for (size_t i = 0; i < run->server->offer_count; i++) {
+        if (run->server->offers[i].policy->level == ASB_LEVEL_NONE)
+            continue;
+        int status = add_target(run, i, folder, err);
+        if (status < 0)
+            return status;
+    }
+    return 0;
+}
+
+/* The matrix's rows, so that a client can lay it out once. NULL for names that are refused. */
+static json_t *make_plan(const asb_strv *names)
+{
+    ASB_AUTO(chaos_catalogue_free) chaos_catalogue catalogue = { 0 };
+    asb_error ignored;
+    if (chaos_catalogue_load(names, NULL, &catalogue, &ignored) < 0)
+        return NULL;
+    json_t *rows = json_object();
+    for (size_t i = 0; i < catalogue.count; i++) {
+        const chaos_attack *attack = &catalogue.attacks[i];
+        json_object_set_new(rows, attack->name,
+                            json_pack("{ss,ss,ss,ss}", "category", attack->category, "tries",
+                                      attack->tries, "judged", attack->judge->method, "closed_by",
+                                      attack->closed_by));
+    }
+    return json_pack("{so,s[]}", "catalogue", rows, "targets");
+}
+
+/* Following the command */
 
 static void send_error(const report *run, const char *text)
 {
@@ -29,64 +214,125 @@ static void send_error(const report *run, const char *text)
 }
 
 /* Passes on each whole line that is a judged cell. The rest is meant for a terminal. */
-static void forward_cells(const report *run, asb_buf *output)
+static void forward_cells(report *run, asb_buf *output)
 {
     for (char *end; (end = memchr(asb_buf_str(output), '\n', output->size));) {
         const size_t length = (size_t)(end - output->data);
         json_auto_t *cell = json_loadb(output->data, length, 0, NULL);
-        if (json_object_get(cell, "verdict"))
-            asb_stream_line(run->stream_fd, ASB_TAKE(cell, NULL));
         asb_buf_drop(output, length + 1);
+        if (!json_object_get(cell, "verdict"))
+            continue;
+        if (run->plan)
+            json_object_set_new(cell, "plan", ASB_TAKE(run->plan, NULL));
+        asb_stream_line(run->stream_fd, ASB_TAKE(cell, NULL));
     }
 }
 
-/* Returns when the child closes its output (true) or the client leaves (false). */
-static bool follow(const report *run, int output_fd)
+/* On a terminal, latency writes "round 3 of 100\r" before each round, and erases it after. */
+static void forward_rounds(const report *run, asb_buf *errors)
+{
+    for (char *end; (end = memchr(asb_buf_str(errors), '\r', errors->size));) {
+        *end = '\0';
+        const char *line = strrchr(errors->data, '\n') ?: errors->data;
+        const char *counts = strstr(line, "round ");
+        char *rest = NULL;
+        const json_int_t round = counts ? strtoll(counts + strlen("round "), &rest, 10) : 0;
+        const char *total = rest ? asb_skip_prefix(rest, " of ") : NULL;
+        if (total)
+            asb_stream_line(run->stream_fd, json_pack("{sI,sI}", "round", round, "rounds",
+                                                      (json_int_t)strtoll(total, NULL, 10)));
+        asb_buf_drop(errors, (size_t)(end + 1 - errors->data));
+    }
+    if (asb_skip_prefix(asb_buf_str(errors), "\033[K"))
+        asb_buf_drop(errors, strlen("\033[K"));
+}
+
+/* Reads what is ready, and stops watching a descriptor that has ended. */
+static void take_ready(struct pollfd *event, asb_buf *into)
+{
+    if (!event->revents)
+        return;
+    char *room = asb_buf_reserve(into, READ_STEP);
+    const ssize_t size = room ? read(event->fd, room, READ_STEP) : -1;
+    if (size > 0)
+        asb_buf_commit(into, (size_t)size);
+    else
+        event->fd = -1;
+}
+
+/* Returns when the child has closed both streams (true) or the client leaves (false). */
+static bool follow(report *run, int output_fd, int errors_fd, asb_buf *last_words)
 {
     ASB_AUTO_BUF asb_buf output = { 0 };
-    for (;;) {
-        struct pollfd events[] = { { output_fd, POLLIN, 0 }, { run->stream_fd, POLLIN, 0 } };
-        char *room = asb_buf_reserve(&output, READ_STEP);
-        if (!room || TEMP_FAILURE_RETRY(poll(events, ASB_COUNT(events), -1)) < 0 ||
-            events[1].revents)
+    struct pollfd events[] = { { output_fd, POLLIN, 0 },
+                               { errors_fd, POLLIN, 0 },
+                               { run->stream_fd, POLLIN, 0 } };
+    while (events[0].fd >= 0 || events[1].fd >= 0) {
+        if (TEMP_FAILURE_RETRY(poll(events, ASB_COUNT(events), -1)) < 0 || events[2].revents)
             return false;
-        const ssize_t size = read(output_fd, room, READ_STEP);
-        if (size <= 0)
-            return true;
-        asb_buf_commit(&output, (size_t)size);
+        take_ready(&events[0], &output);
         forward_cells(run, &output);
+        take_ready(&events[1], last_words);
+        if (run->tells_rounds)
+            forward_rounds(run, last_words);
+        if (last_words->size > LAST_WORDS)
+            asb_buf_drop(last_words, last_words->size - LAST_WORDS);
     }
+    return true;
 }
 
 /* An `error` cell makes chaos exit 1 with a whole report, so the file decides, not the code. */
-static void send_outcome(const report *run, const char *path, int errors_fd)
+static void send_outcome(const report *run, const char *path, const asb_buf *last_words)
 {
     json_t *whole = json_load_file(path, 0, NULL);
-    if (whole) {
-        asb_stream_line(run->stream_fd, json_pack("{so}", "report", whole));
+    if (!whole) {
+        send_error(run, last_words->size ? last_words->data : "the run ended without a report");
         return;
     }
-    char words[LAST_WORDS + 1] = "";
-    const off_t size = lseek(errors_fd, 0, SEEK_END);
-    const bool said = pread(errors_fd, words, LAST_WORDS, ASB_MAX(size - LAST_WORDS, 0)) > 0;
-    send_error(run, said ? words : "the run ended without a report");
+    asb_stream_line(run->stream_fd, json_pack("{so}", "report", whole));
+}
+
+/* Like pipe2(), but the writing end is a terminal, which leaves "\n" as it is. */
+static bool open_terminal(int ret_fds[2])
+{
+    const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    ASB_AUTO_CLOSE int reader_fd = posix_openpt(flags);
+    if (reader_fd < 0 || unlockpt(reader_fd) < 0)
+        return false;
+    ASB_AUTO_CLOSE int writer_fd = ioctl(reader_fd, TIOCGPTPEER, flags);
+    struct termios mode;
+    if (writer_fd < 0 || tcgetattr(writer_fd, &mode) < 0)
+        return false;
+    mode.c_oflag &= ~(tcflag_t)ONLCR;
+    if (tcsetattr(writer_fd, TCSANOW, &mode) < 0)
+        return false;
+    ret_fds[0] = ASB_TAKE(reader_fd, -1);
+    ret_fds[1] = ASB_TAKE(writer_fd, -1);
+    return true;
 }
 
 static int run_child(report *run, const char *folder)
 {
     char path[PATH_MAX];
-    int output[2];
-    ASB_AUTO_CLOSE int errors_fd = memfd_create("errors", MFD_CLOEXEC);
-    if (errors_fd < 0 || pipe2(output, O_CLOEXEC) < 0)
-        return asb_errno();
-    ASB_AUTO_CLOSE int read_fd = output[0];
-    ASB_AUTO_CLOSE int write_fd = output[1];
     int status = asb_path_format(path, "%s/report.json", folder);
+    if (status < 0)
+        return status;
     asb_strv_add_all(&run->argv, "--out", path);
-    if (status < 0 || run->argv.failed)
-        return status ?: -ENOMEM;
+    if (run->argv.failed)
+        return -ENOMEM;
 
-    const int fds[] = { -1, write_fd, errors_fd };
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return asb_errno();
+    ASB_AUTO_CLOSE int output_fd = ends[0];
+    ASB_AUTO_CLOSE int child_output_fd = ends[1];
+    const bool on_terminal = run->tells_rounds && open_terminal(ends);
+    if (!on_terminal && pipe2(ends, O_CLOEXEC) < 0)
+        return asb_errno();
+    ASB_AUTO_CLOSE int errors_fd = ends[0];
+    ASB_AUTO_CLOSE int child_errors_fd = ends[1];
+
+    const int fds[] = { -1, child_output_fd, child_errors_fd };
     const asb_spawn_request request = { .path = "/proc/self/exe",
                                         .argv = asb_strv_items(&run->argv),
                                         .fds = fds,
@@ -95,11 +341,13 @@ static int run_child(report *run, const char *folder)
     status = asb_spawn(&request, &child);
     if (status < 0)
         return status;
-    asb_closep(&write_fd);
-    if (!follow(run, read_fd))
+    asb_closep(&child_output_fd);
+    asb_closep(&child_errors_fd);
+    ASB_AUTO_BUF asb_buf last_words = { 0 };
+    if (!follow(run, output_fd, errors_fd, &last_words))
         asb_child_signal(&child, SIGTERM);
     asb_child_finish(&child, CLEAN_UP_MS);
-    send_outcome(run, path, errors_fd);
+    send_outcome(run, path, &last_words);
     return 0;
 }
 
@@ -108,43 +356,49 @@ static void free_report(report *run)
     run->server->reporting = false;
     asb_closep(&run->stream_fd);
     asb_strv_free(&run->argv);
+    json_decref(run->plan);
     free(run);
 }
 
-static void run_report(void *userdata)
+static int run_in_folder(report *run, asb_error *err)
 {
-    report *run = userdata;
     char folder[PATH_MAX];
     int status =
         asb_path_format(folder, "%s/agent-sandbox-report-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     if (status == 0 && !mkdtemp(folder))
         status = asb_errno();
+    if (status < 0)
+        return asb_fail_errno(err, status, "cannot make a folder for the report");
+    status = add_targets(run, folder, err);
     if (status == 0) {
         status = run_child(run, folder);
-        asb_remove_tree(AT_FDCWD, folder);
+        if (status < 0)
+            status = asb_fail_errno(err, status, "cannot start the run");
     }
-    if (status < 0) {
-        asb_error error;
-        asb_fail_errno(&error, status, "cannot start the run");
-        send_error(run, error.message);
+    asb_remove_tree(AT_FDCWD, folder);
+    return status;
+}
+
+static void run_report(void *userdata)
+{
+    report *run = userdata;
+    asb_error error;
+    if (run_in_folder(run, &error) < 0) {
+        char text[sizeof error.message + sizeof error.hint + 2];
+        snprintf(text, sizeof text, "%s%s%s", error.message, *error.hint ? "; " : "", error.hint);
+        send_error(run, text);
     }
     free_report(run);
 }
 
-/* The unsafe control comes first, then each profile on offer, on the back end that serves it. */
-static void add_targets(asb_strv *argv, const asb_server *server)
-{
-    asb_strv_add_all(argv, "--profiles", "subprocess");
-    for (size_t i = 0; i < server->offer_count; i++)
-        if (server->offers[i].policy->level != ASB_LEVEL_NONE)
-            asb_strv_printf(argv, "%s@%s", server->config->profiles[i].source,
-                            server->offers[i].backend);
-}
+/* The requests */
 
-static void start_report(asb_server *server, asb_request *request, const asb_strv *command)
+/* `attacks` is NULL for latency. */
+static void start_report(asb_server *server, asb_request *request, const asb_strv *command,
+                         const asb_strv *attacks, bool tells_rounds)
 {
     report *run = calloc(1, sizeof *run);
-    if (!run || command->failed) {
+    if (!run || command->failed || (attacks && attacks->failed)) {
         free(run);
         asb_reply_no_memory(request);
         return;
@@ -156,10 +410,16 @@ static void start_report(asb_server *server, asb_request *request, const asb_str
         return;
     }
     run->server = server;
+    run->runs_attacks = attacks != NULL;
+    run->tells_rounds = tells_rounds;
+    run->plan = attacks ? make_plan(attacks) : NULL;
     asb_strv_add_all(&run->argv, "agent-sandbox", "serve", ASB_SERVE_CHILD_OF);
     asb_strv_printf(&run->argv, "%d", (int)getpid());
     asb_strv_extend(&run->argv, asb_strv_items(command));
-    add_targets(&run->argv, server);
+    if (attacks && attacks->count > 0) {
+        asb_strv_add(&run->argv, "--attacks");
+        asb_strv_extend(&run->argv, asb_strv_items(attacks));
+    }
     run->stream_fd = asb_reply_stream(request, &json_lines);
     if (run->stream_fd < 0 || asb_tasks_start(&server->tasks, run_report, run) < 0) {
         free_report(run);
@@ -191,10 +451,8 @@ static bool add_count(asb_request *request, asb_strv *command, const char *name,
 }
 
 /* The names become arguments, so none may be able to pass for a flag. */
-static bool add_attacks(asb_request *request, asb_strv *command, const json_t *attacks)
+static bool add_attacks(asb_request *request, asb_strv *names, const json_t *attacks)
 {
-    if (json_array_size(attacks) > 0)
-        asb_strv_add(command, "--attacks");
     for (size_t i = 0; i < json_array_size(attacks); i++) {
         const char *name = json_string_value(json_array_get(attacks, i));
         if (!name[0] || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")]) {
@@ -202,7 +460,7 @@ static bool add_attacks(asb_request *request, asb_strv *command, const json_t *a
                               name);
             return false;
         }
-        asb_strv_add(command, name);
+        asb_strv_add(names, name);
     }
     return true;
 }
@@ -211,15 +469,15 @@ void asb_serve_chaos(asb_server *server, asb_request *request)
 {
     json_auto_t *options = read_options(server, request);
     ASB_AUTO_STRV asb_strv command = { 0 };
+    ASB_AUTO_STRV asb_strv names = { 0 };
     json_t *attacks = NULL;
     double reps = 1;
     asb_strv_add_all(&command, "chaos", "--progress-json");
     if (options &&
         asb_request_read(request, options, { "attacks", .text_list = &attacks },
                          { "reps", .number = &reps }) &&
-        add_attacks(request, &command, attacks) &&
-        add_count(request, &command, "reps", reps, 1, 10))
-        start_report(server, request, &command);
+        add_attacks(request, &names, attacks) && add_count(request, &command, "reps", reps, 1, 10))
+        start_report(server, request, &command, &names, false);
 }
 
 void asb_serve_latency(asb_server *server, asb_request *request)
@@ -227,8 +485,11 @@ void asb_serve_latency(asb_server *server, asb_request *request)
     json_auto_t *options = read_options(server, request);
     ASB_AUTO_STRV asb_strv command = { 0 };
     double rounds = 100;
+    bool progress = false;
     asb_strv_add(&command, "latency");
-    if (options && asb_request_read(request, options, { "rounds", .number = &rounds }) &&
+    if (options &&
+        asb_request_read(request, options, { "rounds", .number = &rounds },
+                         { "progress", .flag = &progress }) &&
         add_count(request, &command, "rounds", rounds, 10, 1000))
-        start_report(server, request, &command);
+        start_report(server, request, &command, NULL, progress);
 }

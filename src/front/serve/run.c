@@ -2,6 +2,8 @@
 #include "front/serve/run.h"
 
 #include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
 #include "core/policy/limit_keys.h"
 #include "front/serve/routes.h"
 #include "provision/failure.h"
@@ -9,6 +11,10 @@
 
 /* Each case's output is held until the last has run. */
 enum { MOST_CASES = 1000 };
+
+enum { FILE_PIECE_BYTES = 768 << 10 };
+
+static const asb_stream_format json_lines = { "application/x-ndjson", "\n", 1 };
 
 /* A sandbox that could not start is a result too, as it is in `batch`. */
 static asb_result *failed_result(const asb_offer *offer, const asb_job *job, const asb_error *error)
@@ -76,20 +82,111 @@ asb_result *asb_server_use_turn(asb_server *server, asb_request *request, const 
     return result;
 }
 
-static asb_result *run_job(asb_server *server, asb_request *request, const asb_offer *offer,
-                           asb_job *job)
+static bool take_turn_for(asb_server *server, asb_request *request, const asb_offer *offer,
+                          const asb_job *job)
 {
     asb_error error;
     /* The runner checks the limits too, but a job that will be refused should not queue first. */
     ASB_AUTO_POLICY asb_policy *narrowed = NULL;
     if (asb_job_narrow_policy(job, offer->policy, &narrowed, &error) < 0) {
         asb_reply_error(request, MHD_HTTP_BAD_REQUEST, &error);
-        return NULL;
+        return false;
     }
     const asb_gate_terms terms = { server->config->queue, ASB_NEVER };
-    if (!asb_server_take_turn(server, request, terms))
-        return NULL;
-    return asb_server_use_turn(server, request, offer, job);
+    return asb_server_take_turn(server, request, terms);
+}
+
+/* A run whose answer is JSON Lines: its output as it comes, its files in pieces, its result. */
+typedef struct {
+    asb_server *server;
+    const asb_offer *offer;
+    asb_job *job;
+    int stream_fd;
+} streamed_run;
+
+/* In base64, because a piece may end within a character. */
+static void send_output(void *userdata, asb_stream stream, const void *data, size_t size)
+{
+    const streamed_run *run = userdata;
+    const char *key = stream == ASB_STDERR ? "stderr_base64" : "stdout_base64";
+    asb_stream_line(run->stream_fd, json_pack("{so}", key, asb_json_base64(data, size)));
+}
+
+/* Sends a file and empties it in the result. As one JSON string it could be six times its size. */
+static void send_file(int stream_fd, asb_result_entry *file)
+{
+    char escaped[PATH_MAX];
+    const char *name = file->name;
+    if (!asb_utf8_valid(name, strlen(name)))
+        name = asb_escape(escaped, sizeof escaped, name, strlen(name));
+    for (size_t at = 0; at < file->data.size; at += FILE_PIECE_BYTES) {
+        const size_t size = ASB_MIN(file->data.size - at, (size_t)FILE_PIECE_BYTES);
+        asb_stream_line(stream_fd, json_pack("{ss,so}", "file", name, "base64",
+                                             asb_json_base64(file->data.data + at, size)));
+    }
+    asb_buf_truncate(&file->data, 0);
+}
+
+static void send_result(int stream_fd, asb_result *result)
+{
+    for (size_t i = 0; i < result->file_count; i++)
+        send_file(stream_fd, &result->files[i]);
+    ASB_AUTO_FREE char *text = asb_result_to_json(result);
+    ASB_AUTO_BUF asb_buf line = { .failed = !text };
+    asb_buf_printf(&line, "{\"result\": %s}\n", text ?: "");
+    if (!line.failed)
+        (void)asb_write_all(stream_fd, line.data, line.size);
+}
+
+static void run_streamed(void *userdata)
+{
+    ASB_AUTO_FREE streamed_run *run = userdata;
+    ASB_AUTO_CLOSE int stream_fd = run->stream_fd;
+    ASB_AUTO_JOB asb_job *job = run->job;
+    asb_job_set_cancel_fd(job, stream_fd);
+    /* A graded job's runs have their output in the result, each apart from the others. */
+    if (!asb_job_is_graded(job))
+        asb_job_on_output(job, send_output, run);
+    job->stream_capped = true;
+    job->output_private = true;
+
+    asb_error error;
+    ASB_AUTO_RESULT asb_result *result = NULL;
+    const int status = asb_runner_run(run->offer->runner, NULL, job, &result, &error);
+    asb_gate_leave(&run->server->gate);
+    if (status < 0 && error.kind != ASB_ERROR_CANCELLED)
+        result = failed_result(run->offer, job, &error);
+    if (!result)
+        return;
+    asb_metrics_add_run(&run->server->metrics, (size_t)(run->offer - run->server->offers), result);
+    send_result(stream_fd, result);
+}
+
+/* With a turn in hand. The run takes the job and the turn, unless this fails. */
+static bool start_streamed(asb_server *server, asb_request *request, const asb_offer *offer,
+                           asb_job *job)
+{
+    ASB_AUTO_FREE streamed_run *run = malloc(sizeof *run);
+    ASB_AUTO_CLOSE int stream_fd = asb_reply_stream(request, &json_lines);
+    if (!run || stream_fd < 0)
+        return false;
+    *run = (streamed_run){ server, offer, job, stream_fd };
+    request->body_copied = true;
+    if (asb_tasks_start(&server->tasks, run_streamed, run) < 0)
+        return false;
+    ASB_TAKE(run, NULL);
+    ASB_TAKE(stream_fd, -1);
+    return true;
+}
+
+static void answer_in_lines(asb_server *server, asb_request *request, const asb_offer *offer,
+                            asb_job *job)
+{
+    if (start_streamed(server, request, offer, job))
+        return;
+    asb_job_free(job);
+    asb_gate_leave(&server->gate);
+    asb_reply_no_memory(request);
 }
 
 static int read_job(const asb_value *body, asb_job **ret, asb_error *err)
@@ -121,7 +218,13 @@ void asb_serve_run(asb_server *server, asb_request *request)
     }
     asb_document_free(&document); /* the job may wait long */
     const asb_offer *offer = asb_server_choose_offer(server, request, job->profile);
-    ASB_AUTO_RESULT asb_result *result = offer ? run_job(server, request, offer, job) : NULL;
+    if (!offer || !take_turn_for(server, request, offer, job))
+        return;
+    if (asb_streq(asb_request_header(request, "Accept") ?: "", json_lines.type)) {
+        answer_in_lines(server, request, offer, ASB_TAKE(job, NULL));
+        return;
+    }
+    ASB_AUTO_RESULT asb_result *result = asb_server_use_turn(server, request, offer, job);
     if (!result)
         return;
     ASB_AUTO_FREE char *text = asb_result_to_json(result);
@@ -142,7 +245,8 @@ void asb_serve_profiles(asb_server *server, asb_request *request)
     json_t *languages = asb_language_names_json(server->offers[0].policy);
     const asb_serve_config *config = server->config;
     asb_reply_json(request, MHD_HTTP_OK,
-                   json_pack("{so,so,sI,sI,sb}", "profiles", profiles, "languages", languages,
+                   json_pack("{so,so,sI,sI,sI,sb}", "profiles", profiles, "languages", languages,
                              "jobs", (json_int_t)config->jobs, "queue", (json_int_t)config->queue,
-                             "chaos_allowed", config->allow_chaos));
+                             "max_body_bytes", (json_int_t)config->max_body_bytes, "chaos_allowed",
+                             config->allow_chaos));
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "core/policy/json.h"
 #include "measure/chaos/score.h"
@@ -186,8 +187,10 @@ int chaos_suite_run(const chaos_suite *suite, json_t **ret_report, asb_error *er
     }
     struct utsname host = { .release = "" };
     uname(&host);
-    *ret_report = json_pack("{si s{ss ss sb} ss sI sO so}", "format", 1, "host", "kernel",
-                            host.release, "machine", host.machine, "root", geteuid() == 0,
+    char date[32];
+    strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){ time(NULL) }, &(struct tm){ 0 }));
+    *ret_report = json_pack("{si ss s{ss ss sb} ss sI sO so}", "format", 1, "date", date, "host",
+                            "kernel", host.release, "machine", host.machine, "root", geteuid() == 0,
                             "version", asb_version(), "reps", (json_int_t)suite->reps, "targets",
                             columns, "catalogue", describe(&suite->catalogue));
     return *ret_report ? 0 : asb_no_memory(err);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <sys/utsname.h>
+#include <time.h>
 
 #include "base/text.h"
 #include "core/policy/json.h"
@@ -180,8 +181,10 @@ char *asb_latency_to_json(const asb_latency *study)
 
     struct utsname host;
     uname(&host);
+    char date[32];
+    strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){ time(NULL) }, &(struct tm){ 0 }));
     json_auto_t *report =
-        json_pack("{si s{so sI} sI sI sI sO sO}", "format", 1, "host", "kernel",
+        json_pack("{si ss s{so sI} sI sI sI sO sO}", "format", 1, "date", date, "host", "kernel",
                   asb_json_text(host.release), "uid", (json_int_t)geteuid(), "rounds",
                   (json_int_t)study->rounds, "seed", (json_int_t)study->seed, "discarded_rounds",
                   (json_int_t)study->discarded_rounds, "targets", targets, "pairs", pairs);
