@@ -230,6 +230,7 @@ def test_magics_and_display_are_ipythons(box):
     plot = box.run_code("import plotly.graph_objects as go; go.Figure(go.Bar(y=[1])).show()")
     assert "Plotly.newPlot" in plot.outputs[0].html
     assert box.run_code("from PIL import Image; Image.new('RGB', (2, 2)).show()").images
+    assert not box.run_code("Image.new('RGB', (2, 2)).save('a.png')").outputs, "only under E2B"
 
 
 def test_a_magic_without_ipython_gets_a_hint(box):

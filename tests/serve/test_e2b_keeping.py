@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import subprocess
 
 import pytest
@@ -18,6 +19,12 @@ class Echo(http.server.BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 200 OK\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n"
                              b"1\\r\\na\\r\\n2\\r\\nbc\\r\\n0\\r\\n\\r\\n"
                              b"HTTP/1.1 418 Second\\r\\n\\r\\n")
+        elif self.path == "/socket":
+            self.wfile.write(b"HTTP/1.1 101 Go\\r\\nSec-WebSocket-Accept: a\\r\\n\\r\\n"
+                             + self.headers.get("Upgrade", "").encode())
+            while (data := self.rfile.read1()) not in (b"", b"bye"):
+                self.wfile.write(data)
+            self.wfile.write(data)
         elif self.path == "/junk":
             self.wfile.write(b"x" * 100000)
         else:
@@ -26,7 +33,7 @@ class Echo(http.server.BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(str(self.headers).encode() + body)
     do_POST = do_GET
-http.server.HTTPServer(("127.0.0.1", 8000), Echo).serve_forever()
+http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Echo).serve_forever()
 """
 
 
@@ -124,10 +131,68 @@ def test_a_port_needs_its_token_and_is_never_the_page(serve):
     assert answer.body.endswith(b"\n" + b"y" * (1 << 20))
     assert box["trafficAccessToken"].encode() not in answer.body
     assert visit("/chunks").body == b"abc"
-    assert visit("/junk").status == 502
+    assert [visit(path).status for path in ("/junk", "/socket")] == [502, 502]
     assert [visit("/", port=port).status for port in (8001, 49983)] == [502, 502]
     assert server.call("GET", "/").status == 200
     stream.close()
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_websocket_carries_bytes_until_either_side_ends(serve, tmp_path, tls):
+    flags, trust = [], None
+    if tls:
+        cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+        make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+        names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
+        subprocess.run([*make.split(), *names], check=True, capture_output=True)
+        flags = ["--tls-cert", cert, "--tls-key", key]
+        trust = ssl.create_default_context(cafile=cert)
+    server = serve("--profiles", "agent", *flags, tls=trust)
+
+    def ask(box, path="/socket", token=True):
+        headers = {
+            "Host": f"8000-{box['sandboxID']}.{box['domain']}",
+            "E2B-Traffic-Access-Token": box["trafficAccessToken"] if token else None,
+            "Connection": "Upgrade",
+            "Upgrade": "websocket",
+        }
+        connection = server.send("GET", path, None, headers)
+        reader = connection.sock.makefile("rb")
+        head = b"".join(iter(reader.readline, b"\r\n"))
+        return int(head.split()[1]), head, connection.sock, reader
+
+    def connect(box):
+        status, head, sock, reader = ask(box)
+        assert (status, b"Sec-WebSocket-Accept: a" in head) == (101, True)
+        assert reader.read(9) == b"websocket"
+        return sock, reader
+
+    box, doomed = create(server), create(server)
+    for each in box, doomed:
+        server.start_command(each, ["python3", "-c", ECHO]).getresponse().close()
+        wait_until(lambda each=each: ask(each, "/")[0] == 202, "the listener")
+    assert ask(box, token=False)[0] == 403
+
+    sock, reader = connect(box)
+    for _ in range(16):
+        data = os.urandom(1 << 16)
+        sock.sendall(data)
+        assert reader.read(len(data)) == data
+    sock.sendall(b"bye")
+    assert reader.read() == b"bye"
+
+    sock, reader = connect(doomed)
+    server.call("DELETE", f"/sandboxes/{doomed['sandboxID']}")
+    assert reader.read() == b""
+
+    sock, reader = connect(box)
+    reader.close()
+    sock.close()
+    wait_until(lambda: server.metric("connections") == 1, "every tunnel to be closed")
+
+    sock, reader = connect(box)
+    server.process.terminate()
+    assert (reader.read(), server.process.wait(30)) == (b"", 0)
 
 
 def test_root_needs_a_writable_root_and_the_operators_workdir_holds(serve):

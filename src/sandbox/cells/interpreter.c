@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "core/wire/patience.h"
 #include "sandbox/cells/cell.h"
+#include "sandbox/cells/extras.h"
 #include "sandbox/process.h"
 
 /* How long a wait goes without looking at the cancel descriptor. Output ends it at once. */
@@ -26,6 +27,7 @@
 struct asb_interpreter {
     asb_sandbox *sandbox;
     char *cwd;
+    bool extras;
     pthread_mutex_t turn; /* held for a whole cell, and guards the rest */
 
     asb_process *process; /* NULL until the next cell starts one */
@@ -48,7 +50,7 @@ static void on_packet(void *userdata, int tag, const char *body, size_t size)
         self->started = true;
     else if (tag == ASB_EVENT_END)
         self->ended[self->stream == ASB_STDERR] = true;
-    else if (self->cell)
+    else if (self->cell && (self->extras || tag != ASB_FIELD_DATA))
         asb_cell_add(self->cell, self->stream, tag, body, size);
 }
 
@@ -105,7 +107,10 @@ static int spawn(asb_interpreter *self, asb_error *err)
              "import sys; sys.path = [p for p in sys.path if p]; "
              "exec(compile(sys.stdin.buffer.read(%zu), '<interpreter>', 'exec'))",
              program->size);
-    char *argv[] = { "python3", "-c", loader, asb_hex(hex, marker, ASB_MARKER_SIZE), NULL };
+    char *outputs = self->extras ? "extras" : "plain";
+    char *argv[] = {
+        "python3", "-c", loader, outputs, asb_hex(hex, marker, ASB_MARKER_SIZE), NULL
+    };
 
     asb_job job = ASB_JOB_EMPTY;
     job.argv = (asb_strv){ argv, ASB_COUNT(argv) - 1 };
@@ -330,6 +335,11 @@ int asb_interpreter_new(asb_sandbox *sandbox, const char *cwd, asb_interpreter *
     pthread_mutex_init(&self->turn, NULL);
     *ret = ASB_TAKE(self, NULL);
     return 0;
+}
+
+void asb_interpreter_add_extras(asb_interpreter *interpreter)
+{
+    interpreter->extras = true;
 }
 
 void asb_interpreter_free(asb_interpreter *interpreter)

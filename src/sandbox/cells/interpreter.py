@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 READY, STARTED, BEGIN, OUTPUT, VALUE, ERROR, END = b"RSBOVEZ"
-FIELDS = ("text", "html", "markdown", "latex", "svg", "png", "jpeg", "name", "message", "traceback")
-RICH_FORMATS = FIELDS[1:7]
+RICH_FORMATS = ("html", "markdown", "latex", "svg", "png", "jpeg")
+FIELDS = ("text", *RICH_FORMATS, "data", "name", "message", "traceback")
 MIME_TYPES = {
     "text/plain": "text",
     "text/html": "html",
@@ -45,6 +45,8 @@ MIME_TYPES = {
     "image/jpeg": "jpeg",
 }
 PART_BYTES = 4000  # a packet within PIPE_BUF is never split by another writer
+FRAME_DATA_BYTES = 1 << 20  # as in extras.h
+SAVED_IMAGES = 20  # shown for one cell, which may be converting thousands
 ESCAPE = r"(?m)(^|=)\s*[%!?]|\?\s*$"
 CO_COROUTINE = 0x80
 OWN_FILE = sys._getframe().f_code.co_filename
@@ -116,6 +118,37 @@ def represent(value: Any) -> dict[str, str | bytes]:
             if isinstance(data, (str, bytes)):
                 formats[name] = data
     return formats
+
+
+def plain_value(value: Any, pandas: Any) -> object:
+    """One value of a data frame, as JSON can hold it."""
+    if isinstance(value, sys.modules["numpy"].generic):
+        value = value.item()
+    if value is None or value is pandas.NaT or value is getattr(pandas, "NA", None):
+        return None
+    if isinstance(value, float):
+        return value if abs(value) < float("inf") else None
+    if isinstance(value, int):
+        return value if -(2**63) <= value < 2**63 else str(value)
+    if isinstance(value, (list, tuple, sys.modules["numpy"].ndarray)):
+        return [plain_value(item, pandas) for item in value]
+    if isinstance(value, dict):
+        return {str(key): plain_value(item, pandas) for key, item in value.items()}
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def frame_data(value: Any) -> dict[str, str | bytes]:
+    """The format `data`, for a data frame that is small enough: its columns, as JSON."""
+    pandas: Any = sys.modules.get("pandas")
+    with contextlib.suppress(Exception):  # the other formats are still worth having
+        if isinstance(value, pandas.DataFrame) and 2 * value.size <= FRAME_DATA_BYTES:
+            columns = plain_value({name: cells.tolist() for name, cells in value.items()}, pandas)
+            json = importlib.import_module("json")
+            text = json.dumps(columns, ensure_ascii=False, separators=(",", ":"))
+            data = text.encode("utf-8", "replace")
+            if len(data) <= FRAME_DATA_BYTES:
+                return {"data": data}
+    return {}
 
 
 def describe(error: BaseException) -> dict[str, str]:
@@ -275,8 +308,10 @@ def start_ipython(interpreter: Interpreter) -> Any:
 class Interpreter:
     """The variables that last from cell to cell, and the running of one cell."""
 
-    def __init__(self, events: Events) -> None:
+    def __init__(self, events: Events, extras: bool) -> None:
         self.events = events
+        self.extras = extras  # see extras.h
+        self.saved_images = 0
         self.main = types.ModuleType("__main__")
         self.interruptible = False
         self.future_flags = 0
@@ -316,6 +351,19 @@ class Interpreter:
 
     def adapt_pillow(self, module: Any) -> None:
         module.Image.show = lambda image, *_, **__: self.show(image)
+        if not self.extras:
+            return
+        save = module.Image.save
+
+        def save_and_show(image: Any, fp: object, *args: object, **options: object) -> None:
+            save(image, fp, *args, **options)
+            # Not a library's own call: matplotlib's would show each saved figure twice.
+            by_cell = sys._getframe(1).f_code.co_filename.startswith("<cell ")
+            if by_cell and isinstance(fp, (str, os.PathLike)) and self.saved_images < SAVED_IMAGES:
+                self.saved_images += 1
+                self.show(image)
+
+        module.Image.save = importlib.import_module("functools").wraps(save)(save_and_show)
 
     def adapt_plotly(self, module: Any) -> None:
         """Show a figure as HTML, where plotly would look for a browser."""
@@ -344,7 +392,10 @@ class Interpreter:
             raise KeyboardInterrupt
 
     def show(self, value: object, event: int = OUTPUT) -> None:
-        self.events.emit(event, represent(value))
+        formats = represent(value)
+        if self.extras:
+            formats.update(frame_data(value))
+        self.events.emit(event, formats)
         if is_figure(value) and "matplotlib.pyplot" in sys.modules:
             sys.modules["matplotlib.pyplot"].close(value)
 
@@ -405,6 +456,7 @@ class Interpreter:
         notice_new_modules()
         if self.loop is not None and not self.loop.is_closed():
             sys.modules["asyncio"].set_event_loop(self.loop)  # asyncio.run() unsets it
+        self.saved_images = 0
         error = None
         try:
             try:
@@ -459,7 +511,7 @@ def main() -> None:
             stream.reconfigure(line_buffering=True, write_through=False)
     os.environ.setdefault("MPLBACKEND", "agg")
 
-    interpreter = Interpreter(events)
+    interpreter = Interpreter(events, extras=sys.argv.pop() == "extras")
     # pickle and multiprocessing look for a cell's functions in __main__.
     sys.modules["__interpreter__"] = sys.modules["__main__"]
     sys.modules["__main__"] = interpreter.main

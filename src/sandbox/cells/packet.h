@@ -21,6 +21,7 @@ typedef enum {
     ASB_FIELD_SVG,
     ASB_FIELD_PNG,
     ASB_FIELD_JPEG,
+    ASB_FIELD_DATA, /* see extras.h */
     ASB_FIELD_NAME,
     ASB_FIELD_MESSAGE,
     ASB_FIELD_TRACEBACK,

@@ -13,7 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from helpers import wait_until
-from oci import ARCHITECTURE, file, needs
+from oci import ARCHITECTURE, busybox, file, needs, symlink
+from serve.server import Server, answer_of, keys_of
 
 LOGIN = base64.b64encode(b"ada:pass:word").decode()
 
@@ -132,6 +133,29 @@ def mock(layout):
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+def test_an_e2b_template_names_an_image_once_it_is_stored(owner, layout, mock):
+    layout.add("app", busybox(), [file("which", "app"), symlink("link", "which")])
+    source = mock()
+    order = {"templateID": f"{source.host}/team/app:app"}
+    with Server(*owner.line("serve", "--profiles", "agent"), **owner.options) as server:
+        assert server.call("POST", "/sandboxes", order).status == 400
+        assert source.seen == []
+        owner.pull(order["templateID"])
+        source.seen.clear()
+
+        box = server.call("POST", "/sandboxes", order).json
+        script = "! test -e /usr/bin/python3 && cat /which > /home/user/copy"
+        assert b'"exitCode":0' in answer_of(server.start_command(box, ["sh", "-c", script])).body
+        calls = f"/sandboxes/{box['sandboxID']}"
+        assert server.call("POST", f"{calls}/pause", {"memory": False}).status == 204
+        assert server.call("POST", f"{calls}/connect", {}).json["state"] == "running"
+        for path in "copy", "/which":
+            assert server.call("GET", f"/files?path={path}", None, keys_of(box)).body == b"app"
+        link = server.call("POST", "/filesystem.Filesystem/Stat", {"path": "/link"}, keys_of(box))
+        assert link.json["entry"]["symlinkTarget"] == "/which"
+        assert source.seen == []
 
 
 def is_layer(request):

@@ -163,6 +163,18 @@ test("files are listed, described, renamed and removed", async () => {
   assert.equal(await box.files.exists("tree"), false);
 });
 
+test("a link has the path that it leads to", async () => {
+  await output("mkdir links; cd links; echo >'a b'; ln -s 'a b' one; ln -s one '$two'; ln -s ../absent lost");
+  const target = "/home/user/links/a b";
+  const targets = Object.fromEntries((await box.files.list("links")).map((entry) => [entry.name, entry.symlinkTarget]));
+  assert.deepEqual(targets, { $two: target, "a b": undefined, lost: "/home/user/absent", one: target });
+  for (const more of ["true", "cd links; seq 2000 | xargs touch"]) {
+    await output(more);
+    for (const name in targets) assert.equal((await box.files.getInfo(`links/${name}`)).symlinkTarget, targets[name]);
+  }
+  await box.files.remove("links");
+});
+
 test("file errors keep their kind", async () => {
   for (const call of ["read", "getInfo", "list"]) await assert.rejects(box.files[call]("absent"), { name: "FileNotFoundError" });
   await assert.rejects(box.files.read("/tmp"), { name: "InvalidArgumentError" });
@@ -237,7 +249,10 @@ test("watching, metadata and metrics", async () => {
   const seen = [];
   const watch = await box.files.watchDir("watched", (event) => seen.push(`${event.type} ${event.name}`), { recursive: true });
   await box.files.write("watched/a/b", "x", { metadata: { k: "v" } });
-  await until(() => seen.includes("write a/b"));
+  await output("echo >watched/d");
+  await until(() => seen.includes("write a/b") && seen.includes("write d"));
+  assert.deepEqual(seen.filter((event) => event.endsWith("a/b")), ["create a/b", "chmod a/b", "write a/b"]);
+  assert.ok(!seen.includes("chmod d"));
   assert.deepEqual((await box.files.rename("watched/a/b", "watched/c")).metadata, { k: "v" });
   await until(() => seen.includes("remove a/b") && seen.includes("create c"));
   await watch.stop();

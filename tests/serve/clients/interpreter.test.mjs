@@ -48,6 +48,27 @@ test("an uploaded table is loaded and plotted", async () => {
   assert.equal(Buffer.from(plot.results[0].png, "base64").toString("latin1", 1, 4), "PNG");
 });
 
+test("a data frame has its columns as data, unless it is large or they are forged", async () => {
+  const shown = async (code) => (await box.runCode(`import pandas as pd; ${code}`)).results[0];
+  const columns = "{'n': [1, 2], 0: [0.1, None], 'when': pd.to_datetime(['2024-01-02', None]), 'é': [['😀'], {1: 2}]}";
+  const data = { n: [1, 2], 0: [0.1, null], when: ["2024-01-02T00:00:00", null], é: [["😀"], { 1: 2 }] };
+  assert.deepEqual((await shown(`pd.DataFrame(${columns})`)).data, data);
+  const large = await shown("pd.DataFrame({'a': ['x' * 2000] * 1000})");
+  assert.deepEqual([large.data, large.html.includes("<table")], [undefined, true]);
+  const forge = (text) => shown(`display.__self__.events.emit(ord('O'), {'data': ${text}})`);
+  assert.deepEqual((await forge(`'{"a": 1}'`)).data, { a: 1 });
+  for (const text of ["'{'", "'[]'", `'{"a": 1}' + ' ' * 2**20`]) assert.equal((await forge(text)).data, undefined);
+});
+
+test("an image that a cell shows or saves to a file is a result", async () => {
+  const images = async (code) => (await box.runCode(code)).results.filter((result) => result.png).length;
+  assert.equal(await images("from PIL import Image; dot = Image.new('RGB', (2, 2)); dot.show(); dot.save('dot.png')"), 2);
+  assert.equal(await images("import io; dot.save(io.BytesIO(), format='png')"), 0);
+  assert.equal(await images("for _ in range(30): dot.save('dot.png')"), 20);
+  assert.equal(await images("import matplotlib.pyplot as plt; plt.plot([1]); plt.savefig('plot.png')"), 1);
+  assert.ok(await box.files.exists("dot.png"));
+});
+
 test("a timeout interrupts the cell and keeps the variables", async () => {
   await box.runCode("kept = 5");
   await assert.rejects(box.runCode("while True: pass", { timeoutMs: 300 }), { name: "TimeoutError" });

@@ -52,6 +52,7 @@ void asb_box_release(asb_box *box)
     json_decref(box->terms);
     json_decref(box->labels);
     json_decref(box->samples);
+    json_decref(box->uploads);
     json_decref(box->watchers);
     asb_strv_free(&box->env);
     free(box);

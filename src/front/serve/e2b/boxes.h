@@ -43,10 +43,11 @@ typedef struct asb_box {
     atomic_bool listed;
     _Atomic uint64_t *place; /* the count that it is part of, or NULL */
 
-    pthread_mutex_t lock; /* for the next four */
+    pthread_mutex_t lock; /* for the next five */
     LIST_HEAD(, asb_e2b_command) commands;
     LIST_HEAD(, asb_e2b_context) contexts;
     json_t *labels, *samples;
+    json_t *uploads; /* or NULL: its keys are paths that were uploaded since the first watch */
 
     pthread_mutex_t watch_lock; /* for `watchers`, and held while one is read */
     json_t *watchers;

@@ -17,6 +17,9 @@ int asb_e2b_resolve(const asb_request *request, const asb_box *box, const char *
 int asb_e2b_list_tree(asb_box *box, const char *folder, unsigned depth, json_t *entries,
                       asb_error *err);
 
+/* watch.c: call it before a client's file is written to `path`. */
+void asb_e2b_note_upload(asb_box *box, const char *path);
+
 /* Ends a Connect stream with `message`, or with the news that the sandbox has ended. */
 void asb_e2b_add_failure(asb_buf *out, const asb_box *box, const char *message);
 

@@ -9,6 +9,7 @@
 #include "front/serve/e2b/common.h"
 #include "front/serve/lock.h"
 #include "front/serve/routes.h"
+#include "sandbox/cells/extras.h"
 
 #define DEFAULT_ID "default"
 
@@ -73,6 +74,7 @@ static int add(asb_box *box, const char *id, const char *language, const char *c
                      ?: asb_interpreter_new(box->sandbox, context->cwd, &context->interpreter, err);
     if (status < 0)
         return status;
+    asb_interpreter_add_extras(context->interpreter);
     LIST_INSERT_HEAD(&box->contexts, context, link);
     *ret = ASB_TAKE(context, NULL);
     return 0;

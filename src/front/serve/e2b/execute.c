@@ -6,6 +6,7 @@
 #include "front/serve/e2b/common.h"
 #include "front/serve/e2b/contexts.h"
 #include "front/serve/routes.h"
+#include "sandbox/cells/extras.h"
 
 enum { LONGEST_CHARACTER = 4 };
 
@@ -86,12 +87,26 @@ static void unquote_text(json_t *display)
         json_object_set_new(display, "text", json_stringn(text + 1, size - 2));
 }
 
+/* A cell can forge `data`, and parsed JSON takes many times its size, so the bound holds here. */
+static void parse_data(json_t *display)
+{
+    const json_t *text = json_object_get(display, "data");
+    const size_t size = json_string_length(text);
+    json_auto_t *columns = NULL;
+    if (size > 0 && size <= ASB_FRAME_DATA_MAX)
+        columns = json_loadb(json_string_value(text), size, JSON_ALLOW_NUL, NULL);
+    json_object_del(display, "data");
+    if (json_is_object(columns))
+        json_object_set(display, "data", columns);
+}
+
 static void send_display(const cell *run, json_t *display)
 {
     json_t *line = json_pack("{ss,sb}", "type", "result", "is_main_result",
                              json_is_true(json_object_get(display, "main")));
     json_object_del(display, "main");
     unquote_text(display);
+    parse_data(display);
     json_object_update_missing(line, display);
     asb_stream_line(run->stream_fd, line);
 }

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "front/serve/e2b/common.h"
 #include "front/serve/e2b/labels.h"
+#include "front/serve/e2b/links.h"
 #include "front/serve/routes.h"
 
 /* The sandbox decides how large a tree is, so the server bounds what it will hold of one. */
@@ -59,11 +60,13 @@ static void reply_entry(asb_request *request, asb_box *box, const char *path)
 {
     asb_error error;
     asb_entry entry;
-    if (asb_sandbox_stat(box->sandbox, path, &entry, &error) < 0)
+    if (asb_sandbox_stat(box->sandbox, path, &entry, &error) < 0) {
         asb_e2b_reply_failure(request, &error);
-    else
-        asb_reply_json(request, MHD_HTTP_OK,
-                       json_pack("{so}", "entry", describe(box, path, &entry)));
+        return;
+    }
+    json_t *description = describe(box, path, &entry);
+    asb_links_add_to_entry(box, description);
+    asb_reply_json(request, MHD_HTTP_OK, json_pack("{so}", "entry", description));
 }
 
 void asb_e2b_stat(asb_server *server, asb_request *request, asb_box *box)
@@ -126,10 +129,12 @@ void asb_e2b_list_dir(asb_server *server, asb_request *request, asb_box *box)
     asb_error error;
     json_auto_t *entries = json_array();
     const unsigned levels = (unsigned)ASB_MIN(ASB_MAX(depth, 1), DEEPEST);
-    if (asb_e2b_list_tree(box, path, levels, entries, &error) < 0)
+    if (asb_e2b_list_tree(box, path, levels, entries, &error) < 0) {
         asb_e2b_reply_failure(request, &error);
-    else
-        asb_reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "entries", entries));
+        return;
+    }
+    asb_links_add_to_listing(box, entries);
+    asb_reply_json(request, MHD_HTTP_OK, json_pack("{sO}", "entries", entries));
 }
 
 void asb_e2b_make_dir(asb_server *server, asb_request *request, asb_box *box)

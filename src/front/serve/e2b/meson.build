@@ -4,6 +4,6 @@ cli_sources += files(
 )
 cli_sources += files(
   'labels.c', 'pause.c', 'ports.c', 'samples.c', 'shelf.c', 'snapshots.c', 'terms.c', 'usage.c',
-  'watch.c',
+  'links.c', 'watch.c',
 )
 embedded += files('kernels.py')

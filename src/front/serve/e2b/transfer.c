@@ -52,6 +52,7 @@ static int write_file(const upload *job, const char *given, const void *data, si
     int status = asb_e2b_resolve(job->request, job->box, given, path, err);
     if (status < 0)
         return status;
+    asb_e2b_note_upload(job->box, path);
     status = asb_sandbox_put(job->box->sandbox, path, data, size, 0, err);
     if (status == 0)
         status = asb_labels_set(job->box, path, job->labels, err);

@@ -13,7 +13,8 @@
 #include "front/serve/routes.h"
 
 enum {
-    MOST_WATCHERS = 16, /* of each of the two kinds, in one sandbox */
+    MOST_WATCHERS = 16,  /* of each of the two kinds, in one sandbox */
+    MOST_UPLOADS = 1024, /* remembered at once */
     INTERVAL_MS = 100,
     REST_FACTOR = 10, /* a large tree is listed less often */
 };
@@ -56,14 +57,37 @@ static bool differ(const json_t *old, const json_t *now, const char *key)
     return !json_equal(json_object_get(old, key), json_object_get(now, key));
 }
 
-static void compare(json_t *events, const json_t *watcher, const char *path, const json_t *old,
-                    json_t *now)
+void asb_e2b_note_upload(asb_box *box, const char *path)
+{
+    ASB_LOCK(&box->lock);
+    if (json_object_size(box->uploads) >= MOST_UPLOADS)
+        json_object_clear(box->uploads);
+    if (box->uploads)
+        json_object_set_new(box->uploads, path, json_true());
+}
+
+static void start_noting_uploads(asb_box *box)
+{
+    ASB_LOCK(&box->lock);
+    if (!box->uploads)
+        box->uploads = json_object();
+}
+
+static bool was_uploaded(asb_box *box, const char *path)
+{
+    ASB_LOCK(&box->lock);
+    return json_object_get(box->uploads, path);
+}
+
+static void compare(asb_box *box, json_t *events, const json_t *watcher, const char *path,
+                    const json_t *old, json_t *now)
 {
     const bool is_file = json_string_value(json_object_get(now, "permissions"))[0] == '-';
     const bool is_new = differ(old, now, "type");
     if (is_new)
         add_event(events, watcher, path, "EVENT_TYPE_CREATE", now);
-    else if (differ(old, now, "mode"))
+    /* An upload sets the attributes of the file that it makes, which no listing can show. */
+    if (is_new ? is_file && was_uploaded(box, path) : differ(old, now, "mode"))
         add_event(events, watcher, path, "EVENT_TYPE_CHMOD", now);
     const bool written = is_new ? json_integer_value(json_object_get(now, "size")) > 0
                                 : differ(old, now, "size") || differ(old, now, "modifiedTime");
@@ -87,7 +111,7 @@ static int advance(asb_box *box, json_t *watcher, json_t *events, asb_error *err
         if (!json_object_get(seen, path))
             add_event(events, watcher, path, "EVENT_TYPE_REMOVE", NULL);
     json_object_foreach(seen, path, entry)
-        compare(events, watcher, path, json_object_get(before, path), entry);
+        compare(box, events, watcher, path, json_object_get(before, path), entry);
     return json_object_set(watcher, "seen", seen) < 0 ? asb_no_memory(err) : 0;
 }
 
@@ -120,6 +144,7 @@ static json_t *begin(asb_request *request, asb_box *box)
         asb_e2b_reply_failure(request, &error);
         return NULL;
     }
+    start_noting_uploads(box);
     json_object_set_new(watcher, "seen", seen);
     return json_incref(watcher);
 }

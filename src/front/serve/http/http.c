@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "front/serve/lock.h"
+#include "front/serve/tasks.h"
 
 enum {
     IDLE_MS = 75000,          /* between two requests on one connection */
@@ -26,6 +27,7 @@ enum {
 
 typedef struct client {
     LIST_ENTRY(client) link;
+    asb_http *http;
     int fd, gone_fd;
     bool surplus;
     uint64_t deadline_ns; /* under the server's lock */
@@ -35,6 +37,11 @@ typedef struct client {
     char *target;
     uint64_t reserved_bytes, spool_bytes;
     bool body_unread, answering;
+
+    /* Once it has switched protocols. The tunnel then belongs to its thread. */
+    struct MHD_UpgradeResponseHandle *upgrade;
+    asb_tunnel *tunnel;
+    int plain_fd; /* `fd`, or under TLS a socket that libmicrohttpd encrypts */
 } client;
 
 struct asb_http {
@@ -46,6 +53,8 @@ struct asb_http {
     pthread_mutex_t lock;
     LIST_HEAD(, client) clients;
     asb_http_load load;
+    bool stopping;
+    asb_tasks tunnels;
 };
 
 static void set_deadline(asb_http *http, client *peer, int64_t timeout_ms)
@@ -77,6 +86,7 @@ static client *add_client(asb_http *http, int fd)
         shutdown(fd, SHUT_RDWR);
         return NULL;
     }
+    peer->http = http;
     peer->fd = fd;
     peer->gone_fd = ASB_TAKE(gone_fd, -1);
     peer->deadline_ns = asb_deadline_ns((int64_t)http->options.header_timeout_ms);
@@ -291,6 +301,50 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
     return send_answer(http, peer);
 }
 
+/* The client may be freed as soon as this has returned. */
+static void close_tunnel(client *peer)
+{
+    asb_tunnel_free(ASB_TAKE(peer->tunnel, NULL));
+    peer->http->mhd.upgrade_action(peer->upgrade, MHD_UPGRADE_ACTION_CLOSE);
+}
+
+static void run_tunnel(void *userdata)
+{
+    client *peer = userdata;
+    asb_tunnel_carry(peer->tunnel, peer->plain_fd, peer->gone_fd);
+    close_tunnel(peer);
+}
+
+static bool start_tunnel(asb_http *http, client *peer)
+{
+    ASB_LOCK(&http->lock);
+    return !http->stopping && asb_tasks_start(&http->tunnels, run_tunnel, peer) == 0;
+}
+
+/* A tunnel needs a thread of its own, because the connection's goes on to do the TLS. */
+static void on_switched(void *userdata, struct MHD_Connection *connection, void *context,
+                        const char *early, size_t early_size, MHD_socket plain_fd,
+                        struct MHD_UpgradeResponseHandle *upgrade)
+{
+    (void)userdata;
+    (void)connection;
+    client *peer = context;
+    peer->upgrade = upgrade;
+    peer->plain_fd = plain_fd;
+    peer->tunnel = ASB_TAKE(peer->request.tunnel, NULL);
+    if (early_size > 0)
+        asb_buf_add(&peer->tunnel->to_server, early, early_size);
+    if (!start_tunnel(peer->http, peer))
+        close_tunnel(peer);
+}
+
+void asb_reply_switched(asb_request *request, asb_tunnel *tunnel)
+{
+    request->tunnel = tunnel;
+    request->status = MHD_HTTP_SWITCHING_PROTOCOLS;
+    request->response = request->mhd->create_response_for_upgrade(on_switched, NULL);
+}
+
 /* Closing a socket that has unread input resets it, and the client would lose its answer. */
 static void linger(int fd)
 {
@@ -312,6 +366,7 @@ static void on_request_end(void *userdata, struct MHD_Connection *connection, vo
     if (!peer)
         return;
     release_body(http, peer);
+    asb_tunnel_free(peer->request.tunnel);
     if (peer->request.response)
         http->mhd.destroy_response(peer->request.response);
     const uint64_t download_bytes = peer->request.download_bytes;
@@ -322,7 +377,7 @@ static void on_request_end(void *userdata, struct MHD_Connection *connection, vo
     ASB_LOCK(&http->lock);
     http->load.download_bytes -= download_bytes;
     http->load.answering -= ASB_TAKE(peer->answering, false);
-    peer->deadline_ns = asb_deadline_ns(IDLE_MS);
+    peer->deadline_ns = peer->upgrade ? ASB_NEVER : asb_deadline_ns(IDLE_MS);
 }
 
 static struct MHD_Daemon *start_daemon(asb_http *http, int listen_fd)
@@ -335,7 +390,7 @@ static struct MHD_Daemon *start_daemon(asb_http *http, int listen_fd)
         { MHD_OPTION_END, 0, NULL },
     };
     const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
-                           MHD_USE_ITC | (options->tls_cert ? MHD_USE_TLS : 0);
+                           MHD_USE_ITC | MHD_ALLOW_UPGRADE | (options->tls_cert ? MHD_USE_TLS : 0);
     /* clang-format off */
     return http->mhd.start_daemon(
         flags, 0, NULL, NULL, on_request, http,
@@ -360,6 +415,7 @@ int asb_http_start(int listen_fd, const asb_http_options *options, asb_http **re
         return asb_no_memory(err);
     *http = (asb_http){ .options = *options,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .tunnels = ASB_TASKS_INIT,
                         .give_up_fd = eventfd(0, EFD_CLOEXEC) };
     if (http->give_up_fd < 0)
         return asb_fail_errno(err, -errno, "cannot start the HTTP server");
@@ -417,12 +473,22 @@ void asb_http_give_up(asb_http *http)
     eventfd_write(http->give_up_fd, 1);
 }
 
+/* Stopping the daemon frees what a tunnel's thread uses. */
+static void end_tunnels(asb_http *http)
+{
+    pthread_mutex_lock(&http->lock);
+    http->stopping = true;
+    pthread_mutex_unlock(&http->lock);
+    asb_tasks_wait(&http->tunnels);
+}
+
 void asb_http_stop(asb_http *http)
 {
     if (!http)
         return;
     if (http->daemon) {
         asb_http_give_up(http);
+        end_tunnels(http);
         http->mhd.stop_daemon(http->daemon);
     }
     asb_closep(&http->give_up_fd);

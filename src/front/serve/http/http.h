@@ -42,6 +42,9 @@ bool asb_http_reserve_memory(asb_http *http, asb_request *request, uint64_t size
  */
 bool asb_http_reserve_download(asb_http *http, asb_request *request, uint64_t size);
 
+/* Answers 101, and then gives the connection to `tunnel`, which it takes. */
+void asb_reply_switched(asb_request *request, asb_tunnel *tunnel);
+
 /* Makes every request's gone_fd readable, now and from now on. */
 void asb_http_give_up(asb_http *http);
 

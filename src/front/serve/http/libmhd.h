@@ -13,6 +13,8 @@
     X(lookup_connection_value_n)                                                                   \
     X(create_response_from_buffer)                                                                 \
     X(create_response_from_callback)                                                               \
+    X(create_response_for_upgrade)                                                                 \
+    X(upgrade_action)                                                                              \
     X(add_response_header)                                                                         \
     X(queue_response)                                                                              \
     X(destroy_response)                                                                            \

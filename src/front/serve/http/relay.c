@@ -6,13 +6,16 @@
 #include <strings.h>
 #include <sys/socket.h>
 
+#include "base/text.h"
 #include "egress/http.h"
+#include "front/serve/http/http.h"
 
 enum { MOST_INTERIM_ANSWERS = 8, BLOCK = 32 * 1024 };
 
 typedef struct {
     int fd, gone_fd;
     asb_http_body body;
+    bool websocket;   /* the client asked for one */
     bool until_close; /* the body has no framing */
     asb_span unread;  /* in `data` */
     char data[ASB_HTTP_HEAD_MAX];
@@ -21,7 +24,7 @@ typedef struct {
 static void close_upstream(void *userdata)
 {
     upstream *source = userdata;
-    close(source->fd);
+    asb_closep(&source->fd);
     free(source);
 }
 
@@ -85,8 +88,12 @@ static void send_request(const upstream *source, const asb_request *request, con
                          const char *withheld)
 {
     request_head head = { .withheld = withheld };
-    asb_buf_printf(&head.text, "%s %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n",
-                   request->method, request->target, host);
+    asb_buf_printf(&head.text, "%s %s HTTP/1.1\r\nHost: %s\r\n", request->method, request->target,
+                   host);
+    if (source->websocket)
+        asb_buf_add_str(&head.text, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    else
+        asb_buf_add_str(&head.text, "Connection: close\r\n");
     asb_request_each_header(request, add_field, &head);
     if (request->body.size > 0 || asb_request_header(request, "Content-Length"))
         asb_buf_printf(&head.text, "Content-Length: %zu\r\n", request->body.size);
@@ -110,6 +117,8 @@ static int receive_head(upstream *source, asb_span *ret_fields)
             return -1;
         *ret_fields = take(source, (size_t)length);
         const int status = asb_http_parse_status(asb_http_take_line(ret_fields));
+        if (status == MHD_HTTP_SWITCHING_PROTOCOLS)
+            return source->websocket ? status : -1;
         if (status < 100 || status >= 200)
             return status;
     }
@@ -177,6 +186,27 @@ static void pass_fields(asb_request *request, asb_span fields)
     }
 }
 
+static bool asks_for_websocket(const asb_request *request)
+{
+    return asb_streq(request->method, "GET") &&
+           strcasecmp(asb_request_header(request, "Upgrade") ?: "", "websocket") == 0;
+}
+
+/* From here on the connection leads to that server alone, and none of it is read as HTTP. */
+static void switch_to_websocket(asb_request *request, upstream *source, asb_span fields)
+{
+    asb_tunnel *tunnel = calloc(1, sizeof *tunnel);
+    if (!tunnel) {
+        asb_reply_no_memory(request);
+        return;
+    }
+    tunnel->server_fd = ASB_TAKE(source->fd, -1);
+    asb_buf_add(&tunnel->to_client, source->unread.at, source->unread.len);
+    asb_reply_switched(request, tunnel);
+    asb_reply_header(request, "Upgrade", "websocket");
+    pass_fields(request, fields);
+}
+
 void asb_reply_relayed(asb_request *request, int fd, const char *host, const char *withheld)
 {
     ASB_AUTO(close_upstreamp) upstream *source = calloc(1, sizeof *source);
@@ -188,15 +218,16 @@ void asb_reply_relayed(asb_request *request, int fd, const char *host, const cha
     source->fd = fd;
     source->gone_fd = request->gone_fd;
     source->unread.at = source->data;
-    if (strcasecmp(asb_request_header(request, "Upgrade") ?: "", "websocket") == 0) {
-        asb_reply_problem(request, MHD_HTTP_NOT_IMPLEMENTED, "WebSockets are not supported");
-        return;
-    }
+    source->websocket = asks_for_websocket(request);
     send_request(source, request, host, withheld);
     asb_span fields;
     const int status = receive_head(source, &fields);
     if (status < 0) {
         asb_reply_problem(request, MHD_HTTP_BAD_GATEWAY, "the port gave no answer in HTTP");
+        return;
+    }
+    if (status == MHD_HTTP_SWITCHING_PROTOCOLS) {
+        switch_to_websocket(request, source, fields);
         return;
     }
     request->response = request->mhd->create_response_from_callback(

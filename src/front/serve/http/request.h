@@ -5,6 +5,7 @@
 #include "front/serve/http/json.h"
 #include "front/serve/http/libmhd.h"
 #include "front/serve/http/spool.h"
+#include "front/serve/http/tunnel.h"
 
 /* Each protocol has its own form for a failure. */
 typedef enum {
@@ -33,6 +34,7 @@ typedef struct {
     bool body_copied; /* a handler keeps a copy, so the body counts until the answer has ended */
     unsigned status;  /* 0 until it is answered */
     uint64_t download_bytes;
+    asb_tunnel *tunnel; /* what the connection becomes after an answer of 101 */
     struct MHD_Response *response;
     struct MHD_Connection *connection;
     const asb_libmhd *mhd;
