@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -304,7 +305,9 @@ def test_many_jobs_leave_no_process_or_descriptor(cli):
 
     with cli.popen("batch", "-", "--jobs", 1, **PIPES) as batch:
         template = settled_template(batch)
-        before = held()
+        # The reset goes on after the answer, and for a moment holds fewer than it does at rest.
+        samples = [time.sleep(0.05) or held() for _ in range(10)]
+        before = [max(counts) for counts in zip(*samples, strict=True)]
         for _ in range(50):
             ask(batch, {"code": "import os, time\nos.fork() or time.sleep(99)"})
         assert settled_template(batch) == template

@@ -119,7 +119,9 @@ console.log("fitted");
 """
     flags = ["--timeout", 120, "--language", "node", "--code", churn]
     assert cli.result(*flags)["stdout"] == "fitted\n"
-    assert cli.result("--env", "NODE_OPTIONS=--max-old-space-size=4096", *flags)["out_of_memory"]
+    # The control has the sizes that V8 picks on a large host, whatever /proc/meminfo says.
+    large = "NODE_OPTIONS=--max-old-space-size=4096 --max-semi-space-size=64"
+    assert cli.result("--env", large, *flags)["out_of_memory"]
 
 
 def test_a_program_built_with_asan_runs_and_finds_leaks_where_it_may_trace(cli):
