@@ -19,7 +19,6 @@ typedef struct {
     uint64_t lifetime_ms; /* the sandbox ends this long after it is ready, unless extended */
     bool one_shot;        /* it will run one command */
     int cancel_fd;        /* readable when a slow open should give up; or -1 */
-    void *context;        /* from whoever chose the back end */
     uint32_t plan_flags;  /* ASB_PLAN_SLOT and its kin, for ASB_BACKEND_CAN_RESET */
 } asb_order;
 

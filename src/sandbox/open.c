@@ -147,7 +147,6 @@ static void take_order(asb_sandbox *sandbox, const asb_spec *spec, const asb_ope
     order->one_shot = options->one_shot;
     order->lifetime_ms = options->lifetime_ms ? options->lifetime_ms : spec->policy->lifetime_ms;
     order->cancel_fd = options->cancel_fd;
-    order->context = options->context;
     sandbox->policy = spec->policy;
     order->plan_flags = options->plan_flags;
 

@@ -10,7 +10,6 @@ typedef struct {
     bool one_shot;        /* it will run one command, which is cheaper to watch and to end */
     uint64_t lifetime_ms; /* 0: the policy's */
     int cancel_fd;        /* readable when the open should give up, and not kept; or -1 */
-    void *context;        /* becomes order->context */
     uint32_t plan_flags;  /* becomes order->plan_flags */
     uint32_t first_cpu;   /* as in asb_setup */
 } asb_open_options;
