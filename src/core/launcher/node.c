@@ -182,6 +182,17 @@ static int new_mount(const asb_node *node)
     }
 }
 
+/* Whether `path` is a folder of the root's own file system, with no link or mount on the way. */
+static bool is_uncovered(int root_fd, const char *path)
+{
+    const struct open_how how = {
+        .flags = O_PATH | O_CLOEXEC,
+        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+    };
+    ASB_AUTO_CLOSE int fd = (int)syscall(NR_OPENAT2, root_fd, path, &how, sizeof how);
+    return fd >= 0;
+}
+
 /* A lookup that starts at `beneath_fd` stays in that folder, though a mount now hides it. */
 static int show_from_beneath(int beneath_fd, int mount_fd, const char *name)
 {
@@ -254,10 +265,13 @@ int node_make(node_place *at, const asb_node *node, int given_fd)
     ASB_AUTO_CLOSE int mount_fd = new_mount(node);
     if (mount_fd < 0)
         return mount_fd;
+    /* An image's link can lead a --mount there, and then the file beneath is the host's. */
+    const bool has_own_file =
+        node->kind == ASB_NODE_PROC && *node->source && is_uncovered(at->root_fd, node->target);
     int r = mount_attach(mount_fd, target_fd);
     if (r < 0)
         return r;
-    if (node->kind == ASB_NODE_PROC && *node->source)
+    if (has_own_file)
         return show_from_beneath(target_fd, mount_fd, node->source);
     return 0;
 }

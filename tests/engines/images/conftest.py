@@ -45,7 +45,7 @@ class Owner(Command):
 
     def output(self, image, script, *flags):
         result = self.result("--image", image, *flags, "--", "sh", "-c", script)
-        assert result["status"] == "ok", result
+        assert result["status"] == "ok", json.dumps(result)
         return result["stdout"]
 
     def configure_docker(self, **configuration):

@@ -107,6 +107,7 @@ def test_an_images_links_cannot_move_the_sandboxs_own_parts(owner, layout, flags
     decoy, data = owner.home / "decoy", owner.home / "data-folder"
     decoy.write_text("untouched")
     data.mkdir()
+    (data / "meminfo").write_text("the host's file")
     links = [
         *(symlink(name, "/bin") for name in ("proc", "dev", "tmp", "sys", ".sandbox")),
         *(symlink(name, "/proc") for name in ("work", "data")),
@@ -114,6 +115,7 @@ def test_an_images_links_cannot_move_the_sandboxs_own_parts(owner, layout, flags
     ]
     image = layout.add("links", [*busybox(), *links])
     script = "touch /work/f /tmp/f && cat /proc/1/comm /etc/hostname && head -c 1 /dev/zero | wc -c"
+    script += " && grep -q MemTotal /proc/meminfo"
     said = owner.output(image, script, *flags, "--workdir", "/work", "--mount", f"{data}:/data")
     assert said == "sandbox-guest\nsandbox\n1\n"
     assert decoy.read_text() == "untouched"
