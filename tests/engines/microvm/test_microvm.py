@@ -157,7 +157,7 @@ def test_a_kernel_that_lists_no_9p_driver_is_refused(cli, kernel, tmp_path):
         (["--kernel", "/etc/passwd"], "not an x86 Linux kernel"),
         (["--kernel", "/usr"], "not an x86 Linux kernel"),
         (["--network", "full"], "--allow-host"),
-        (["--image", "python"], "--image"),
+        (["--runtime", "runsc"], "--runtime"),
     ],
 )
 def test_what_cannot_work_is_refused(cli, flags, words):
