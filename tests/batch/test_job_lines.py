@@ -7,6 +7,7 @@ import random
 import pytest
 
 from batch.feeding import lines, parse
+from helpers import SANITIZED
 
 ODD = [math.nan, math.inf, -math.inf, 2**64, -(10**400), "\ud83d", "\udc00x", {"\0": [2**70, 0.1]}]
 
@@ -60,7 +61,8 @@ def test_a_line_that_cannot_be_read_takes_no_jobs_id(any_cli):
     ids=["wide", "deep"],
 )
 def test_too_many_values_are_refused_in_little_memory_and_keep_the_id(cli, meta, said):
-    bounded = type(cli)("prlimit", f"--data={64 << 20}", *cli.argv)
+    # AddressSanitizer maps terabytes for itself, so only the plain build can be held to the bound.
+    bounded = cli if SANITIZED else type(cli)("prlimit", f"--data={64 << 20}", *cli.argv)
     text = f'{{"meta": {meta}, "code": "", "id": "big"}}\n'
     (result,) = parse(bounded("batch", "-", "--jobs", 1, input=text).stdout)
     assert result["id"] == "big"

@@ -128,6 +128,17 @@ static bool overfilled_watched_disk(const guest *g)
     return guest_meter_disk(g).bytes > g->setup.workspace_bytes;
 }
 
+/* A command that failed as these filled up explains them, so no bystander is told at its own end.
+ */
+static void claim_full_disks(guest *g, uint32_t filled)
+{
+    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
+        guest_command *other = guest_running_command(channel);
+        if (other)
+            other->full_disks |= filled;
+    }
+}
+
 void guest_account_end(guest *g, guest_command *command)
 {
     asb_exit *exit = &command->exit;
@@ -141,7 +152,10 @@ void guest_account_end(guest *g, guest_command *command)
     }
     guest_ran_out_of_memory(g, command);
     exit->full_disks = guest_meter_full_disks(g);
-    exit->hits |= newly_full(command, exit->full_disks);
+    const uint32_t filled = newly_full(command, exit->full_disks);
+    exit->hits |= filled;
+    if (exit->code != 0 || exit->signal != 0)
+        claim_full_disks(g, filled);
     if (overfilled_watched_disk(g) || guest_storage_overfilled(g))
         exit->hits |= ASB_HIT_WORKSPACE;
     if (guest_meter_refused_forks(command->cgroup) > command->refused_forks_before)

@@ -102,22 +102,6 @@ static void suspect(const guest *g, account *chosen)
     state.rank_again = true; /* for what was forked behind that listing, with the old score */
 }
 
-void guest_suspect_name(const guest *g, const guest_tree *tree)
-{
-    if (guest_does(g, ASB_SETUP_ONE_SHOT))
-        return;
-    /* Commands that came and went between two looks would otherwise fill the table. */
-    if (!g->has_children)
-        memset(&state, 0, sizeof state);
-    account *named = account_of(g, tree);
-    if (!named)
-        return;
-    for (size_t i = 0; i < ACCOUNTS_MAX; i++)
-        state.accounts[i].growth_bytes = 0;
-    named->ran_ns[0] += 1; /* it may be over before the next look */
-    suspect(g, named);
-}
-
 static void read_process(void *userdata, const guest_process *process)
 {
     const guest *g = userdata;
@@ -131,6 +115,35 @@ static void read_process(void *userdata, const guest_process *process)
     owner->next.resident_bytes += process->resident_bytes;
     /* The clock is exact, and the ticks include children that came and went. */
     owner->next.cpu_ns += guest_process_clock_ns(process->pid) + process->cpu_ns;
+}
+
+/* What grew since the last look did so before the new work began, so it names no suspect. */
+static void settle_growth(const guest *g)
+{
+    guest_processes_each(g, NULL, read_process, (void *)g);
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++) {
+        at->last.resident_bytes = at->next.resident_bytes;
+        at->next = (reading){ 0 };
+        at->seen = false;
+    }
+}
+
+void guest_suspect_name(const guest *g, const guest_tree *tree)
+{
+    if (guest_does(g, ASB_SETUP_ONE_SHOT))
+        return;
+    /* Commands that came and went between two looks would otherwise fill the table. */
+    if (!g->has_children)
+        memset(&state, 0, sizeof state);
+    account *named = account_of(g, tree);
+    if (!named)
+        return;
+    if (g->has_children && state.suspect != named)
+        settle_growth(g);
+    for (size_t i = 0; i < ACCOUNTS_MAX; i++)
+        state.accounts[i].growth_bytes = 0;
+    named->ran_ns[0] += 1; /* it may be over before the next look */
+    suspect(g, named);
 }
 
 static void close_period(account *at)
