@@ -43,7 +43,6 @@ typedef struct {
     void *context;
     /* The cgroups for command number `id`, or with id 0 those of the whole sandbox. */
     int (*open_cgroup)(void *context, uint32_t id, guest_cgroup *ret, asb_error *err);
-    /* With id 0: no process is left, and the guest is about to exit. */
     void (*release_cgroup)(void *context, uint32_t id);
     /* Takes the place of guest_child_spawn() for ASB_EXEC_WARM. Only a microVM's jail has one, to
      * give QEMU the stream: Python's warm starts go through `slot`. */

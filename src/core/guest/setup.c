@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/path.h"
 #include "core/guest/cpus.h"
@@ -182,8 +181,4 @@ void guest_tear_down(guest *g)
         guest_processes_end_all(g);
     if (g->scratch)
         asb_remove_tree(AT_FDCWD, ASB_TAKE(g->scratch, NULL));
-    /* With ECHILD from wait(), PID 1 is the last process of its namespace. */
-    if (guest_does(g, ASB_SETUP_LEAVE_EARLY) && g->is_init && g->host.release_cgroup &&
-        waitpid(-1, NULL, WNOHANG | __WALL) < 0)
-        g->host.release_cgroup(g->host.context, 0);
 }

@@ -21,7 +21,6 @@ typedef struct {
     pid_t init;
     launch_cgroups cgroups;
     launch_storage storage;
-    bool emptied; /* the guest has said that it is the last process, and is exiting */
 } keeper;
 
 void launch_report(int stream_fd, const asb_error *error)
@@ -146,8 +145,6 @@ static bool serve_request(keeper *k)
         hold_folder(k, request.number, given_fd);
     else if (request.question == LAUNCH_OPEN_CGROUP && request.number > 0)
         send_cgroup(k, request.number);
-    else if (request.question == LAUNCH_RELEASE_CGROUP && request.number == 0)
-        k->emptied = true;
     else if (request.question == LAUNCH_RELEASE_CGROUP)
         launch_cgroups_release(&k->cgroups, request.number);
     else if (request.question == LAUNCH_BIND_LIMITS && k->plan->flags & ASB_PLAN_SLOT)
@@ -164,8 +161,7 @@ static bool got_sigterm(const keeper *k)
     return got.ssi_signo == SIGTERM;
 }
 
-/* Until init has ended, or nearly. It is killed on SIGTERM, or if it lingers after the caller has
- * gone. */
+/* Until init has ended. It is killed on SIGTERM, or if it lingers after the caller has gone. */
 static void keep_watch(keeper *k)
 {
     enum { SIGNALS, REQUESTS, STREAM };
@@ -187,12 +183,6 @@ static void keep_watch(keeper *k)
             events[STREAM].fd = -1;
             kill_ns = asb_now_ns() + LINGER_NS;
             launch_cgroups_remove(&k->cgroups); /* usually empty by now: do it while init exits */
-        }
-        /* What is left is the kernel's unmounting, which takes as long as a short program. The kill
-         * is for a guest that has lied. The host's own init reaps it. */
-        if (k->emptied && events[STREAM].fd < 0 && !k->storage.path) {
-            kill(k->init, SIGKILL);
-            return;
         }
     }
 }

@@ -145,14 +145,6 @@ static bool is_host_root(void)
     return geteuid() == 0 && (stat("/proc/sys", &info) < 0 || info.st_uid == 0);
 }
 
-/* A container's PID 1 may be any program, which would leave our orphan a zombie for good. */
-static bool orphans_are_reaped(void)
-{
-    const ino_t first_pid_namespace = 0xeffffffc; /* the kernel's PROC_PID_INIT_INO */
-    struct stat info;
-    return stat("/proc/self/ns/pid", &info) == 0 && info.st_ino == first_pid_namespace;
-}
-
 static int plan_for_this_host(const asb_spec *spec, asb_link *link, asb_plan *plan, asb_error *err)
 {
     if (asb_pick_host_ids(&plan->host_uid, &plan->host_gid))
@@ -164,9 +156,6 @@ static int plan_for_this_host(const asb_spec *spec, asb_link *link, asb_plan *pl
     int r = asb_cgroup_plan_make(spec->policy, &plan->cgroups, err);
     if (r < 0)
         return r;
-    /* On v2, init shares the caller's cgroup, which the caller is about to tidy up. */
-    if (spec->policy->exits_after_run && plan->cgroups.version != 2 && orphans_are_reaped())
-        link->setup.flags |= ASB_SETUP_LEAVE_EARLY;
     return asb_native_plan_with(spec, link, plan, err);
 }
 

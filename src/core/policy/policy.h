@@ -63,8 +63,7 @@ struct asb_policy {
     asb_strv image_env;   /* that image's own variables, which are in `env` too */
     char *origin;         /* the layers of a snapshot or a fork, once they are resolved, as JSON */
     asb_strv profile_files, mounts_as_named; /* absolute, but with their links unresolved */
-    bool exits_after_run; /* the caller does, and need not wait for the namespaces to go */
-    bool named_default;   /* by the alias, whose warning is still to be given */
+    bool named_default;                      /* by the alias, whose warning is still to be given */
     asb_notice_fn *notice;
     void *notice_userdata;
 };

@@ -22,7 +22,6 @@ enum {
     ASB_SETUP_NAIVE_FILES = 1 << 13,   /* for controls: file calls drop their guards */
     ASB_SETUP_WATCH_HIDDEN = 1 << 14,  /* with WATCH_MEMORY: count what guest/hidden.h finds */
     ASB_SETUP_WATCH_STORAGE = 1 << 20, /* poll the size of a storage that is on disk */
-    ASB_SETUP_LEAVE_EARLY = 1 << 21,   /* the keeper need not wait for the namespaces to go */
 };
 
 enum { ASB_PORTS_MAX = 16 };

@@ -193,7 +193,6 @@ static int execute(const asb_cli *cli, const options *o, asb_console *screen, as
         return asb_usage(err, "give a size, or leave out --json",
                          "--json keeps the output, so --output-limit cannot be none");
     job->stream_capped = true;
-    cli->policy->exits_after_run = true;
     screen->limit_bytes = cli->policy->output_bytes;
 
     r = asb_console_attach(screen, job, err);
