@@ -75,13 +75,16 @@ def test_2000_runs_16_at_a_time_leave_nothing_behind(request, caller, user_dir, 
         )
         return done.stdout + done.stderr
 
+    run(0)  # the first in a home fills the cache of /etc
+    cached = set(user_dir.rglob("*"))
+    assert {path.name for path in user_dir.iterdir()} <= {".cache"}
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(run, range(2000))) == [f"{number}\n" for number in range(2000)]
     made = cgroups() - cgroups_before
     wait_until(lambda: not any(map(os.path.exists, made)), f"{made} to go")
     assert orphans() == set()
     assert Path("/proc/self/mounts").read_text() == mounts_before
-    assert list(user_dir.iterdir()) == []
+    assert set(user_dir.rglob("*")) == cached
 
 
 def split(name):
