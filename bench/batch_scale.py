@@ -7,6 +7,7 @@ Memory is the peak resident size of the `batch` process, read as the last result
 slots' proportional size. $ASB_BENCH_JOBS overrides the larger number.
 """
 
+import contextlib
 import json
 import os
 import subprocess
@@ -49,9 +50,9 @@ def run(count: int) -> Run:
         time.sleep(0.5)  # for the last resets
         # Its input is still open, so the batch is there to be measured.
         memory = kibibytes(f"/proc/{batch.pid}/status", "VmHWM")
-        memory += sum(
-            kibibytes(f"/proc/{pid}/smaps_rollup", "Pss") for pid in descendants(batch.pid)
-        )
+        for pid in descendants(batch.pid):
+            with contextlib.suppress(PermissionError):  # only root can read a shielded guest's
+                memory += kibibytes(f"/proc/{pid}/smaps_rollup", "Pss")
         descriptors = len(os.listdir(f"/proc/{batch.pid}/fd"))
     if batch.returncode != 0:
         raise RuntimeError(f"batch exited with {batch.returncode}")
