@@ -17,6 +17,14 @@ from helpers import BINARY, LIBRARY, UNPRIVILEGED_ID, Backend, Command  # noqa: 
 os.environ["AGENT_SANDBOX_LIBRARY"] = str(LIBRARY)
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """A file named `thorough` marks every test in its folder, and CI does not start their rig."""
+    for item in items:
+        if item.path.with_name("thorough").exists():
+            item.add_marker(pytest.mark.thorough)
+
+
 @pytest.fixture(scope="session", params=os.environ.get("ASB_TEST_BACKENDS", "native").split())
 def backend(request):
     """Each back end that $ASB_TEST_BACKENDS names."""
