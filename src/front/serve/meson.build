@@ -1,7 +1,7 @@
 cli_sources += files(
   'access.c', 'fusion/common.c', 'fusion/run_code.c', 'fusion/run_jupyter.c',
-  'gate.c', 'metrics.c', 'page.c', 'reports.c', 'routes.c', 'run.c',
-  'server.c', 'tasks.c',
+  'gate.c', 'metrics.c', 'page.c', 'profile_writer.c', 'reports.c', 'routes.c',
+  'run.c', 'server.c', 'tasks.c',
 )
 
 foreach name : [

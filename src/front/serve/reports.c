@@ -3,7 +3,6 @@
  * moves its process into namespaces, on the policies as served, and streams what it reports.
  */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,8 +12,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/spawn.h"
-#include "core/policy/profile.h"
-#include "core/policy/settings.h"
+#include "front/serve/profile_writer.h"
 #include "front/serve/routes.h"
 #include "measure/chaos/judge.h"
 
@@ -32,89 +30,6 @@ typedef struct {
 
 /* What the command is told to score */
 
-static void add_line(asb_buf *out, const asb_setting *setting, const char *value)
-{
-    const char *quote = strchr(value, '"') ? "'" : "\"";
-    if (strchr(value, *quote))
-        quote = "";
-    /* A line break would begin another setting. An empty value makes the file unreadable. */
-    if (strpbrk(value, "\r\n"))
-        value = "";
-    asb_buf_printf(out, "%s = %s%s%s\n", setting->name, quote, value, quote);
-}
-
-static void add_amount(asb_buf *out, const asb_setting *setting, uint64_t amount)
-{
-    /* A size is formatted for people, and so rounded. */
-    const asb_unit unit =
-        setting->range.unit == ASB_UNIT_BYTES ? ASB_UNIT_COUNT : setting->range.unit;
-    if (amount == 0 && setting->type == ASB_SETTING_LIMIT)
-        add_line(out, setting, "none");
-    else
-        add_line(out, setting, asb_format_quantity(unit, amount).text);
-}
-
-static void add_mount(asb_buf *out, const asb_setting *setting, const asb_mount *mount)
-{
-    const char *mode = mount->writable ? "rw" : "ro";
-    ASB_AUTO_BUF asb_buf text = { 0 };
-    asb_buf_printf(&text, "%s%s:%s:%s", mount->volume ? "volume:" : "", mount->source,
-                   mount->target, mount->overlay ? "overlay" : mode);
-    add_line(out, setting, asb_buf_str(&text));
-}
-
-static void add_setting(asb_buf *out, const asb_setting *setting, const asb_policy *policy)
-{
-    const void *field = asb_setting_field(setting, policy);
-    const asb_strv *list = field;
-    switch (setting->type) {
-    case ASB_SETTING_QUANTITY:
-    case ASB_SETTING_LIMIT:
-        add_amount(out, setting, asb_setting_number(setting, policy));
-        break;
-    case ASB_SETTING_SWITCH:
-        add_line(out, setting, *(const bool *)field ? "true" : "false");
-        break;
-    case ASB_SETTING_TEXT:
-    case ASB_SETTING_PATH:
-        if (*(char *const *)field)
-            add_line(out, setting, *(char *const *)field);
-        break;
-    case ASB_SETTING_LIST:
-    case ASB_SETTING_COMMAS:
-    case ASB_SETTING_ENV:
-        for (size_t i = 0; i < list->count; i++)
-            add_line(out, setting, list->items[i]);
-        break;
-    case ASB_SETTING_USER:
-        asb_buf_printf(out, "user = %" PRIu32 ":%" PRIu32 "\n", policy->uid, policy->gid);
-        break;
-    case ASB_SETTING_MOUNT:
-        for (size_t i = 0; i < policy->mount_count; i++)
-            add_mount(out, setting, &policy->mounts[i]);
-        break;
-    }
-}
-
-/* A policy as a profile file. A target names its own back end, and a session is only a label. */
-static void add_profile(asb_buf *out, const asb_policy *policy)
-{
-    asb_buf_printf(out, "level = %s\n", asb_level_name(policy->level));
-    for (const asb_setting *setting = asb_settings; setting->name; setting++)
-        if (!asb_streq(setting->name, "backend") && !asb_streq(setting->name, "session"))
-            add_setting(out, setting, policy);
-}
-
-static bool loads_as(const char *source, const asb_buf *profile)
-{
-    ASB_AUTO_POLICY asb_policy *policy = NULL;
-    if (asb_policy_new(source, &policy, NULL) < 0)
-        return false;
-    ASB_AUTO_BUF asb_buf loaded = { 0 };
-    add_profile(&loaded, policy);
-    return !loaded.failed && asb_streq(loaded.data, profile->data);
-}
-
 static int refuse_writable_mounts(const asb_policy *policy, asb_error *err)
 {
     for (size_t i = 0; i < policy->mount_count; i++)
@@ -125,22 +40,15 @@ static int refuse_writable_mounts(const asb_policy *policy, asb_error *err)
     return 0;
 }
 
-static int write_profile(const char *folder, const char *name, const asb_buf *profile,
-                         char ret_path[PATH_MAX], asb_error *err)
+static int write_as_served(const asb_policy *policy, const char *folder, char ret_path[PATH_MAX],
+                           asb_error *err)
 {
-    const char *slash = strrchr(name, '/');
-    int status = asb_path_format(ret_path, "%s/%s-as-served.ini", folder, slash ? slash + 1 : name);
+    const char *slash = strrchr(policy->profile, '/');
+    const char *name = slash ? slash + 1 : policy->profile;
+    const int status = asb_path_format(ret_path, "%s/%s-as-served.ini", folder, name);
     if (status < 0)
         return asb_fail_errno(err, status, "cannot write a profile in '%s'", folder);
-    ASB_AUTO_CLOSE int fd = open(ret_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    status = fd < 0 ? asb_errno() : asb_write_all(fd, profile->data, profile->size);
-    if (status < 0)
-        return asb_fail_errno(err, status, "cannot write '%s'", ret_path);
-    if (!loads_as(ret_path, profile))
-        return asb_usage(err, "look for a value with a line break, or a path that is gone",
-                         "the policy that '%s' is served with cannot be written as a profile",
-                         name);
-    return 0;
+    return asb_profile_write(policy, ret_path, err);
 }
 
 /*
@@ -151,18 +59,13 @@ static int add_target(report *run, size_t index, const char *folder, asb_error *
 {
     const asb_offer *offer = &run->server->offers[index];
     const char *source = run->server->config->profiles[index].source;
-    ASB_AUTO_BUF asb_buf served = { 0 };
-    add_profile(&served, offer->policy);
-    if (served.failed)
-        return asb_no_memory(err);
-
     char path[PATH_MAX];
-    const bool changed = !loads_as(source, &served);
+    const bool changed = !asb_profile_gives(source, offer->policy);
     if (changed) {
         int status = run->runs_attacks ? refuse_writable_mounts(offer->policy, err) : 0;
         if (status < 0)
             return status;
-        status = write_profile(folder, offer->policy->profile, &served, path, err);
+        status = write_as_served(offer->policy, folder, path, err);
         if (status < 0)
             return status;
     }
