@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Grade a file of jobs with `batch`, each in a fresh sandbox.
+"""Grade a file of jobs with `batch`, each in a clean sandbox.
 
 Usage: grade.py JOBS.jsonl [flags of agent-sandbox batch]
 

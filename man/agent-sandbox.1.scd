@@ -34,8 +34,7 @@ last line on standard error says how it ended. Takes the POLICY FLAGS.
 *--language* _name_
 	bash, c, cpp, csharp, go, go\_test, java, lua, node, perl, php, pytest, python,
 	r, ruby, rust, sh or typescript, or another name of one, such as python3,
-	javascript or c++. The default follows the file's
-	extension, then its #! line, and is otherwise python.
+	javascript or c++. The default follows the file's extension, then its #! line, and is otherwise python.
 
 *--stdin* _text_, *-i*
 	The program's input. *--stdin -* and *-i* pass the caller's on. Without
@@ -94,7 +93,8 @@ same user can reach, until it is closed or reaches its *--lifetime*.
 	Open one. Takes the POLICY FLAGS.
 
 *box exec* _name_ [*-i*] [*--tty*] [*--json*] *--* _command_...
-	Run a command in it, and exit as *run* does. *--cwd*, *--env*, *--timeout* and
+	Run a command in it, and exit as *run* does. Files last from one command to the
+	next, but *cd* and *export* do not; Python and C have a shell that lasts. *--cwd*, *--env*, *--timeout* and
 	*--quiet* apply to this command alone.
 
 *box cp* _source_ _destination_
@@ -202,6 +202,9 @@ Every request needs the token. The POLICY FLAGS apply to each profile on offer.
 An MCP server on standard input and output. It gives a model one open sandbox,
 under a policy that the model cannot loosen. Takes the POLICY FLAGS; the default
 profile is *agent*.
+
+Under *--profile coding*, or any policy with *--home*, the model's commands share one
+shell, so *cd*, *export* and *source* last. Otherwise each gets a new shell.
 
 ## demo
 
@@ -369,8 +372,8 @@ A _size_ reads as 128m, 128M, 128MiB or bytes. *none* lifts a resource limit.
 *--with* _package_,..., *--requirements* _file_
 	Python packages, installed once into a cache.
 
-*--rootfs* _folder_, *--image* _name_
-	Another root file system, or a container image.
+*--rootfs* _folder_, *--image* _ref_
+	Another root file system, or an image, named as for *image pull*.
 
 *--snapshot* _name_
 	Start from the files that *run --save* kept, with their image and folders.
@@ -442,10 +445,14 @@ A profile file holds _key_ = _value_ lines, whose keys are the policy flags' nam
 	Installed packages and other things that are built once are kept in its
 	_agent-sandbox_ folder. The default is _~/.cache_.
 
+*XDG_DATA_HOME*
+	Images, snapshots and the homes of *shell* are kept in its _agent-sandbox_
+	folder. The default is _~/.local/share_.
+
 # EXIT STATUS
 
-*run* exits with the program's own code, 128+N after signal N, 124 after a timeout,
-126 or 127 when the command cannot be run or found, and 125 when the fault is not
+*run*, *shell* and *box exec* exit with the program's own code, 128+N after signal N,
+124 after a timeout, 126 or 127 when the command cannot be run or found, and 125 when the fault is not
 the program's. The other commands exit with 1 after a failure and 2 after a usage
 error.
 
@@ -458,6 +465,14 @@ Run a line of Python:
 Get the result of a command as JSON, under tighter limits:
 
 	agent-sandbox run --json --timeout 3 --memory 64m -- uname -s
+
+Let an agent work on the current folder, and review its changes at the end:
+
+	agent-sandbox shell --review -- my-agent
+
+Score a model's samples:
+
+	agent-sandbox grade samples.jsonl --problems HumanEval.jsonl.gz
 
 # SEE ALSO
 

@@ -121,7 +121,7 @@ int asb_cmd_batch(int argc, char **argv)
     static const char default_profile[] = "hardened";
     ASB_AUTO_CLI asb_cli cli = {
         .usage = "batch JOBS.jsonl|- [flags]",
-        .about = "Run each line's job in a fresh sandbox, and write one result line for each.",
+        .about = "Run each line's job in a clean sandbox, and write one result line for each.",
         .flags = flags,
         .max_operands = 1,
         .profile = default_profile,

@@ -17,7 +17,7 @@ static const command commands[] = {
     { "run", asb_cmd_run, true, "Run code or a command in a sandbox" },
     { "shell", asb_cmd_shell, true, "Work in a sandbox that shares the current folder" },
     { "box", asb_cmd_box, true, "Keep a sandbox open under a name, and run commands in it" },
-    { "batch", asb_cmd_batch, true, "Run a file of jobs, each in a fresh sandbox" },
+    { "batch", asb_cmd_batch, true, "Run a file of jobs, each in a clean sandbox" },
     { "grade", asb_cmd_grade, true, "Score a model's samples on a benchmark, as pass@k" },
     { "serve", asb_cmd_serve, true, "Offer sandboxes over HTTP, with a web page" },
     { "mcp", asb_cmd_mcp, true, "Offer a sandbox to a model as an MCP server" },
