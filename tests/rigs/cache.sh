@@ -38,7 +38,8 @@ rig_conda() {
     rm -rf mamba
 }
 
-# rig_debian_root TARGET OPTION...: a minimal system of the host's release, from the host's sources.
+# rig_debian_root TARGET OPTION...: a minimal system from the host's sources, of $rig_release if that
+# is set and otherwise of the host's release.
 rig_debian_root() {
     local release mirror
     release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
@@ -46,7 +47,8 @@ rig_debian_root() {
     # shellcheck disable=SC2016 # apt expands the field
     mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: $release" | sed -n 1p)
     [[ $mirror ]] || rig_die "apt has no source for $release"
-    unshare --mount mmdebstrap --quiet --variant=essential "${@:2}" "$release" "$1" "$mirror"
+    unshare --mount mmdebstrap --quiet --variant=essential "${@:2}" \
+        "${rig_release:-$release}" "$1" "$mirror"
 }
 
 # rig_pack_image TAG COMMAND...: wraps ./layer.tar as ./image.tar, in `docker save`'s format.
