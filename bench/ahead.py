@@ -4,13 +4,11 @@ It runs as root, in the rigs. Before each sample there is a pause in which the s
 """
 
 import contextlib
-import os
-import subprocess
 import sys
 import time
 
 from _service import Client, serving
-from harness import BINARY, ROOT, Target, command, compare, figure, interleave, ratio, timed
+from harness import BINARY, Target, command, compare, figure, interleave, ratio, run_in_rigs, timed
 
 RIGS = {"docker": ["gvisor", "docker"], "microvm": ["microvm"]}
 PROGRAMS = {"true": ["true"], "print(1)": ["python3", "-c", "print(1)"]}
@@ -47,12 +45,7 @@ def measure(backend: str) -> None:
 
 
 def main() -> None:
-    if os.geteuid() != 0:
-        print("\nSkipped: the rigs need root.")
-        return
-    for rig, backends in RIGS.items():
-        argv = [str(ROOT / f"tests/rigs/with-{rig}"), sys.executable, __file__, *backends]
-        subprocess.run(argv, check=True)
+    run_in_rigs(__file__, RIGS)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import BINARY, ROOT, command, compare, figure, interleave, kibibytes
+from harness import BINARY, command, compare, figure, interleave, kibibytes, run_in_rigs
 
 RIGS = {
     "docker": ["landlock", "gvisor", "docker", "podman"],
@@ -57,12 +57,7 @@ def measure(backends: list[str]) -> None:
 
 
 def main() -> None:
-    if os.geteuid() != 0:
-        print("\nSkipped: the rigs need root.")
-        return
-    for rig, backends in RIGS.items():
-        argv = [str(ROOT / f"tests/rigs/with-{rig}"), sys.executable, __file__, *backends]
-        subprocess.run(argv, check=True)
+    run_in_rigs(__file__, RIGS)
 
 
 if __name__ == "__main__":

@@ -107,6 +107,16 @@ def figure(
     print(f"\n{line}")
 
 
+def run_in_rigs(script: str, rigs: Mapping[str, Sequence[str]]) -> None:
+    """Runs a script once in each rig, with that rig's back ends as its arguments."""
+    if os.geteuid() != 0:
+        print("\nSkipped: the rigs need root.")
+        return
+    for rig, backends in rigs.items():
+        argv = [str(ROOT / f"tests/rigs/with-{rig}"), sys.executable, script, *backends]
+        subprocess.run(argv, check=True)
+
+
 def run_benchmark(path: Path) -> None:
     # Under a name of its own, so that a benchmark may share its name with a standard module.
     spec = importlib.util.spec_from_file_location(f"bench_{path.stem}", path)
