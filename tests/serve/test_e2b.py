@@ -222,6 +222,22 @@ def test_a_link_to_read_cannot_be_recut_into_one_to_write(server, create):
     assert server.call("POST", f"/files?{recut}", b"x", as_user).status == 401
 
 
+@pytest.mark.parametrize("port", ["0", "00000", "65536", "49983", "80"])
+def test_naming_a_sandbox_in_the_host_is_no_signature(server, create, port):
+    box = create()
+    assert server.call("POST", "/files?path=secret", b"kept", keys_of(box)).status == 200
+    named = {"Host": f"{port}-{box['sandboxID']}.{box['domain']}"}
+
+    def read(signed):
+        signature = "v1_" + base64.b64encode(hashlib.sha256(signed.encode()).digest()).decode()
+        query = urlencode({"path": "secret", "signature": signature})
+        return server.call("GET", f"/files?{query}", None, named)
+
+    assert read("wrong").status in (401, 403)
+    if port != "80":
+        assert read(f"secret:read::{box['envdAccessToken']}").body == b"kept"
+
+
 def test_waiting_cells_and_unpacked_uploads_count_as_bodies(serve):
     server = serve("--max-body", "100k")
     box = server.call("POST", "/sandboxes", {}).json

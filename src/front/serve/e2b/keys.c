@@ -99,6 +99,8 @@ static bool identify_by_signature(asb_boxes *boxes, asb_request *request)
 
 bool asb_e2b_identify(asb_boxes *boxes, asb_request *request)
 {
+    /* The Host may have named a sandbox, which proves nothing. */
+    request->box_id[0] = '\0';
     const char *key = asb_request_header(request, "X-Access-Token");
     if (key)
         return identify_by_key(boxes, request, key, KEY);

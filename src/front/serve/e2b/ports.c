@@ -41,7 +41,7 @@ unsigned asb_e2b_port_of(const asb_server *server, const asb_request *request,
     const size_t length = strcspn(server->domain, ":");
     const unsigned long port = strtoul(host, NULL, 10);
     if (strcspn(domain, ":") != length || strncasecmp(domain, server->domain, length) != 0 ||
-        port > UINT16_MAX)
+        port == 0 || port > UINT16_MAX)
         return 0;
     snprintf(ret_id, ASB_BOX_ID_LENGTH + 1, "%.*s", ASB_BOX_ID_LENGTH, id);
     return (unsigned)port;
