@@ -208,6 +208,75 @@ def test_a_repository_is_not_emptied(project):
     assert host(project, "git log --format=%s") == "Kept\n"
 
 
+GIT = "git -c user.name=a -c user.email=a@b"
+HISTORY = f"""
+git init -q -b main; git add .; {GIT} commit -qm Packed; git branch packed; git gc -q
+git checkout -qb side; {GIT} commit -qm Side --allow-empty; git checkout -q main
+for stash in Older Newer; do echo $stash >> text; {GIT} stash -qm $stash; done
+echo 2 >> text; {GIT} commit -qam Loose
+"""
+STATE = "git status --short; git for-each-ref; git stash list; git log --format=%s"
+
+
+@pytest.mark.parametrize("everything", [False, True])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "rm -rf .git/objects/*",
+        "rm -rf .git/objects; mkdir .git/objects",
+        "for f in $(find .git/objects -type f); do rm -f $f; echo x > $f; done",
+        "echo x | tee .git/objects/pack/multi-pack-index .git/objects/pack/pack-a.bitmap",
+        "for f in .git/objects/??; do rm -rf $f; echo x > $f; done",
+    ],
+)
+def test_no_object_of_the_hosts_is_removed_or_replaced(project, damage, everything):
+    host(project, HISTORY)
+    before = host(project, STATE)
+    with open_on(project) as box:
+        sh(box, damage)
+        box.apply(everything=everything)
+    assert host(project, f"git fsck --no-dangling; {STATE}") == before
+
+
+def test_git_gc_on_either_side_is_ordinary_work(project):
+    host(project, HISTORY)
+    with open_on(project) as box:
+        sh(box, f"echo 3 >> text; {GIT} commit -qam Inside")
+        box.apply()
+        host(project, "git repack -qad")
+        box.apply()
+        sh(box, "echo 4 >> text; git gc -q --prune=now")
+        box.apply()
+        assert host(project, f"git fsck --no-dangling; {STATE}") == sh(box, STATE)
+        assert box.changes() == []
+    assert host(project, "git reflog --format='%s, %gs' PRE_APPLY_HEAD") == (
+        "Loose, apply: was refs/heads/main\n"
+    )
+
+
+@pytest.mark.filterwarnings("ignore::agent_sandbox.SandboxWarning")
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "rm -rf .git/refs/* .git/packed-refs .git/logs",
+        "git branch -qD side; git stash clear; git reset -q --hard packed\n"
+        "git reflog expire --expire=now --all; git gc -q --prune=now",
+        "git rev-parse main side > .git/shallow",
+    ],
+)
+def test_history_that_loses_its_name_outlives_the_hosts_gc(project, damage):
+    host(project, HISTORY)
+    commits = host(project, "git rev-list --all stash@{1}")
+    with open_on(project) as box:
+        sh(box, damage)
+        box.apply()
+        sh(box, "rm -rf .git/logs .git/PRE_APPLY_HEAD; mkdir .git/logs")
+        box.apply()
+    host(project, "git gc -q --prune=now")
+    assert "missing" not in host(project, "git cat-file --batch-check", input=commits.encode())
+    assert not (project / ".git/shallow").exists()
+
+
 def test_a_repository_is_not_removed_and_a_status_is_no_change(project):
     host(project, "git init -q; git add .")
     with open_on(project) as box:

@@ -242,8 +242,14 @@ int asb_sandbox_apply(asb_sandbox *sandbox, unsigned flags, asb_change **ret_cha
     int r = asb_review_begin(&review, sandbox, err);
     if (r == 0)
         r = refuse_conflicts(&review, err);
-    if (r == 0)
-        r = write_all(&review, err);
+    if (r < 0)
+        return r;
+    r = write_all(&review, err);
+    if (r < 0) {
+        asb_history_record(review.history, NULL);
+        return r;
+    }
+    r = asb_history_record(review.history, err);
     if (r < 0)
         return r;
     return asb_review_export(&review, ret_changes, ret_count, err);

@@ -3,6 +3,7 @@
  * that they hold or hide, so its cost follows the changes and not the size of the host's folder.
  */
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/path.h"
@@ -112,10 +113,17 @@ static int look_up(const walk *w, const place *folder, const char *name, place *
         r = asb_tree_entry_open(folder->host.fd, name, &at->host);
     if (r < 0)
         return r;
+    /* No layer speaks of it. But one that `apply` wrote was in a layer, and has been removed. */
+    if (at->layer_count == 0 && note_here(w))
+        at->merged = false;
     examine_host_folder(w, at);
-    if (!w->review->everything)
-        at->guard = asb_guard_step(folder->guard, name, &at->host, inside_of(at), at->merged);
+    at->guard = asb_guard_step(folder->guard, name, &at->host, inside_of(at), at->merged);
     return 0;
+}
+
+static const char *reason_to_leave_out(const walk *w, const place *at)
+{
+    return w->review->everything ? NULL : at->guard.reason;
 }
 
 static bool is_copyable(mode_t mode)
@@ -143,11 +151,20 @@ static bool is_same(const walk *w, const place *at)
 
 static bool has_conflict(const walk *w, const place *at)
 {
+    /* The host's `git gc` may have packed an object that an earlier `apply` wrote. */
+    if (at->guard.place == ASB_IN_GIT_OBJECTS)
+        return false;
     if (at->host.fd < 0)
         return note_here(w) != NULL;
     if (S_ISDIR(at->host.info.st_mode))
         return at->host_moved;
     return at->host_moved || changed_meanwhile(w, &at->host.info);
+}
+
+static bool is_orphaned(const place *at)
+{
+    return at->host.fd < 0 && at->host_touched && at->guard.place != ASB_IN_GIT_OBJECTS &&
+           asb_tree_entry_was_copied_up(inside_of(at));
 }
 
 static int copy_side(walk *w, const char *side, const asb_tree_entry *entry)
@@ -186,7 +203,7 @@ static bool is_in_git(const char *path)
 
 static int copy_sides(walk *w, const place *at)
 {
-    if (w->review->purpose == ASB_REVIEW_APPLY && !at->guard.reason)
+    if (w->review->purpose == ASB_REVIEW_APPLY && !reason_to_leave_out(w, at))
         return copy_side(w, "new", inside_of(at));
     if (w->review->purpose != ASB_REVIEW_DIFF || is_in_git(relative_path(w)))
         return 0;
@@ -220,10 +237,10 @@ static int add_difference(walk *w, const place *at)
         .host = at->host.info,
         .mode = mode,
         .size = inside->info.st_size,
-        .left_out = is_special ? "it is a FIFO or a socket" : at->guard.reason,
+        .left_out = is_special ? "it is a FIFO or a socket" : reason_to_leave_out(w, at),
         .listed = true,
         .conflict = has_conflict(w, at),
-        .orphaned = at->host.fd < 0 && at->host_touched && asb_tree_entry_was_copied_up(inside),
+        .orphaned = is_orphaned(at),
     };
     return copy_sides(w, at);
 }
@@ -243,6 +260,14 @@ static void settle_folder(asb_review *review, size_t index)
             folder->left_out = "the folder there holds something that is left out";
 }
 
+static int remember_references(const walk *w, const place *folder)
+{
+    if (w->review->purpose != ASB_REVIEW_APPLY || folder->guard.place != ASB_IN_GIT_TOP ||
+        folder->guard.reason)
+        return 0;
+    return asb_history_add(&w->review->history, folder->host.fd);
+}
+
 static int visit_children(walk *w, const place *folder);
 
 static int visit(walk *w, const place *folder, const char *name)
@@ -251,14 +276,8 @@ static int visit(walk *w, const place *folder, const char *name)
     const size_t index = w->review->count;
 
     int r = look_up(w, folder, name, &at);
-    if (r < 0)
+    if (r < 0 || at.guard.kept || (at.merged && at.layer_count == 0))
         return r;
-    /* No layer speaks of it. But one that `apply` wrote was in a layer, and has been removed. */
-    if (at.merged && at.layer_count == 0) {
-        if (!note_here(w))
-            return 0;
-        at.merged = false;
-    }
     const bool differs = !is_same(w, &at);
     if (differs)
         r = add_difference(w, &at);
@@ -273,6 +292,7 @@ static int visit_children(walk *w, const place *folder)
 {
     asb_reading *reading = &w->review->reading;
     ASB_AUTO_STRV asb_strv names = { 0 };
+    const size_t first = w->review->count;
     int r = 0;
 
     for (size_t i = 0; i < folder->layer_count && r == 0; i++)
@@ -287,7 +307,9 @@ static int visit_children(walk *w, const place *folder)
         if (r == 0)
             asb_reading_leave(reading);
     }
-    return r;
+    if (r < 0 || w->review->count == first)
+        return r;
+    return remember_references(w, folder);
 }
 
 static int open_layers(const walk *w, place *top)
@@ -312,23 +334,41 @@ static int open_layers(const walk *w, place *top)
     return r;
 }
 
-static bool may_be_renamed_from(const asb_difference *item, const asb_difference *gone)
+/* A file's size as a key that no name can be. */
+typedef struct {
+    char text[24];
+} size_key;
+
+static size_key key_of_size(off_t size)
 {
-    return S_ISREG(gone->host.st_mode) && !gone->mode &&
-           (gone->host.st_size == item->size ||
-            asb_streq(basename(gone->path), basename(item->path)));
+    size_key key;
+    snprintf(key.text, sizeof key.text, "/%jd", (intmax_t)size);
+    return key;
 }
 
-/* An orphan was either renamed inside, or has been removed on the host. */
-static void judge_orphans(asb_review *review, size_t first)
+/*
+ * An orphan was either renamed inside, or has been removed on the host. It is taken for renamed if
+ * a file that is gone had its size or its name.
+ */
+static int judge_orphans(asb_review *review, size_t first)
 {
+    json_auto_t *gone = json_object();
+
+    for (size_t i = first; i < review->count; i++) {
+        const asb_difference *item = &review->items[i];
+        if (!S_ISREG(item->host.st_mode) || item->mode)
+            continue;
+        if (json_object_set_nocheck(gone, key_of_size(item->host.st_size).text, json_true()) < 0 ||
+            json_object_set_nocheck(gone, basename(item->path), json_true()) < 0)
+            return -ENOMEM;
+    }
     for (size_t i = first; i < review->count; i++) {
         asb_difference *item = &review->items[i];
-        bool explained = !item->orphaned;
-        for (size_t k = first; k < review->count && !explained; k++)
-            explained = may_be_renamed_from(item, &review->items[k]);
-        item->conflict |= !explained;
+        if (item->orphaned && !json_object_get(gone, key_of_size(item->size).text) &&
+            !json_object_get(gone, basename(item->path)))
+            item->conflict = true;
     }
+    return 0;
 }
 
 int asb_review_walk(asb_review *review, const asb_mount *mount, asb_error *err)
@@ -345,8 +385,7 @@ int asb_review_walk(asb_review *review, const asb_mount *mount, asb_error *err)
     int r = asb_review_open_host(mount, &top.host, err);
     if (r < 0)
         return r;
-    if (!review->everything)
-        top.guard = asb_guard_at_top(&top.host);
+    top.guard = asb_guard_at_top(&top.host);
     r = open_layers(&w, &top);
     if (r == 0) {
         examine_host_folder(&w, &top);
@@ -356,6 +395,7 @@ int asb_review_walk(asb_review *review, const asb_mount *mount, asb_error *err)
         return asb_fail(err, r, "remove the large files, or go by the list of changes",
                         "a diff takes at most 256 MiB of changed files, and '%.300s' is past that",
                         review->reading.path);
-    judge_orphans(review, first);
+    if (r == 0)
+        r = judge_orphans(review, first);
     return asb_reading_conclude(&review->reading, r, err);
 }

@@ -8,8 +8,11 @@
 #include <fcntl.h>
 #include <strings.h>
 
+#include "provision/snapshots/history.h"
+
 #define GIT_RUNS "git on the host would run it, or take settings from it"
 #define OTHER_REPOSITORY "it makes, replaces or removes a repository, whose settings git would obey"
+#define CUTS_HISTORY "it makes the repository shallow, so git would drop the older commits"
 #define TOOL_RUNS "a shell, an editor or an agent on the host would run it"
 
 /* clang-format off */
@@ -21,10 +24,11 @@ static const char *const run_by_tools[] = {
     ".gemini", ".mcp.json", NULL,
 };
 static const char *const git_data[] = {
-    "objects", "refs", "logs", "reftable", "lfs", "index", "packed-refs", "shallow", "HEAD",
-    "ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "SQUASH_MSG",
+    "refs", "logs", "reftable", "index", "packed-refs", "shallow", "HEAD", "ORIG_HEAD",
+    "FETCH_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "SQUASH_MSG",
     "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "COMMIT_EDITMSG", NULL,
 };
+static const char *const git_stores[] = { "objects", "lfs", NULL };
 static const char *const git_essentials[] = { "HEAD", "objects", "refs", NULL };
 static const char *const git_info_data[] = { "exclude", "refs", "packs", NULL };
 static const char *const git_pointers[] = {
@@ -80,6 +84,32 @@ static bool loses_essential(const char *name, const asb_tree_entry *host,
     return is_among(git_essentials, name) && host->fd >= 0 && (different & S_IFMT);
 }
 
+/* Git works without these, and `git gc` would believe one that calls a commit unreachable. */
+static bool is_cache(const char *name)
+{
+    return strcasestr(name, "commit-graph") || strcasestr(name, "multi-pack-index") ||
+           strcasestr(name, ".bitmap");
+}
+
+/*
+ * An object is named by its content, so it is only ever added. What `git gc` removes inside stays
+ * on the host, as a second copy, until the host's own `git gc`.
+ */
+static asb_guard step_in_objects(const asb_tree_entry *host, const asb_tree_entry *inside)
+{
+    const bool both_folders = S_ISDIR(host->info.st_mode) && S_ISDIR(inside->info.st_mode);
+    return (asb_guard){ .place = ASB_IN_GIT_OBJECTS, .kept = host->fd >= 0 && !both_folders };
+}
+
+/* The record of what `apply` replaced, and the folder that holds it. */
+static bool loses_history(asb_guard folder, const char *name, const asb_tree_entry *host,
+                          const asb_tree_entry *inside)
+{
+    if (folder.place == ASB_IN_GIT_TOP && strcasecmp(name, "logs") == 0)
+        return S_ISDIR(host->info.st_mode) && !S_ISDIR(inside->info.st_mode);
+    return strcasecmp(name, ASB_HISTORY_REF) == 0;
+}
+
 static asb_guard step_in_git(asb_guard folder, const char *name, const asb_tree_entry *host,
                              const asb_tree_entry *inside)
 {
@@ -88,10 +118,16 @@ static asb_guard step_in_git(asb_guard folder, const char *name, const asb_tree_
     /* Git on the host would later write through a link. */
     if (S_ISLNK(inside->info.st_mode))
         return refused;
+    if (loses_history(folder, name, host, inside))
+        return (asb_guard){ .kept = true };
     switch (folder.place) {
     case ASB_IN_GIT_TOP:
         if (loses_essential(name, host, inside))
             return (asb_guard){ OTHER_REPOSITORY, folder.place };
+        if (strcasecmp(name, "shallow") == 0 && host->fd < 0)
+            return (asb_guard){ CUTS_HISTORY, folder.place };
+        if (is_among(git_stores, name))
+            return step_in_objects(host, inside);
         if (asb_streq(name, "info"))
             return (asb_guard){ .place = ASB_IN_GIT_INFO };
         if (asb_streq(name, "modules"))
@@ -102,7 +138,11 @@ static asb_guard step_in_git(asb_guard folder, const char *name, const asb_tree_
     case ASB_IN_GIT_MODULES:
         return S_ISDIR(host->info.st_mode) ? folder : refused;
     default:
-        return is_among(git_pointers, name) && !S_ISDIR(inside->info.st_mode) ? refused : data;
+        if (is_among(git_pointers, name) && !S_ISDIR(inside->info.st_mode))
+            return refused;
+        if (folder.place != ASB_IN_GIT_OBJECTS)
+            return data;
+        return is_cache(name) ? (asb_guard){ .kept = true } : step_in_objects(host, inside);
     }
 }
 

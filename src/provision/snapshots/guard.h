@@ -1,4 +1,4 @@
-/* Which of a project's files the host would run, or take orders from, without being asked to. */
+/* Which of a project's files the host would run, or take orders from, or cannot lose. */
 #pragma once
 
 #include "provision/snapshots/entry.h"
@@ -9,10 +9,12 @@ typedef struct {
     enum {
         ASB_IN_PROJECT,
         ASB_IN_GIT_TOP,  /* a repository of the host's: its .git, or a bare one */
-        ASB_IN_GIT_DATA, /* its objects, references and logs */
+        ASB_IN_GIT_DATA, /* its references, logs and index */
+        ASB_IN_GIT_OBJECTS,
         ASB_IN_GIT_INFO,
         ASB_IN_GIT_MODULES,
     } place;
+    bool kept; /* the host's stays as it is, and that is no difference */
 } asb_guard;
 
 /* For the mounted folder itself. */

@@ -53,6 +53,7 @@ void asb_review_end(asb_review *review)
     for (size_t i = 0; i < review->count; i++)
         free(review->items[i].path);
     free(review->items);
+    asb_history_free(review->history);
     json_decref(review->origin);
     asb_staging_close(&review->staging);
     asb_store_close(&review->store);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "agent_sandbox/snapshot.h"
+#include "provision/snapshots/history.h"
 #include "provision/snapshots/reading.h"
 #include "provision/store/store.h"
 
@@ -41,6 +42,7 @@ typedef struct {
     json_t *origin;
     asb_difference *items; /* a folder comes before what it holds */
     size_t count, capacity;
+    asb_history *history; /* for ASB_REVIEW_APPLY, each repository that has differences */
 } asb_review;
 
 #define ASB_REVIEW_FOR(why)                                                                        \
