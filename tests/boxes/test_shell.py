@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 
 import pytest
@@ -133,6 +134,19 @@ def test_a_review_with_nobody_to_ask_is_kept(shell, project):
     done = shell("--review", input="echo new > file")
     assert (project / "file").read_text() == "old\n"
     name = re.search(r"--snapshot ([\w-]+)", done.stderr)[1]
+    assert shell("--review", "--snapshot", name, input="cat file").stdout == "new\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT])
+def test_a_review_outlives_a_signal(shell, project, number):
+    words = ["--review", "--", "sh", "-c", "trap '' HUP INT; echo new > file; echo; sleep 600"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with shell.popen(*words, stdin=subprocess.DEVNULL, **pipes) as running:
+        running.stdout.readline()
+        os.killpg(running.pid, number)
+        errors = running.communicate(timeout=60)[1]
+    assert running.returncode == -number and (project / "file").read_text() == "old\n"
+    name = re.search(r"--snapshot ([\w-]+)", errors)[1]
     assert shell("--review", "--snapshot", name, input="cat file").stdout == "new\n"
 
 

@@ -17,6 +17,8 @@
 
 /* Long enough for a sandbox to end once its caller has been killed. */
 enum { TEARDOWN_MS = 1000 };
+/* How long a signal may go unnoticed under --review. */
+enum { SLICE_MS = 200 };
 
 typedef struct {
     bool review, force;
@@ -122,6 +124,25 @@ static int fill_job(asb_job *job, const asb_cli *cli, options *o, asb_error *err
     return asb_terminal_attach(job, cli->policy, true, err);
 }
 
+/* A signal, as from a terminal that is closed, ends the command and spares its files. */
+static int run_sparing_files(asb_sandbox *sandbox, const asb_job *job, asb_result **ret,
+                             asb_error *err)
+{
+    ASB_AUTO_PROCESS asb_process *process = NULL;
+    asb_job uncancellable = *job;
+
+    uncancellable.cancel_fd = -1;
+    int r = asb_sandbox_bind(sandbox, &uncancellable, err);
+    if (r == 0)
+        r = asb_sandbox_start(sandbox, &uncancellable, &process, err);
+    if (r < 0)
+        return r;
+    while (!asb_process_poll(process, SLICE_MS))
+        if (asb_cli_interrupted())
+            asb_process_signal(process, SIGKILL, NULL);
+    return asb_process_wait(process, -1, ret, err);
+}
+
 /* A one-shot sandbox ends every process with its command, so what is applied is what was shown. */
 static int run_and_review(const asb_policy *policy, const asb_job *job, options *o,
                           asb_result **ret, asb_error *err)
@@ -131,18 +152,18 @@ static int run_and_review(const asb_policy *policy, const asb_job *job, options 
 
     int r = asb_provision_open(policy, NULL, &how, &sandbox, err);
     if (r == 0)
-        r = asb_sandbox_bind(sandbox, job, err);
-    if (r == 0)
-        r = asb_sandbox_exec(sandbox, job, ret, err);
+        r = run_sparing_files(sandbox, job, ret, err);
     asb_terminal_restore();
-    if (r < 0 || !asb_sandbox_alive(sandbox))
+    if (r < 0)
         return r;
     if (ASB_TAKE(o->console.mid_line, false))
         fputc('\n', stderr);
-    /* With no job bound, it waits for as long as the reviewer takes. */
-    r = asb_sandbox_bind(sandbox, &ASB_JOB_EMPTY, err);
-    if (r == 0)
-        r = asb_sandbox_set_lifetime(sandbox, 30 * 24 * 3600, err);
+    if (!asb_sandbox_alive(sandbox)) {
+        asb_cli_say("warning", "the sandbox has ended, and its changes are lost");
+        return 0;
+    }
+    /* It waits for as long as the reviewer takes. */
+    r = asb_sandbox_set_lifetime(sandbox, 30 * 24 * 3600, err);
     if (r < 0)
         return r;
     return asb_review_with_user(sandbox, o->folder, err);

@@ -15,6 +15,8 @@ static answer ask(int terminal_fd)
 {
     char line[256];
 
+    if (asb_cli_interrupted())
+        return NOBODY;
     /* Neither keys that were meant for the program, nor the terminal's replies to it, may answer.
      */
     tcflush(terminal_fd, TCIFLUSH);
@@ -64,6 +66,14 @@ static int keep(asb_sandbox *sandbox, asb_error *err)
     return r;
 }
 
+/* After another failure, which is the one that is returned. */
+static void keep_or_say(asb_sandbox *sandbox)
+{
+    asb_error err;
+    if (keep(sandbox, &err) < 0)
+        asb_cli_say("error", "the changes that were not applied are lost: %s", err.message);
+}
+
 int asb_review_with_user(asb_sandbox *sandbox, const char *mount, asb_error *err)
 {
     asb_change *changes;
@@ -71,7 +81,7 @@ int asb_review_with_user(asb_sandbox *sandbox, const char *mount, asb_error *err
 
     int r = asb_sandbox_changes(sandbox, &changes, &count, err);
     if (r < 0) {
-        keep(sandbox, NULL);
+        keep_or_say(sandbox);
         return r;
     }
     /* The program may have left the terminal writing invisibly. */
@@ -89,7 +99,7 @@ int asb_review_with_user(asb_sandbox *sandbox, const char *mount, asb_error *err
     if (given == YES)
         r = asb_changes_apply(sandbox, 0, NULL, err);
     if (r < 0)
-        keep(sandbox, NULL);
+        keep_or_say(sandbox);
     else
         asb_cli_say(NULL, given == YES ? "applied" : "discarded");
     return r;
