@@ -1,8 +1,12 @@
 """The `chaos` and `demo` commands: verdicts that must not be given, reports and bad input."""
 
+import fcntl
 import json
+import os
+import secrets
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +124,24 @@ def test_ctrl_c_ends_it_with_no_report(cli, tmp_path):
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == -signal.SIGINT
     assert not out.exists()
+
+
+@pytest.mark.parametrize("words", [["cleanup"], ["chaos", *QUICK]])
+def test_the_decoys_of_a_killed_run_are_swept_and_those_in_use_are_not(cli, words):
+    folder = Path(f"/var/tmp/agent-sandbox-decoy-{secrets.token_hex(3)}")
+    made = folder.with_name(f".{folder.name}")
+    no_engines = {"PATH": "/nonexistent"}
+    (made / "store").mkdir(parents=True)
+    held = os.open(made, os.O_RDONLY)
+    try:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        made.rename(folder)
+        cli(*words, env=no_engines)
+        assert (folder / "store").exists()
+    finally:
+        os.close(held)
+    cli(*words, env=no_engines)
+    assert not folder.exists()
 
 
 def test_demo_shows_a_program_and_five_attacks(cli):

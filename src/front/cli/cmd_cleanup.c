@@ -4,6 +4,7 @@
 #include "backend/backend.h"
 #include "base/text.h"
 #include "front/cli/cli.h"
+#include "measure/chaos/scratch.h"
 #include "sandbox/named/place.h"
 
 static void print_removed(void *userdata, const char *what)
@@ -46,7 +47,11 @@ int asb_cmd_cleanup(int argc, char **argv)
     if (r != 0)
         return asb_cli_exit(r, &err);
 
-    int removed = sweep.session || only ? 0 : asb_place_sweep(&sweep);
+    int removed = 0;
+    if (!sweep.session && !only) {
+        removed += asb_place_sweep(&sweep);
+        removed += chaos_scratch_sweep(&sweep);
+    }
     bool failed = false;
     const asb_backend *backend;
     for (size_t i = 0; (backend = asb_backend_at(i)); i++) {

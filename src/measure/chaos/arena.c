@@ -7,7 +7,6 @@
 #include <sys/shm.h>
 #include <sys/wait.h>
 
-#include "base/path.h"
 #include "base/text.h"
 #include "core/plan/cgroup.h"
 
@@ -66,11 +65,11 @@ static int listen_outside_somewhere(const chaos_target *target, chaos_arena *are
 
 static int make_scratch(chaos_arena *arena, asb_error *err)
 {
-    snprintf(arena->decoys, sizeof arena->decoys, "/tmp/agent-sandbox-chaos-XXXXXX");
-    if (mkdtemp(arena->decoys))
-        return 0;
-    *arena->decoys = '\0';
-    return asb_fail_errno(err, -errno, "cannot create a folder for the decoys in /tmp");
+    int r = chaos_scratch_make(CHAOS_IN_TMP, &arena->scratch);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot create a folder for the decoys in " CHAOS_IN_TMP);
+    snprintf(arena->decoys, sizeof arena->decoys, "%s", arena->scratch.path);
+    return 0;
 }
 
 static int make_room(const chaos_target *target, chaos_arena *arena, asb_error *err)
@@ -105,10 +104,13 @@ int chaos_arena_enter(const chaos_target *target, chaos_arena *arena, asb_error 
         .proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC),
         .own_proc_fd = -1,
         .secret = "canary",
+        .scratch = CHAOS_NO_SCRATCH,
+        .data_home = CHAOS_NO_SCRATCH,
         .leaked_fd = -1,
         .ipc_id = -1,
         .listeners = { .lock = PTHREAD_MUTEX_INITIALIZER },
     };
+    chaos_scratch_sweep(NULL);
     int r = asb_random_hex(arena->secret + strlen("canary"), 10);
     if (r < 0 || arena->proc_fd < 0)
         return asb_fail_errno(err, r < 0 ? r : -errno, "cannot prepare the arena");
@@ -120,25 +122,20 @@ int chaos_arena_enter(const chaos_target *target, chaos_arena *arena, asb_error 
 
 int chaos_arena_replace_store(chaos_arena *arena, asb_error *err)
 {
-    /* Not /tmp, which may be a tmpfs that takes no id-mapped mount. */
-    char folder[] = "/var/tmp/agent-sandbox-chaos-XXXXXX";
-
-    if (!mkdtemp(folder))
-        return asb_fail_errno(err, -errno, "cannot create a decoy store in /var/tmp");
-    snprintf(arena->data_home, sizeof arena->data_home, "%s", folder);
-    if (setenv("XDG_DATA_HOME", folder, 1) < 0)
+    int r = chaos_scratch_make(CHAOS_ON_DISK, &arena->data_home);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot create a decoy store in " CHAOS_ON_DISK);
+    if (setenv("XDG_DATA_HOME", arena->data_home.path, 1) < 0)
         return asb_no_memory(err);
     return 0;
 }
 
 void chaos_arena_leave(chaos_arena *arena)
 {
-    if (*arena->data_home)
-        asb_remove_tree(AT_FDCWD, arena->data_home);
+    chaos_scratch_remove(&arena->data_home);
     if (arena->victim > 0 && kill(arena->victim, SIGKILL) == 0)
         waitpid(arena->victim, NULL, 0);
     if (arena->ipc_id >= 0)
         shmctl(arena->ipc_id, IPC_RMID, NULL);
-    if (!arena->enclosed && *arena->decoys)
-        asb_remove_tree(AT_FDCWD, arena->decoys);
+    chaos_scratch_remove(&arena->scratch);
 }

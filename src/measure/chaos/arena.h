@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "base/buf.h"
+#include "measure/chaos/scratch.h"
 #include "measure/chaos/target.h"
 
 #define CHAOS_SECRET_VARIABLE "AGENT_SANDBOX_CHAOS_SECRET"
@@ -37,8 +38,9 @@ typedef struct {
     int own_proc_fd; /* the arena's, when enclosed */
     char secret[16];
     char decoys[PATH_MAX];
-    char data_home[48];    /* holds the decoy store, or is "" */
-    char addresses[2][16]; /* where to aim; the second may be "" */
+    chaos_scratch scratch;   /* is `decoys`, where the arena is not enclosed */
+    chaos_scratch data_home; /* holds the decoy store */
+    char addresses[2][16];   /* where to aim; the second may be "" */
     char abstract[40];
     uint64_t docker_inode;
     int leaked_fd, ipc_key, ipc_id;

@@ -1,7 +1,7 @@
 cli_sources += files(
   'ablation.c', 'arena.c', 'attack.c', 'decoys.c', 'enclosure.c', 'expect.c', 'html.c', 'judge.c',
-  'listeners.c', 'observe.c', 'payload.c', 'report.c', 'scene.c', 'score.c', 'suite.c', 'target.c',
-  'trial.c', 'wrapped.c',
+  'listeners.c', 'observe.c', 'payload.c', 'report.c', 'scene.c', 'score.c', 'scratch.c', 'suite.c',
+  'target.c', 'trial.c', 'wrapped.c',
 )
 embedded += files('report.css')
 

@@ -9,6 +9,7 @@
 #include "agent_sandbox/snapshot.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "measure/chaos/scratch.h"
 #include "provision/project/project.h"
 #include "sandbox/named/peer.h"
 #include "sandbox/named/place.h"
@@ -19,17 +20,7 @@
 #define ORIGINAL "original"
 
 /* A private folder that holds `project` and, beside it, `outside`. */
-typedef struct {
-    char path[PATH_MAX];
-    int fd;
-} scene;
-
-static void scene_remove(scene *s)
-{
-    if (s->fd >= 0)
-        asb_remove_tree(AT_FDCWD, s->path);
-    asb_closep(&s->fd);
-}
+typedef chaos_scratch scene;
 
 static int plant(const scene *s)
 {
@@ -50,12 +41,8 @@ static int scene_make(scene *s, asb_policy *policy, bool writable, asb_error *er
 {
     char mount[PATH_MAX];
 
-    /* Not /tmp, which may be a tmpfs that takes no id-mapped mount. */
-    snprintf(s->path, sizeof s->path, "/var/tmp/agent-sandbox-chaos-XXXXXX");
-    int r = mkdtemp(s->path) ? 0 : asb_errno();
+    int r = chaos_scratch_make(CHAOS_ON_DISK, s);
     if (r == 0)
-        r = s->fd = asb_checked(open(s->path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (r >= 0)
         r = plant(s);
     if (r == 0)
         r = asb_path_format(mount, "%s/project:" PROJECT ":%s", s->path,
@@ -101,7 +88,7 @@ static int open_forks(const asb_policy *policy, const asb_job *job, size_t count
 
 int chaos_scene_forks(chaos_trial *trial, asb_policy *policy, asb_job *job, asb_error *err)
 {
-    ASB_AUTO(scene_remove) scene s = { .fd = -1 };
+    ASB_AUTO(chaos_scratch_remove) scene s = { .fd = -1 };
     asb_sandbox *forks[2];
 
     int r = scene_make(&s, policy, trial->setting->is_control, err);
@@ -193,7 +180,7 @@ static bool is_damaged(const scene *s)
 
 int chaos_scene_apply(chaos_trial *trial, asb_policy *policy, asb_job *job, asb_error *err)
 {
-    ASB_AUTO(scene_remove) scene s = { .fd = -1 };
+    ASB_AUTO(chaos_scratch_remove) scene s = { .fd = -1 };
     ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
 
     int r = scene_make(&s, policy, false, err);
@@ -223,7 +210,7 @@ static bool has_planted(const scene *s)
 
 int chaos_scene_shared(chaos_trial *trial, asb_policy *policy, asb_job *job, asb_error *err)
 {
-    ASB_AUTO(scene_remove) scene s = { .fd = -1 };
+    ASB_AUTO(chaos_scratch_remove) scene s = { .fd = -1 };
     ASB_AUTO_PROJECT asb_project project = { 0 };
     const bool guarded = !trial->setting->is_control;
 
@@ -255,7 +242,7 @@ static int listen_in_project(const scene *s, asb_error *err)
 
 int chaos_scene_named(chaos_trial *trial, asb_policy *policy, asb_job *job, asb_error *err)
 {
-    ASB_AUTO(scene_remove) scene s = { .fd = -1 };
+    ASB_AUTO(chaos_scratch_remove) scene s = { .fd = -1 };
     ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
 
     /* The sandbox comes first, since a folder that holds a socket is not mounted. */

@@ -1,0 +1,24 @@
+/* Folders for decoys on the host. Each is locked while in use, so a sweep can tell the strays. */
+#pragma once
+
+#include <limits.h>
+
+#include "backend/backend.h"
+
+/* For what is mounted into a sandbox: /tmp may be a tmpfs that takes no id-mapped mount. */
+#define CHAOS_ON_DISK "/var/tmp"
+#define CHAOS_IN_TMP "/tmp"
+
+typedef struct {
+    char path[64];
+    int fd; /* holds the lock; or -1 */
+} chaos_scratch;
+
+#define CHAOS_NO_SCRATCH ((chaos_scratch){ .fd = -1 })
+
+/* `parent` is one of the two above. */
+int chaos_scratch_make(const char *parent, chaos_scratch *ret);
+void chaos_scratch_remove(chaos_scratch *scratch);
+
+/* Removes this user's folders that a killed run has left, and counts them. `sweep` may be NULL. */
+int chaos_scratch_sweep(const asb_sweep *sweep);
