@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -75,6 +76,19 @@ int asb_open_parent(int root_fd, const char *path, bool create, char ret_name[NA
         ret_name[length] = '\0';
     }
     return ASB_TAKE(dir_fd, -1);
+}
+
+int asb_open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve)
+{
+    /* The number is the same on every architecture, but absent from older headers. */
+    enum { NR_OPENAT2 = 437, TRIES_MAX = 100 };
+    const struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve };
+
+    /* EAGAIN: something was renamed or mounted, anywhere, while the kernel followed a "..". */
+    int fd = -EAGAIN;
+    for (int tries = 0; fd == -EAGAIN && tries < TRIES_MAX; tries++)
+        fd = asb_checked(syscall(NR_OPENAT2, dir_fd, path, &how, sizeof how));
+    return fd;
 }
 
 int asb_create_beneath(int root_fd, const char *path, unsigned mode)

@@ -23,6 +23,9 @@ int asb_path_format(char out[PATH_MAX], const char *format, ...) ASB_PRINTF(2, 3
  */
 int asb_open_parent(int root_fd, const char *path, bool create, char ret_name[NAME_MAX + 1]);
 
+/* openat2(), with `resolve` as in <linux/openat2.h>. Adds O_CLOEXEC. Returns a descriptor. */
+int asb_open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve);
+
 /* Creates a regular file beneath `root_fd`, in place of any file or link there. */
 int asb_create_beneath(int root_fd, const char *path, unsigned mode);
 

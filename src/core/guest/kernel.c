@@ -12,7 +12,7 @@
 #include "base/path.h"
 
 /* The same on every architecture, but absent from older headers. */
-enum { NR_CLONE3 = 435, NR_CLOSE_RANGE = 436, NR_OPENAT2 = 437 };
+enum { NR_CLONE3 = 435, NR_CLOSE_RANGE = 436 };
 
 enum { CAPABILITY_BITS = 64 };
 
@@ -126,8 +126,7 @@ int kernel_peek(int dir_fd, const char *name, uint32_t *ret_mode, uint64_t *ret_
 
 int kernel_open_without_links(const char *path)
 {
-    const struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
-    return asb_checked(syscall(NR_OPENAT2, AT_FDCWD, path, &how, sizeof how));
+    return asb_open_resolving(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
 }
 
 static int close_listed(void *kept_fd, int dir_fd, const char *name, unsigned char type)

@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/io.h"
+#include "base/path.h"
 #include "provision/images/bounds.h"
 #include "provision/images/unpack.h"
 
@@ -63,17 +63,18 @@ void asb_source_close(asb_source *source)
 static int open_file(const asb_source *source, const char *name, asb_error *err)
 {
     const asb_reference *reference = source->reference;
-    const struct open_how how = {
-        .flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
-        .resolve = reference->origin == ASB_FROM_ARCHIVE ? RESOLVE_BENEATH : 0,
-    };
+    const uint64_t resolve = reference->origin == ASB_FROM_ARCHIVE ? RESOLVE_BENEATH : 0;
     struct stat info;
 
-    ASB_AUTO_CLOSE int fd = (int)syscall(SYS_openat2, source->dir_fd, name, &how, sizeof how);
-    if (fd < 0 || fstat(fd, &info) < 0)
-        return asb_fail(err, -errno,
+    ASB_AUTO_CLOSE int fd =
+        asb_open_resolving(source->dir_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY, resolve);
+    int r = fd;
+    if (fd >= 0)
+        r = asb_checked(fstat(fd, &info));
+    if (r < 0)
+        return asb_fail(err, r,
                         "oci: takes an OCI layout, and docker-archive: what `docker save` writes",
-                        "cannot open '%.200s' in '%s': %s", name, reference->path, strerror(errno));
+                        "cannot open '%.200s' in '%s': %s", name, reference->path, strerror(-r));
     if (!S_ISREG(info.st_mode) || (uint64_t)info.st_size > ASB_LAYER_BYTES_MAX)
         return asb_fail(err, -EBADMSG, NULL, "'%.200s' in '%s' is no file, or is too large", name,
                         reference->path);
