@@ -4,6 +4,7 @@
 /* The type-checking macros would capture the member names below. */
 #define CURL_DISABLE_TYPECHECK 1
 #include <curl/curl.h>
+#include <stdint.h>
 
 struct asb_error;
 
@@ -36,3 +37,10 @@ typedef struct {
 
 /* Fills `ret`. The library stays loaded: its TLS libraries leave handlers that run at exit. */
 int asb_libcurl_load(asb_libcurl *ret, struct asb_error *err);
+
+/* A handle for requests of our own, which trusts the caller's $SSL_CERT_FILE. NULL without memory.
+ */
+CURL *asb_libcurl_new_client(const asb_libcurl *curl, long connect_timeout_s);
+
+/* The wait that the last answer's Retry-After asks for, up to a minute; or 0. */
+uint64_t asb_libcurl_retry_after_ms(const asb_libcurl *curl, CURL *easy);

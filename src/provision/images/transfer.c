@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/strv.h"
 
-enum { CONNECT_TIMEOUT_S = 15, SILENCE_S = 60, RETRY_AFTER_MAX_S = 60, COMPLAINT_MAX = 1 << 20 };
+enum { CONNECT_TIMEOUT_S = 15, SILENCE_S = 60, COMPLAINT_MAX = 1 << 20 };
 
 typedef struct {
     asb_http_client *client;
@@ -27,7 +27,7 @@ int asb_http_client_open(asb_http_client *client, int cancel_fd, asb_error *err)
     if (r < 0)
         return r;
     client->cancel_fd = cancel_fd;
-    client->easy = client->curl.easy_init();
+    client->easy = asb_libcurl_new_client(&client->curl, CONNECT_TIMEOUT_S);
     if (!client->easy)
         return asb_no_memory(err);
     return 0;
@@ -113,7 +113,6 @@ static void set_options(transfer *t, const asb_http_request *request, struct cur
 {
     const asb_libcurl *curl = &t->client->curl;
     CURL *easy = t->client->easy;
-    const char *authorities = secure_getenv("SSL_CERT_FILE");
 
     curl->easy_setopt(easy, CURLOPT_URL, request->url);
     curl->easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
@@ -122,9 +121,6 @@ static void set_options(transfer *t, const asb_http_request *request, struct cur
         curl->easy_setopt(easy, CURLOPT_HTTPGET, 1L);
     /* NULL leaves the choice of a proxy to the caller's variables. */
     curl->easy_setopt(easy, CURLOPT_PROXY, asb_http_is_loopback(request->url) ? "" : NULL);
-    curl->easy_setopt(easy, CURLOPT_USERAGENT, "agent-sandbox/" ASB_VERSION);
-    curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl->easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl->easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl->easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_S);
     curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
@@ -135,8 +131,6 @@ static void set_options(transfer *t, const asb_http_request *request, struct cur
     curl->easy_setopt(easy, CURLOPT_XFERINFODATA, t->client);
     curl->easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
     curl->easy_setopt(easy, CURLOPT_ERRORBUFFER, t->answer->failure);
-    if (authorities && *authorities)
-        curl->easy_setopt(easy, CURLOPT_CAINFO, authorities);
 }
 
 static int perform(transfer *t, const asb_http_request *request)
@@ -168,7 +162,6 @@ int asb_http_transfer(asb_http_client *client, const asb_http_request *request, 
                       asb_http_answer *ret, asb_error *err)
 {
     transfer t = { .client = client, .sink = sink, .answer = ret };
-    curl_off_t seconds = 0;
 
     *ret = (asb_http_answer){ 0 };
     /* A registry names the URLs, and libcurl also speaks file:// and a dozen more. */
@@ -191,9 +184,7 @@ int asb_http_transfer(asb_http_client *client, const asb_http_request *request, 
     }
     client->curl.easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &ret->status);
     client->curl.easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &ret->location);
-    client->curl.easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &seconds);
-    if (seconds > 0)
-        ret->retry_after_ms = (uint64_t)ASB_MIN(seconds, RETRY_AFTER_MAX_S) * 1000;
+    ret->retry_after_ms = asb_libcurl_retry_after_ms(&client->curl, client->easy);
     return 0;
 }
 

@@ -50,17 +50,14 @@ static int prepare_socket(void *userdata, curl_socket_t fd, curlsocktype purpose
 asb_connection *asb_connection_new(const asb_libcurl *curl, struct curl_slist *headers)
 {
     asb_connection *connection = malloc(sizeof *connection);
-    CURL *easy = connection ? curl->easy_init() : NULL;
+    CURL *easy = connection ? asb_libcurl_new_client(curl, CONNECT_TIMEOUT_S) : NULL;
     if (!easy) {
         free(connection);
         return NULL;
     }
     *connection = (asb_connection){ .curl = curl, .easy = easy };
     curl->easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
-    curl->easy_setopt(easy, CURLOPT_USERAGENT, "agent-sandbox/" ASB_VERSION);
-    curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_body);
-    curl->easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl->easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl->easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, SILENCE_S / 4L);
     curl->easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, SILENCE_S / 4L);
@@ -69,9 +66,6 @@ asb_connection *asb_connection_new(const asb_libcurl *curl, struct curl_slist *h
 #if CURL_AT_LEAST_VERSION(7, 80, 0)
     curl->easy_setopt(easy, CURLOPT_MAXLIFETIME_CONN, (long)REBALANCE_S);
 #endif
-    const char *authorities = secure_getenv("SSL_CERT_FILE");
-    if (authorities && *authorities)
-        curl->easy_setopt(easy, CURLOPT_CAINFO, authorities);
     return connection;
 }
 
@@ -130,10 +124,8 @@ static void describe(const asb_connection *connection, CURLcode code, asb_reply 
             snprintf(reply->failure, sizeof reply->failure, "%s", curl->easy_strerror(code));
         return;
     }
-    curl_off_t seconds = 0;
     curl->easy_getinfo(connection->easy, CURLINFO_RESPONSE_CODE, &reply->status);
-    curl->easy_getinfo(connection->easy, CURLINFO_RETRY_AFTER, &seconds);
-    reply->retry_after_ms = seconds > 0 ? (uint64_t)ASB_MIN(seconds, 60) * 1000 : 0;
+    reply->retry_after_ms = asb_libcurl_retry_after_ms(curl, connection->easy);
 }
 
 int asb_connection_ask(asb_connection *connection, const char *url, const char *body, int cancel_fd,
