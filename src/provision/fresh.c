@@ -23,17 +23,10 @@ int asb_run_fresh(const asb_policy *policy, const asb_job *job, const asb_run_op
         return asb_usage(err, "give it a timeout, or open a sandbox",
                          "a one-shot run needs a deadline");
     ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
-    ASB_AUTO_PROCESS asb_process *process = NULL;
     int r = open_for(policy, job, options, &sandbox, err);
-    if (r == 0)
-        r = asb_sandbox_bind(sandbox, job, err);
-    if (r == 0)
-        r = asb_process_start(sandbox, job, asb_job_executable(job), &process, err);
     if (r < 0)
         return r;
-    if (job->stdin_open)
-        asb_process_close_stdin(process, NULL);
-    return asb_process_wait(process, -1, ret, err);
+    return asb_process_run(sandbox, job, ret, err);
 }
 
 int asb_run_step(const asb_policy *policy, const asb_job *job, const asb_run_options *options,

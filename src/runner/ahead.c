@@ -212,20 +212,6 @@ static bool is_current(const berth *b)
     return true;
 }
 
-static int run_bound(asb_sandbox *sandbox, const asb_job *job, asb_result **ret, asb_error *err)
-{
-    ASB_AUTO_PROCESS asb_process *process = NULL;
-    int r = asb_sandbox_bind(sandbox, job, err);
-    if (r < 0)
-        return r;
-    r = asb_process_start(sandbox, job, asb_job_executable(job), &process, err);
-    if (r < 0)
-        return r;
-    if (job->stdin_open)
-        asb_process_close_stdin(process, NULL);
-    return asb_process_wait(process, -1, ret, err);
-}
-
 /* The sandbox outlives this call, so it is left with nothing that it borrowed from the job. */
 static int run_in(asb_sandbox *sandbox, const asb_policy *policy, const asb_job *job,
                   asb_result **ret, asb_error *err)
@@ -241,7 +227,7 @@ static int run_in(asb_sandbox *sandbox, const asb_policy *policy, const asb_job 
     bound.notice_userdata = policy->notice_userdata;
 
     sandbox->policy = &bound;
-    int r = run_bound(sandbox, job, ret, err);
+    int r = asb_process_run(sandbox, job, ret, err);
     sandbox->policy = opened_with;
     (void)asb_sandbox_bind(sandbox, &ASB_JOB_EMPTY, NULL);
     return r;

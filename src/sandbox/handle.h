@@ -122,6 +122,9 @@ void asb_code_folder_disguise(asb_program *program, const char *path, const char
 int asb_process_start(asb_sandbox *sandbox, const asb_job *job, const asb_buf *compiled,
                       asb_process **ret, asb_error *err);
 
+/* Binds the job, which is compiled already, starts it and waits for its result. */
+int asb_process_run(asb_sandbox *sandbox, const asb_job *job, asb_result **ret, asb_error *err);
+
 /* A process that never ran, and whose result this is. Takes the result. */
 int asb_process_from_result(asb_sandbox *sandbox, asb_result *result, asb_process **ret,
                             asb_error *err);

@@ -292,6 +292,20 @@ int asb_process_start(asb_sandbox *sandbox, const asb_job *job, const asb_buf *c
     return 0;
 }
 
+int asb_process_run(asb_sandbox *sandbox, const asb_job *job, asb_result **ret, asb_error *err)
+{
+    ASB_AUTO_PROCESS asb_process *process = NULL;
+    int r = asb_sandbox_bind(sandbox, job, err);
+    if (r < 0)
+        return r;
+    r = asb_process_start(sandbox, job, asb_job_executable(job), &process, err);
+    if (r < 0)
+        return r;
+    if (job->stdin_open)
+        asb_process_close_stdin(process, NULL);
+    return asb_process_wait(process, -1, ret, err);
+}
+
 int asb_process_pid(const asb_process *process)
 {
     asb_session *session = &process->sandbox->session;

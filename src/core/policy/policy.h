@@ -59,7 +59,7 @@ struct asb_policy {
     asb_protections off;  /* switched off by chaos and latency, to measure what each is worth */
     asb_strv path_prefix; /* folders that go before the system's on PATH */
     char *system_path;    /* an image's own PATH, in place of the system's; or NULL */
-    char *image_id;       /* the digest of an image from our store, once it is resolved */
+    char *image_id;       /* the path of an image's top layer in our store, once it is resolved */
     asb_strv image_env;   /* that image's own variables, which are in `env` too */
     char *origin;         /* the layers of a snapshot or a fork, once they are resolved, as JSON */
     asb_strv profile_files, mounts_as_named; /* absolute, but with their links unresolved */

@@ -8,8 +8,7 @@
 #include "core/policy/json.h"
 #include "front/cli/cli.h"
 #include "provision/images/image.h"
-
-#define SNAPSHOT_KIND "snapshot"
+#include "provision/snapshots/origin.h"
 
 enum { BAR_WIDTH = 20, REDRAW_MS = 100 };
 
@@ -168,7 +167,7 @@ static int remove_name(image_command *command, asb_error *err)
     const char *name = command->operands->items[1];
     asb_reference reference;
 
-    int r = asb_record_remove(&command->store, SNAPSHOT_KIND, name);
+    int r = asb_record_remove(&command->store, ASB_SNAPSHOT_KIND, name);
     if (r == -ENOENT && asb_reference_parse(name, &reference, NULL) == 0)
         r = asb_record_remove(&command->store, ASB_IMAGE_KIND, reference.name);
     if (r == -ENOENT)

@@ -18,16 +18,11 @@ static int run_and_keep(const saving *save, const asb_policy *policy, const asb_
 {
     const asb_open_options options = { .cancel_fd = job->cancel_fd };
     ASB_AUTO_SANDBOX asb_sandbox *sandbox = NULL;
-    ASB_AUTO_PROCESS asb_process *process = NULL;
     asb_error failure;
 
     int r = asb_provision_open(policy, save->backend, &options, &sandbox, err);
     if (r == 0)
-        r = asb_sandbox_bind(sandbox, job, err);
-    if (r == 0)
-        r = asb_process_start(sandbox, job, asb_job_executable(job), &process, err);
-    if (r == 0)
-        r = asb_process_wait(process, -1, ret, err);
+        r = asb_process_run(sandbox, job, ret, err);
     if (r < 0)
         return r;
     if ((*ret)->status != ASB_STATUS_OK)
