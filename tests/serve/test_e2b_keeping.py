@@ -4,6 +4,8 @@ import json
 import os
 import ssl
 import subprocess
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -85,6 +87,23 @@ def test_a_killed_server_resumes_its_paused_sandboxes_with_their_files(serve, st
     assert os.listdir(store / "layers")
     second.call("DELETE", f"/sandboxes/{paused['sandboxID']}")
     wait_until(lambda: not os.listdir(store / "layers"), "its files to be removed")
+
+
+@pytest.mark.parametrize("flags", [[], ["--writable-root"]], ids=["read-only", "writable"])
+def test_the_boot_id_changes_when_the_processes_are_lost_and_only_then(serve, flags):
+    path = "/proc/sys/kernel/random/boot_id"
+    server = serve("--profiles", "agent", *flags)
+    box = create(server)
+    seen = [Path(path).read_bytes(), read(server, box, path).body]
+    for memory in True, False:
+        assert act(server, box, "pause", memory=memory).status == 204
+        act(server, box, "connect")
+        seen.append(read(server, box, path).body)
+    hosts, first, kept, rebooted = seen
+    assert hosts != first == kept != rebooted != hosts
+    assert f"{uuid.UUID(first.decode().strip(), version=4)}\n".encode() == first
+    writable = f"grep ' /proc/sys' /proc/self/mountinfo | cut -d' ' -f6 | grep -v ^ro || : > {path}"
+    assert b'"exitCode":2' in answer_of(server.start_command(box, ["sh", "-c", writable])).body
 
 
 def test_what_is_stored_is_bounded_and_a_refused_pause_changes_nothing(serve):

@@ -194,16 +194,29 @@ static bool is_uncovered(int root_fd, const char *path)
 }
 
 /* A lookup that starts at `beneath_fd` stays in that folder, though a mount now hides it. */
-static int show_from_beneath(int beneath_fd, int mount_fd, const char *name)
+static int show_from_beneath(int beneath_fd, const char *name, int mount_fd, const char *place)
 {
     const struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_HARMLESS };
     ASB_AUTO_CLOSE int file_fd = mount_clone(beneath_fd, name, sealed);
     if (file_fd < 0)
         return file_fd;
-    ASB_AUTO_CLOSE int place_fd = openat(mount_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    ASB_AUTO_CLOSE int place_fd = openat(mount_fd, place, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (place_fd < 0)
         return asb_errno();
     return mount_attach(file_fd, place_fd);
+}
+
+/* Each name is one step, since a layer's link on a longer way would lead to the host's files. */
+static int show_own_files(int beneath_fd, int mount_fd, const asb_node *node)
+{
+    if (node->flags & ASB_NODE_BOOT_ID) {
+        int r = show_from_beneath(beneath_fd, "boot_id", mount_fd, "sys/kernel/random/boot_id");
+        if (r < 0)
+            return r;
+    }
+    if (*node->source)
+        return show_from_beneath(beneath_fd, node->source, mount_fd, node->source);
+    return 0;
 }
 
 /* The layers are named by descriptor, since the mount table shows an overlay's options. */
@@ -265,14 +278,14 @@ int node_make(node_place *at, const asb_node *node, int given_fd)
     ASB_AUTO_CLOSE int mount_fd = new_mount(node);
     if (mount_fd < 0)
         return mount_fd;
-    /* An image's link can lead a --mount there, and then the file beneath is the host's. */
-    const bool has_own_file =
-        node->kind == ASB_NODE_PROC && *node->source && is_uncovered(at->root_fd, node->target);
+    /* An image's link can lead a --mount there, and then the files beneath are the host's. */
+    const bool has_own_files =
+        node->kind == ASB_NODE_PROC && is_uncovered(at->root_fd, node->target);
     int r = mount_attach(mount_fd, target_fd);
     if (r < 0)
         return r;
-    if (has_own_file)
-        return show_from_beneath(target_fd, mount_fd, node->source);
+    if (has_own_files)
+        return show_own_files(target_fd, mount_fd, node);
     return 0;
 }
 

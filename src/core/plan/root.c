@@ -5,6 +5,7 @@
 #include "base/affinity.h"
 #include "base/cache.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "core/plan/root_system.h"
 #include "core/plan/root_writable.h"
 #include "core/policy/reach.h"
@@ -58,7 +59,30 @@ static void add_meminfo(asb_root *root, const asb_policy *policy)
     asb_root_add(root, ASB_NODE_FILE, 0, "/proc/meminfo", text, 0);
 }
 
-static void add_proc(asb_root *root, const asb_policy *policy)
+/*
+ * Programs that keep their state in files tell by it that their processes are gone. One command
+ * has no such state, and is spared the mount.
+ */
+static bool shows_own_boot_id(const asb_policy *policy, const asb_link *link)
+{
+    return asb_policy_wants(policy, ASB_P_PID_NS) && asb_policy_wants(policy, ASB_P_PROC) &&
+           !(link->setup.flags & ASB_SETUP_ONE_SHOT);
+}
+
+/* A random UUID, as the kernel's is. */
+static int add_boot_id(asb_root *root, asb_error *err)
+{
+    char hex[31], text[40];
+    int r = asb_random_hex(hex, sizeof hex);
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot get random bytes");
+    snprintf(text, sizeof text, "%.8s-%.4s-4%.3s-8%.3s-%.12s\n", hex, hex + 8, hex + 12, hex + 15,
+             hex + 18);
+    asb_root_add(root, ASB_NODE_FILE, 0, "/proc/boot_id", text, 0);
+    return 0;
+}
+
+static void add_proc(asb_root *root, const asb_policy *policy, const asb_link *link)
 {
     /* The rest of what Docker masks is closed to all but the host's root, which we never are. */
     static const char *const masked[] = {
@@ -67,8 +91,8 @@ static void add_proc(asb_root *root, const asb_policy *policy)
         "/proc/config.gz",  "/proc/modules",       "/proc/interrupts",
     };
     if (asb_policy_wants(policy, ASB_P_PID_NS))
-        asb_root_add(root, ASB_NODE_PROC, 0, "/proc", shows_own_meminfo(policy) ? "meminfo" : NULL,
-                     0);
+        asb_root_add(root, ASB_NODE_PROC, shows_own_boot_id(policy, link) ? ASB_NODE_BOOT_ID : 0,
+                     "/proc", shows_own_meminfo(policy) ? "meminfo" : NULL, 0);
     else
         asb_root_add(root, ASB_NODE_BIND, ASB_NODE_WRITABLE, "/proc", "/proc", 0);
     if (!asb_policy_wants(policy, ASB_P_PROC))
@@ -262,6 +286,8 @@ static int add_fixed(const asb_spec *spec, asb_link *link, asb_root *root, asb_e
         add_cpu_count(root, link->setup.cpus);
     if (shows_own_meminfo(spec->policy))
         add_meminfo(root, spec->policy);
+    if (shows_own_boot_id(spec->policy, link))
+        return add_boot_id(root, err);
     return 0;
 }
 
@@ -309,7 +335,7 @@ int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error
     if (asb_policy_wants(policy, ASB_P_DEV))
         asb_root_add(&root, ASB_NODE_DEVPTS, 0, "/dev/pts", NULL, 0);
     if (!layered)
-        add_proc(&root, policy);
+        add_proc(&root, policy, link);
     asb_root_add_writable(spec, link, &root);
     if (asb_mount_covers(policy, policy->workdir))
         asb_root_add(&root, ASB_NODE_TMPFS, 0, ASB_CODE_FOLDER, NULL, link->setup.workspace_bytes);
@@ -325,7 +351,7 @@ int asb_root_plan(const asb_spec *spec, asb_link *link, asb_root *ret, asb_error
         return r;
     /* The guest measures by /proc. Last, so that no link in a layer can lead a mount on top. */
     if (layered)
-        add_proc(&root, policy);
+        add_proc(&root, policy, link);
     if (root.failed || link->held.failed)
         return asb_no_memory(err);
     *ret = ASB_TAKE(root, (asb_root){ 0 });

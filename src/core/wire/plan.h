@@ -40,6 +40,7 @@ enum {
     ASB_NODE_APPEND = 1 << 9,   /* a FILE that a layer has is added to, unless it holds the text */
     ASB_NODE_SPARE = 1 << 10,   /* made only where the kernel has refused the UNDERLAY */
     ASB_NODE_HELD = 1 << 11,    /* the keeper holds the folder that takes its writes: see below */
+    ASB_NODE_BOOT_ID = 1 << 12, /* a PROC shows the file boot_id beneath it as the kernel's */
 };
 
 /* The keeper has the Nth node that is HELD as descriptor ASB_HELD_FD_BASE + N. */

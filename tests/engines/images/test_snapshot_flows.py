@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +14,7 @@ from chaos.scores import having, score
 from engines.images.test_writable_root import ROOT_INSIDE, debian, repository  # noqa: F401
 from helpers import LIBRARY, PYTHON, ROOT, wait_until
 from network.rig import files_of, private_network, serve  # noqa: F401
-from oci import file, needs
+from oci import busybox, file, needs, symlink
 
 
 def python(owner, code):
@@ -125,3 +127,19 @@ def test_this_project_goes_through_an_overlay(owner):
     as_owner(owner, "git", "-C", "patched", "apply", "--whitespace=nowarn", "../patch")
     as_owner(owner, "diff", "-r", "--no-dereference", "-x", ".git", "project", "patched")
     assert os.stat(owner.home / "project/blob").st_uid == owner.uid
+
+
+def test_an_images_links_cannot_choose_what_shows_as_the_boot_id(owner, layout):
+    decoy = owner.home / "decoy/kernel/random/boot_id"
+    decoy.parent.mkdir(parents=True)
+    decoy.write_text("the host's file")
+    links = [symlink("proc/boot_id", decoy), symlink("proc/sys", owner.home / "decoy")]
+    image = layout.add("links", [*busybox(), *links])
+    code = f"""
+with Sandbox().open("agent", image={str(image)!r}) as box:
+    print(json.dumps(box.exec(["cat", "/proc/sys/kernel/random/boot_id"]).stdout))
+"""
+    shown = python(owner, code)
+    assert shown == f"{uuid.UUID(shown.strip())}\n"
+    assert shown != Path("/proc/sys/kernel/random/boot_id").read_text()
+    assert decoy.read_text() == "the host's file"
