@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import uuid
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -129,7 +130,10 @@ def test_a_template_is_the_operators_snapshot_but_nothing_of_the_hosts(serve, cl
     assert read(server, create(server, templateID="plain"), "x").body == b"hi\n"
     for name in ["mounted", f"oci:{tmp_path}", "never-pulled", "../plain"]:
         assert server.call("POST", "/sandboxes", {"templateID": name}).status == 400
+        assert server.call("GET", f"/templates/aliases/{quote(name, safe='')}").status == 404
     assert server.call("DELETE", "/templates/plain").status == 404
+    for name in ["plain", "base", "agent"]:
+        assert server.call("GET", f"/templates/aliases/{name}").json["templateID"] == name
 
 
 def test_a_port_needs_its_token_and_is_never_the_page(serve):

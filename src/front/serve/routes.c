@@ -60,6 +60,7 @@ static const route routes[] = {
     { "POST", "/sandboxes/*/snapshots", TOKEN, E2B, NULL, asb_e2b_snapshot },
     { "GET", "/sandboxes/*/metrics", TOKEN, E2B, NULL, asb_e2b_metrics },
     { "GET", "/snapshots", TOKEN, E2B, asb_e2b_list_snapshots },
+    { "GET", "/templates/aliases/**", TOKEN, E2B, asb_e2b_find_template },
     { "DELETE", "/templates/*", TOKEN, E2B, asb_e2b_delete_snapshot },
 
     { "GET", "/health", BOX_KEY, E2B, NULL, report_box_health },

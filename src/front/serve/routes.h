@@ -21,8 +21,8 @@ bool asb_page_has(const char *path);
 /* E2B's calls into one sandbox. The router holds it for them. */
 typedef void asb_box_handler(asb_server *server, asb_request *request, asb_box *box);
 
-/* e2b/control.c */
-asb_handler asb_e2b_create, asb_e2b_list;
+/* e2b/control.c and terms.c */
+asb_handler asb_e2b_create, asb_e2b_list, asb_e2b_find_template;
 asb_box_handler asb_e2b_describe, asb_e2b_connect, asb_e2b_set_timeout, asb_e2b_kill;
 
 /* e2b/pause.c, snapshots.c, samples.c and ports.c */

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "core/policy/reach.h"
+#include "front/serve/routes.h"
 #include "provision/images/image.h"
 #include "provision/snapshots/origin.h"
 #include "provision/snapshots/reading.h"
@@ -135,6 +136,19 @@ static const asb_offer *choose(asb_server *server, asb_request *request, const c
     if (!root_is_set && find_operators(name, ret_source))
         return offer;
     return asb_server_choose_offer(server, request, name);
+}
+
+void asb_e2b_find_template(asb_server *server, asb_request *request)
+{
+    /* Not the route's parameter, which is too short for an image's name. */
+    const char *name = asb_skip_prefix(request->path, "/templates/aliases/");
+    asb_e2b_source source = { 0 };
+    json_auto_t *labels = NULL;
+    if (choose(server, request, asb_e2b_template_name(server, name), &source, &labels))
+        asb_reply_json(request, MHD_HTTP_OK,
+                       json_pack("{so,sb}", "templateID", asb_json_text(name), "public", false));
+    else
+        asb_reply_problem(request, MHD_HTTP_NOT_FOUND, "there is no template '%.80s'", name);
 }
 
 static bool has_network(const asb_policy *policy)
