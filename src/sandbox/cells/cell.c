@@ -24,6 +24,7 @@ static const struct {
     [ASB_FIELD_PNG] = { "png", false, "\x89PNG\r\n\x1a\n" },
     [ASB_FIELD_JPEG] = { "jpeg", false, "\xff\xd8\xff" },
     [ASB_FIELD_DATA] = { "data" },
+    [ASB_FIELD_CHART] = { "chart" },
     [ASB_FIELD_NAME] = { "name", true },
     [ASB_FIELD_MESSAGE] = { "message", true },
     [ASB_FIELD_TRACEBACK] = { "traceback", true },
@@ -93,14 +94,14 @@ static json_t *take_fields(asb_cell *cell, size_t first, size_t last)
 static void add_output(asb_cell *cell, bool main)
 {
     size_t size = OUTPUT_OVERHEAD;
-    for (size_t i = ASB_FIELD_TEXT; i <= ASB_FIELD_DATA; i++)
+    for (size_t i = ASB_FIELD_TEXT; i <= ASB_FIELD_CHART; i++)
         size += ASB_MIN(cell->fields[i].total, cell->fields[i].limit);
     if (size > OUTPUTS_MAX - cell->output_bytes) {
         cell->outputs_dropped = true;
         return;
     }
     cell->output_bytes += size;
-    json_t *output = take_fields(cell, ASB_FIELD_TEXT, ASB_FIELD_DATA);
+    json_t *output = take_fields(cell, ASB_FIELD_TEXT, ASB_FIELD_CHART);
     json_object_set_new(output, "main", json_boolean(main));
     json_array_append_new(cell->outputs, output);
 }

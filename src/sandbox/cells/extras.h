@@ -3,11 +3,12 @@
 
 #include "agent_sandbox/interpreter.h"
 
-/* The most that the `data` of one output takes. interpreter.py has the same bound. */
-enum { ASB_FRAME_DATA_MAX = 1 << 20 };
+/* The most that the `data` or `chart` of one output takes. interpreter.py has the same bound. */
+enum { ASB_EXTRA_MAX = 1 << 20 };
 
 /*
  * Call it before the first cell. A data frame's output then has `data`, the text of a JSON object
- * with a list for each column, and an image that a cell saves with Pillow is an output too.
+ * with a list for each column, and a figure's has `chart`, the text of what charts.py finds in it.
+ * An image that a cell saves with Pillow is an output too.
  */
 void asb_interpreter_add_extras(asb_interpreter *interpreter);

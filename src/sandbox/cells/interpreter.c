@@ -50,7 +50,7 @@ static void on_packet(void *userdata, int tag, const char *body, size_t size)
         self->started = true;
     else if (tag == ASB_EVENT_END)
         self->ended[self->stream == ASB_STDERR] = true;
-    else if (self->cell && (self->extras || tag != ASB_FIELD_DATA))
+    else if (self->cell && (self->extras || (tag != ASB_FIELD_DATA && tag != ASB_FIELD_CHART)))
         asb_cell_add(self->cell, self->stream, tag, body, size);
 }
 
@@ -96,6 +96,7 @@ static asb_result *end_process(asb_interpreter *self)
 static int spawn(asb_interpreter *self, asb_error *err)
 {
     const asb_embedded *program = asb_embedded_find("src/sandbox/cells/interpreter.py");
+    const asb_embedded *charts = asb_embedded_find("src/sandbox/cells/charts.py");
     uint8_t *marker = self->splitters[0].marker;
     if (getrandom(marker, ASB_MARKER_SIZE, 0) != ASB_MARKER_SIZE)
         return asb_fail_errno(err, -errno, "cannot get random bytes");
@@ -107,10 +108,10 @@ static int spawn(asb_interpreter *self, asb_error *err)
              "import sys; sys.path = [p for p in sys.path if p]; "
              "exec(compile(sys.stdin.buffer.read(%zu), '<interpreter>', 'exec'))",
              program->size);
-    char *outputs = self->extras ? "extras" : "plain";
-    char *argv[] = {
-        "python3", "-c", loader, outputs, asb_hex(hex, marker, ASB_MARKER_SIZE), NULL
-    };
+    char charts_size[24];
+    snprintf(charts_size, sizeof charts_size, "%zu", self->extras ? charts->size : 0);
+    char *argv[] = { "python3", "-c", loader, charts_size, asb_hex(hex, marker, ASB_MARKER_SIZE),
+                     NULL };
 
     asb_job job = ASB_JOB_EMPTY;
     job.argv = (asb_strv){ argv, ASB_COUNT(argv) - 1 };
@@ -125,6 +126,9 @@ static int spawn(asb_interpreter *self, asb_error *err)
     /* If this fails it has ended, and its result says why. */
     asb_process_write_until(self->process, program->data, program->size, asb_now_ns() + START_NS,
                             NULL);
+    if (self->extras)
+        asb_process_write_until(self->process, charts->data, charts->size, asb_now_ns() + START_NS,
+                                NULL);
     return 0;
 }
 

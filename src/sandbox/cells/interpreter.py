@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 READY, STARTED, BEGIN, OUTPUT, VALUE, ERROR, END = b"RSBOVEZ"
 RICH_FORMATS = ("html", "markdown", "latex", "svg", "png", "jpeg")
-FIELDS = ("text", *RICH_FORMATS, "data", "name", "message", "traceback")
+FIELDS = ("text", *RICH_FORMATS, "data", "chart", "name", "message", "traceback")
 MIME_TYPES = {
     "text/plain": "text",
     "text/html": "html",
@@ -45,7 +45,7 @@ MIME_TYPES = {
     "image/jpeg": "jpeg",
 }
 PART_BYTES = 4000  # a packet within PIPE_BUF is never split by another writer
-FRAME_DATA_BYTES = 1 << 20  # as in extras.h
+EXTRA_BYTES = 1 << 20  # as in extras.h
 SAVED_IMAGES = 20  # shown for one cell, which may be converting thousands
 ESCAPE = r"(?m)(^|=)\s*[%!?]|\?\s*$"
 CO_COROUTINE = 0x80
@@ -137,17 +137,20 @@ def plain_value(value: Any, pandas: Any) -> object:
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
+def as_extra(name: str, value: object) -> dict[str, str | bytes]:
+    """The value as a format of JSON, if it is small enough."""
+    text = importlib.import_module("json").dumps(value, ensure_ascii=False, separators=(",", ":"))
+    data = text.encode("utf-8", "replace")
+    return {name: data} if len(data) <= EXTRA_BYTES else {}
+
+
 def frame_data(value: Any) -> dict[str, str | bytes]:
     """The format `data`, for a data frame that is small enough: its columns, as JSON."""
     pandas: Any = sys.modules.get("pandas")
     with contextlib.suppress(Exception):  # the other formats are still worth having
-        if isinstance(value, pandas.DataFrame) and 2 * value.size <= FRAME_DATA_BYTES:
+        if isinstance(value, pandas.DataFrame) and 2 * value.size <= EXTRA_BYTES:
             columns = plain_value({name: cells.tolist() for name, cells in value.items()}, pandas)
-            json = importlib.import_module("json")
-            text = json.dumps(columns, ensure_ascii=False, separators=(",", ":"))
-            data = text.encode("utf-8", "replace")
-            if len(data) <= FRAME_DATA_BYTES:
-                return {"data": data}
+            return as_extra("data", columns)
     return {}
 
 
@@ -308,9 +311,11 @@ def start_ipython(interpreter: Interpreter) -> Any:
 class Interpreter:
     """The variables that last from cell to cell, and the running of one cell."""
 
-    def __init__(self, events: Events, extras: bool) -> None:
+    def __init__(self, events: Events, charts_source: bytes) -> None:
         self.events = events
-        self.extras = extras  # see extras.h
+        self.extras = bool(charts_source)  # see extras.h
+        self.charts_source = charts_source
+        self.charts: dict[str, Any] = {"__name__": "__charts__"}
         self.saved_images = 0
         self.main = types.ModuleType("__main__")
         self.interruptible = False
@@ -343,6 +348,11 @@ class Interpreter:
             return function(*args, **kwargs)
 
         return importlib.import_module("functools").wraps(function)(call)
+
+    def adapt_axes(self, module: Any) -> None:
+        if self.extras:
+            exec(compile(self.charts_source, OWN_FILE, "exec"), self.charts)
+            self.charts["adapt_axes"](module)
 
     def adapt_pyplot(self, pyplot: Any) -> None:
         pyplot.show = lambda *_, **__: self.show_figures()
@@ -395,6 +405,9 @@ class Interpreter:
         formats = represent(value)
         if self.extras:
             formats.update(frame_data(value))
+        if self.extras and is_figure(value):
+            with contextlib.suppress(Exception):  # the image is still worth having
+                formats.update(as_extra("chart", self.charts["chart_of"](value)))
         self.events.emit(event, formats)
         if is_figure(value) and "matplotlib.pyplot" in sys.modules:
             sys.modules["matplotlib.pyplot"].close(value)
@@ -501,6 +514,7 @@ def leave_forked_child(error: BaseException | None) -> None:
 
 def main() -> None:
     events = Events(bytes.fromhex(sys.argv.pop()))
+    charts_source = sys.stdin.buffer.read(int(sys.argv.pop()))  # only with extras
     requests = os.fdopen(os.dup(0), "rb")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)  # input() must not eat the next request
@@ -511,13 +525,14 @@ def main() -> None:
             stream.reconfigure(line_buffering=True, write_through=False)
     os.environ.setdefault("MPLBACKEND", "agg")
 
-    interpreter = Interpreter(events, extras=sys.argv.pop() == "extras")
+    interpreter = Interpreter(events, charts_source)
     # pickle and multiprocessing look for a cell's functions in __main__.
     sys.modules["__interpreter__"] = sys.modules["__main__"]
     sys.modules["__main__"] = interpreter.main
     hooks = {
         "asyncio": interpreter.adapt_asyncio,
         "IPython.display": interpreter.adapt_display,
+        "matplotlib.axes": interpreter.adapt_axes,
         "matplotlib.pyplot": interpreter.adapt_pyplot,
         "PIL.Image": interpreter.adapt_pillow,
         "plotly.io._renderers": interpreter.adapt_plotly,

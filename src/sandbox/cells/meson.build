@@ -1,2 +1,2 @@
 lib_sources += files('cell.c', 'interpreter.c', 'packet.c', 'shell.c', 'shell_request.c')
-embedded += files('interpreter.py', 'shell.sh')
+embedded += files('charts.py', 'interpreter.py', 'shell.sh')

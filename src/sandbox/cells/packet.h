@@ -21,7 +21,8 @@ typedef enum {
     ASB_FIELD_SVG,
     ASB_FIELD_PNG,
     ASB_FIELD_JPEG,
-    ASB_FIELD_DATA, /* see extras.h */
+    ASB_FIELD_DATA, /* for this and the next, see extras.h */
+    ASB_FIELD_CHART,
     ASB_FIELD_NAME,
     ASB_FIELD_MESSAGE,
     ASB_FIELD_TRACEBACK,

@@ -20,6 +20,7 @@ static const struct {
 } languages[] = {
     { "python", "py", DEFAULT_ID },
     { "javascript", "js", "default-javascript" },
+    { "typescript", "ts", "default-typescript" },
     { "bash", "sh", "default-bash" },
 };
 
@@ -117,8 +118,8 @@ bool asb_e2b_check_language(asb_request *request, const char **language)
     }
     asb_reply_problem(
         request, MHD_HTTP_NOT_FOUND,
-        "the language '%.40s' is not supported: cells are Python, JavaScript or bash; "
-        "run others as commands",
+        "the language '%.40s' is not supported: cells are Python, JavaScript, TypeScript or "
+        "bash; run others as commands",
         given);
     return false;
 }

@@ -87,17 +87,17 @@ static void unquote_text(json_t *display)
         json_object_set_new(display, "text", json_stringn(text + 1, size - 2));
 }
 
-/* A cell can forge `data`, and parsed JSON takes many times its size, so the bound holds here. */
-static void parse_data(json_t *display)
+/* A cell can forge these, and parsed JSON takes many times its size, so the bound holds here. */
+static void parse_extra(json_t *display, const char *name)
 {
-    const json_t *text = json_object_get(display, "data");
+    const json_t *text = json_object_get(display, name);
     const size_t size = json_string_length(text);
-    json_auto_t *columns = NULL;
-    if (size > 0 && size <= ASB_FRAME_DATA_MAX)
-        columns = json_loadb(json_string_value(text), size, JSON_ALLOW_NUL, NULL);
-    json_object_del(display, "data");
-    if (json_is_object(columns))
-        json_object_set(display, "data", columns);
+    json_auto_t *parsed = NULL;
+    if (size > 0 && size <= ASB_EXTRA_MAX)
+        parsed = json_loadb(json_string_value(text), size, JSON_ALLOW_NUL, NULL);
+    json_object_del(display, name);
+    if (json_is_object(parsed))
+        json_object_set(display, name, parsed);
 }
 
 static void send_display(const cell *run, json_t *display)
@@ -106,7 +106,8 @@ static void send_display(const cell *run, json_t *display)
                              json_is_true(json_object_get(display, "main")));
     json_object_del(display, "main");
     unquote_text(display);
-    parse_data(display);
+    parse_extra(display, "data");
+    parse_extra(display, "chart");
     json_object_update_missing(line, display);
     asb_stream_line(run->stream_fd, line);
 }
@@ -185,7 +186,8 @@ static int set_code(cell *run, json_t *code, asb_error *err)
     ASB_AUTO_BUF asb_buf text = { 0 };
     asb_buf_add_str(&text, asb_embedded_find("src/front/serve/e2b/kernels.py")->data);
     asb_buf_add_str(&text, "\nrun_cell(*");
-    asb_buf_add_dump(&text, json_pack("[sO]", language, code), 0);
+    const char *kernel_js = asb_embedded_find("src/front/serve/e2b/kernel.js")->data;
+    asb_buf_add_dump(&text, json_pack("[sOs]", language, code, kernel_js), 0);
     asb_buf_add_str(&text, ")\n");
     if (text.failed)
         return asb_no_memory(err);

@@ -1,4 +1,4 @@
-"""Cells in bash and JavaScript, as Python cells that drive one long-lived child.
+"""Cells in bash, JavaScript and TypeScript, as Python cells that drive one long-lived child.
 
 The server sends this text with a call of run_cell() after it, so each run must leave `child` be.
 The child shares the interpreter's standard streams, and so its limits and its capture of output.
@@ -10,57 +10,26 @@ import shlex
 import subprocess
 from typing import Any, Optional
 
-# Each reads requests from one descriptor, and answers each with one line of JSON on another.
+# A child reads requests from one descriptor, and answers each with one line of JSON on another.
 BASH = """
 while IFS= read -r -d '' -u {requests} __cell; do
     eval "$__cell" {requests}<&- {answers}>&-
     echo "{{\\"status\\": $?}}" >&{answers}
 done
 """
-NODE = """
-const util = require("util"), session = new (require("inspector").Session)();
-session.connect();
-const post = util.promisify(session.post).bind(session);
-const show = (value) => (typeof value === "string" ? value : util.inspect(value));
-globalThis.require = require;
-globalThis[Symbol.for("show")] = show;
-process.on("uncaughtException", (error) => console.error(error));
-process.stdout._handle?.setBlocking?.(true);
-process.stderr._handle?.setBlocking?.(true);
-async function textOf({{ objectId, value, description, type }}) {{
-  if (!objectId) return type === "undefined" ? null : (description ?? show(value));
-  const functionDeclaration = 'function () {{ return globalThis[Symbol.for("show")](this) }}';
-  return (await post("Runtime.callFunctionOn", {{ objectId, functionDeclaration }})).result.value;
-}}
-async function run({{ code, changes }}) {{
-  for (const [name, value] of Object.entries(changes))
-    value === null ? delete process.env[name] : (process.env[name] = value);
-  const {{ result, exceptionDetails }} = await post("Runtime.evaluate",
-    {{ expression: code, replMode: true, awaitPromise: true }});
-  if (!exceptionDetails) return {{ text: await textOf(result) }};
-  const name = result.className ?? "Error";
-  const text = result.description ?? String(result.value);
-  return {{ error: name, message: text.split("\\n    at ")[0].replace(name + ": ", "") }};
-}}
-const input = new (require("net").Socket)({{ fd: {requests}, writable: false }});
-const output = new (require("net").Socket)({{ fd: {answers}, readable: false }});
-require("readline").createInterface({{ input }})
-  .on("line", async (line) => output.write(JSON.stringify(await run(JSON.parse(line))) + "\\n"))
-  .on("close", () => process.exit());
-"""
 
 
 class Child:
-    def __init__(self, language: str) -> None:
+    def __init__(self, language: str, kernel_js: str) -> None:
         (requests, ours_out), (ours_in, answers) = os.pipe(), os.pipe()
         self.requests, self.answers = open(ours_out, "wb", 0), open(ours_in, "rb")
         self.variables = dict(os.environ)
-        start, script = ["bash", "-c"], BASH
-        if language != "bash":
-            start, script = ["node", "-e"], f"(() => {{{{{NODE}}}}})()"
+        argv = ["node", "-e", kernel_js, str(requests), str(answers)]
+        if language == "bash":
+            argv = ["bash", "-c", BASH.format(requests=requests, answers=answers)]
         try:
             self.process = subprocess.Popen(
-                [*start, script.format(requests=requests, answers=answers)],
+                argv,
                 stdin=subprocess.DEVNULL,
                 pass_fds=(requests, answers),
                 start_new_session=True,
@@ -77,7 +46,7 @@ class Child:
             name: now.get(name) for name in names if now.get(name) != self.variables.get(name)
         }
         self.variables = now
-        request = json.dumps({"code": code, "changes": changes}) + "\n"
+        request = json.dumps({"language": language, "code": code, "changes": changes}) + "\n"
         if language == "bash":
             steps = [
                 ["unset", name] if value is None else ["export", f"{name}={value}"]
@@ -105,8 +74,8 @@ class Shown:
         return f"'{self.text}'"  # the server takes one pair of quotes off
 
 
-def run_cell(language: str, code: str) -> Optional[Shown]:
-    child = globals().pop("child", None) or Child(language)
+def run_cell(language: str, code: str, kernel_js: str) -> Optional[Shown]:
+    child = globals().pop("child", None) or Child(language, kernel_js)
     try:
         answer = child.ask(language, code)
     except BaseException:  # an interrupt too: the next cell starts a new child

@@ -6,4 +6,4 @@ cli_sources += files(
   'labels.c', 'pause.c', 'ports.c', 'samples.c', 'shelf.c', 'snapshots.c', 'terms.c', 'usage.c',
   'links.c', 'watch.c',
 )
-embedded += files('kernels.py')
+embedded += files('kernel.js', 'kernels.py')
