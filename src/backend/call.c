@@ -2,7 +2,6 @@
 #include "backend/call.h"
 
 #include <poll.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -96,35 +95,4 @@ int asb_call_run(const char *const *argv, const asb_buf *input, asb_error *err)
 {
     ASB_AUTO_CALL asb_call call = asb_call_start(argv, input);
     return asb_call_finish(&call, err);
-}
-
-static bool is_chatter(const char *line)
-{
-    return asb_skip_prefix(line, "WARNING") || asb_skip_prefix(line, "Trying to pull") ||
-           asb_skip_prefix(line, "time=") || asb_skip_prefix(line, "Emulate Docker CLI");
-}
-
-asb_complaint asb_complaint_in(const char *errors)
-{
-    static const char *const prefixes[] = { "docker: ", "ERROR: ", "Error: ",
-                                            "Error response from daemon: " };
-    const char *line = errors + strspn(errors, "\n");
-    while (is_chatter(line)) {
-        line += strcspn(line, "\n");
-        line += strspn(line, "\n");
-    }
-    for (size_t i = 0; i < ASB_COUNT(prefixes); i++)
-        line = asb_skip_prefix(line, prefixes[i]) ?: line;
-
-    asb_complaint complaint;
-    snprintf(complaint.text, sizeof complaint.text, "%.*s", (int)strcspn(line, "\n"), line);
-    return complaint;
-}
-
-asb_complaint asb_complaint_from(int pipe_fd)
-{
-    char text[4096];
-    ssize_t got = asb_set_nonblocking(pipe_fd) < 0 ? -1 : read(pipe_fd, text, sizeof text - 1);
-    text[got < 0 ? 0 : got] = '\0';
-    return asb_complaint_in(text);
 }

@@ -1,6 +1,7 @@
 /* Calls to the user's own `docker`, `podman` or `runsc`, so that their settings just work. */
 #pragma once
 
+#include "backend/complaint.h"
 #include "base/error.h"
 #include "base/spawn.h"
 
@@ -32,12 +33,3 @@ void asb_call_free(asb_call *call);
 int asb_call_run(const char *const *argv, const asb_buf *input, asb_error *err);
 #define asb_call_quietly(err, ...)                                                                 \
     asb_call_run((const char *const[]){ __VA_ARGS__, NULL }, NULL, err)
-
-/* The line of a tool's standard error that says what went wrong, without its usual prefixes. */
-typedef struct {
-    char text[400];
-} asb_complaint;
-asb_complaint asb_complaint_in(const char *errors);
-
-/* The same, for what waits in a pipe. It does not block. */
-asb_complaint asb_complaint_from(int pipe_fd);

@@ -1,1 +1,1 @@
-lib_sources += files('backend.c', 'call.c', 'mounts.c', 'order.c', 'under_gvisor.c')
+lib_sources += files('backend.c', 'call.c', 'complaint.c', 'mounts.c', 'order.c', 'under_gvisor.c')

@@ -4,6 +4,7 @@ foreach name : not cmocka.found() ? [] : [
   'test_base',
   'test_cell',
   'test_compare',
+  'test_complaint',
   'test_container',
   'test_egress_http',
   'test_egress_rules',

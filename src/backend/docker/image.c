@@ -18,6 +18,8 @@
 /* The user of the `agent` profile, for whom the tool image is made. */
 enum { TOOL_IMAGE_UID = 10001 };
 
+enum { COMPLAINT_MAX = 64 << 10 };
+
 void asb_image_free(asb_image *image)
 {
     asb_strv_free(&image->env);
@@ -71,10 +73,15 @@ int asb_image_find(const char *program, const asb_order *order, asb_image *image
     return inspect(program, order->cancel_fd, image, err);
 }
 
-/* Passes on each whole line but the last, which stays in `pending`: it may be the complaint. */
+/*
+ * Passes on each whole line of progress. What may be the complaint stays in `pending`: the last
+ * line, or all from the one that announces an error.
+ */
 static void relay_lines(const asb_policy *policy, asb_buf *pending)
 {
     for (char *end; (end = strchr(asb_buf_str(pending), '\n')) && end[1];) {
+        if (asb_skip_prefix(pending->data, "Error") && pending->size < COMPLAINT_MAX)
+            return;
         char line[256];
         size_t length = (size_t)(end - pending->data);
         asb_policy_notify(policy, "%s", asb_escape(line, sizeof line, pending->data, length));
@@ -82,7 +89,7 @@ static void relay_lines(const asb_policy *policy, asb_buf *pending)
     }
 }
 
-static int follow_progress(const asb_order *order, int progress_fd, asb_buf *last_line)
+static int follow_progress(const asb_order *order, int progress_fd, asb_buf *pending)
 {
     for (;;) {
         struct pollfd sources[] = { { progress_fd, POLLIN, 0 }, { order->cancel_fd, POLLIN, 0 } };
@@ -94,8 +101,8 @@ static int follow_progress(const asb_order *order, int progress_fd, asb_buf *las
         ssize_t got = read(progress_fd, chunk, sizeof chunk);
         if (got <= 0)
             return 0;
-        asb_buf_add(last_line, chunk, (size_t)got);
-        relay_lines(order->spec->policy, last_line);
+        asb_buf_add(pending, chunk, (size_t)got);
+        relay_lines(order->spec->policy, pending);
     }
 }
 
@@ -114,8 +121,8 @@ int asb_image_pull(const char *program, const asb_order *order, asb_image *image
     if (r < 0)
         return asb_fail_errno(err, r, "cannot start %s", program);
 
-    ASB_AUTO_BUF asb_buf last_line = { 0 };
-    r = follow_progress(order, progress_fd, &last_line);
+    ASB_AUTO_BUF asb_buf pending = { 0 };
+    r = follow_progress(order, progress_fd, &pending);
     asb_child_finish(&child, r < 0 ? 0 : 10000);
     if (r < 0)
         return asb_cancelled(err);
@@ -125,5 +132,5 @@ int asb_image_pull(const char *program, const asb_order *order, asb_image *image
         return r;
     return asb_refuse(err, r, "check the name, log in to its registry, or name another --image",
                       "the engine has no image '%s' and cannot pull it: %s", image->name,
-                      asb_complaint_in(asb_buf_str(&last_line)).text);
+                      asb_complaint_in(asb_buf_str(&pending)).text);
 }

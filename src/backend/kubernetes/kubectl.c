@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "backend/kubernetes/kuberc.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/path.h"
 
 #define ROLE_HINT "ask for the role in deploy/kubernetes/sandbox-role.yaml"
+#define ADMISSION_HINT "choose settings that the rule allows, or ask for a namespace without it"
 #define GENERAL_HINT "check that `kubectl get pods` works"
 
 enum { PROBE_MS = 10000, READ_SIZE = 16 << 10, STATE_MAX = 4 << 20 };
@@ -18,6 +20,9 @@ static const struct {
     int code;
     const char *hint;
 } complaints[] = {
+    /* First, because the rest of these two is in the words of a webhook or a policy. */
+    { "denied the request", -EPERM, ADMISSION_HINT },
+    { "denied request", -EPERM, ADMISSION_HINT },
     { "(AlreadyExists)", -EEXIST, NULL },
     { "(NotFound)", -ENOENT, NULL },
     { "exceeded quota", -EDQUOT,
@@ -51,24 +56,27 @@ int asb_kubectl_find(asb_error *err)
     return 0;
 }
 
-int asb_kubectl_failure(const char *doing, const char *errors, asb_error *err)
+int asb_kubectl_failure(const char *doing, asb_complaint complaint, asb_error *err)
 {
-    /* Warnings and log lines come first, and the verdict last. */
-    size_t end = strlen(errors);
-    while (end && errors[end - 1] == '\n')
-        end--;
-    const char *newline = memrchr(errors, '\n', end);
-    const char *line = newline ? newline + 1 : errors;
-
     size_t i = 0;
-    while (!strstr(line, complaints[i].words))
+    while (!strstr(complaint.text, complaints[i].words))
         i++;
-    const char *cause = strstr(line, "\"STDIN\": ");
-    cause = cause ? cause + strlen("\"STDIN\": ") : line;
-    if (!end)
+    if (!complaint.text[0])
         return asb_fail(err, -EIO, complaints[i].hint, "cannot %s: kubectl ended", doing);
-    return asb_fail(err, complaints[i].code, complaints[i].hint, "cannot %s: %.*s", doing,
-                    (int)(errors + end - cause), cause);
+    const char *cause = strstr(complaint.text, "\"STDIN\": ");
+    cause = cause ? cause + strlen("\"STDIN\": ") : complaint.text;
+    return asb_fail(err, complaints[i].code, complaints[i].hint, "cannot %s: %s", doing, cause);
+}
+
+static int run(asb_command command)
+{
+    ASB_AUTO_KUBECTL_LINE asb_kubectl_line line = { 0 };
+    int r = asb_kubectl_line_make(command.argv, &line);
+    if (r < 0)
+        return r;
+    command.argv = asb_strv_items(&line.argv);
+    command.envp = asb_strv_items(&line.envp);
+    return asb_command_run(&command);
 }
 
 /* Not --request-timeout: with it, a kubectl inside a Pod forgets which cluster it is in. */
@@ -78,15 +86,18 @@ int asb_kubectl_probe(asb_error *err)
     if (r < 0)
         return r;
     ASB_AUTO_BUF asb_buf answer = { 0 }, errors = { 0 };
-    r = asb_command_run(&(asb_command){ .argv = ASB_KUBECTL_ARGV("auth", "can-i", "create", "pods"),
-                                        .timeout_ms = PROBE_MS,
-                                        .out = &answer,
-                                        .errors = &errors });
+    r = run((asb_command){ .argv = ASB_KUBECTL_ARGV("auth", "can-i", "create", "pods"),
+                           .timeout_ms = PROBE_MS,
+                           .out = &answer,
+                           .errors = &errors });
     if (r < 0)
         return asb_fail(err, r, GENERAL_HINT, "the cluster does not answer");
     if (asb_skip_prefix(asb_buf_str(&answer), "no"))
         return asb_refuse(err, -EACCES, ROLE_HINT, "kubectl's user may not create Pods");
-    return r == 0 ? 0 : asb_kubectl_failure("reach the cluster", asb_buf_str(&errors), err);
+    if (r > 0)
+        return asb_kubectl_failure("reach the cluster", asb_complaint_in(asb_buf_str(&errors)),
+                                   err);
+    return 0;
 }
 
 int asb_kubectl(const char *doing, const char *const *argv, const json_t *input, asb_buf *out,
@@ -96,14 +107,16 @@ int asb_kubectl(const char *doing, const char *const *argv, const json_t *input,
     if (input && !text)
         return asb_no_memory(err);
     ASB_AUTO_BUF asb_buf errors = { 0 };
-    int r = asb_command_run(&(asb_command){ .argv = argv,
-                                            .input = text,
-                                            .input_size = text ? strlen(text) : 0,
-                                            .out = out,
-                                            .errors = &errors });
+    int r = run((asb_command){ .argv = argv,
+                               .input = text,
+                               .input_size = text ? strlen(text) : 0,
+                               .out = out,
+                               .errors = &errors });
     if (r < 0)
         return asb_fail_errno(err, r, "cannot %s: kubectl", doing);
-    return r == 0 ? 0 : asb_kubectl_failure(doing, asb_buf_str(&errors), err);
+    if (r > 0)
+        return asb_kubectl_failure(doing, asb_complaint_in(asb_buf_str(&errors)), err);
+    return 0;
 }
 
 typedef struct {
@@ -131,9 +144,15 @@ static int watch_begin(watch *self, const char *pod_name)
         return asb_errno();
     self->errors_fd = ends[0];
     ASB_AUTO_CLOSE int errors_fd = ends[1];
+    ASB_AUTO_KUBECTL_LINE asb_kubectl_line line = { 0 };
+    int r = asb_kubectl_line_make(ASB_KUBECTL_ARGV("get", "pod", pod_name, "--watch",
+                                                   "--output-watch-events", "--output=json"),
+                                  &line);
+    if (r < 0)
+        return r;
     const asb_spawn_request request = {
-        .argv = ASB_KUBECTL_ARGV("get", "pod", pod_name, "--watch", "--output-watch-events",
-                                 "--output=json"),
+        .argv = asb_strv_items(&line.argv),
+        .envp = asb_strv_items(&line.envp),
         .fds = (const int[]){ -1, states_fd, errors_fd },
         .fd_count = 3,
     };
@@ -168,10 +187,7 @@ static int watch_read(watch *self, uint64_t deadline_ns, int cancel_fd, asb_erro
         asb_buf_commit(&self->unread, (size_t)size);
         return 0;
     }
-    char errors[4096] = "";
-    if (read(self->errors_fd, errors, sizeof errors - 1) < 0)
-        errors[0] = '\0';
-    return asb_kubectl_failure("watch the Pod", errors, err);
+    return asb_kubectl_failure("watch the Pod", asb_complaint_from(self->errors_fd), err);
 }
 
 int asb_kubectl_watch(const char *pod_name, uint64_t deadline_ns, int cancel_fd,

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "backend/complaint.h"
 #include "base/error.h"
 #include "base/spawn.h"
 
@@ -22,7 +23,7 @@ int asb_kubectl(const char *doing, const char *const *argv, const json_t *input,
                 asb_error *err);
 
 /* Words a failure from what kubectl wrote to its standard error. */
-int asb_kubectl_failure(const char *doing, const char *errors, asb_error *err);
+int asb_kubectl_failure(const char *doing, asb_complaint complaint, asb_error *err);
 
 /* Judges a Pod, or NULL for a deleted one. Returns 0 to go on, and may move the deadline. */
 typedef int asb_pod_judge(void *userdata, const json_t *pod, uint64_t *deadline_ns, asb_error *err);

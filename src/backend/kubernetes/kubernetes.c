@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "backend/kubernetes/kubectl.h"
+#include "backend/kubernetes/kuberc.h"
 #include "backend/kubernetes/manifest.h"
 #include "backend/kubernetes/status.h"
 #include "base/clock.h"
@@ -124,10 +125,13 @@ static int attach(const asb_order *order, asb_link *link, pod_link *pod, asb_err
     pod->errors_fd = ends[0];
     ASB_AUTO_CLOSE int write_fd = ends[1];
     const asb_kube_name name = asb_kube_pod_name(order);
-    return asb_link_spawn(
-        link, NULL,
-        ASB_KUBECTL_ARGV("attach", name.text, "--container=sandbox", "--stdin", "--quiet"), NULL,
-        write_fd, err);
+    ASB_AUTO_KUBECTL_LINE asb_kubectl_line line = { 0 };
+    int r = asb_kubectl_line_make(
+        ASB_KUBECTL_ARGV("attach", name.text, "--container=sandbox", "--stdin", "--quiet"), &line);
+    if (r < 0)
+        return asb_no_memory(err);
+    return asb_link_spawn(link, NULL, asb_strv_items(&line.argv), asb_strv_items(&line.envp),
+                          write_fd, err);
 }
 
 static int kubernetes_open(const asb_order *order, asb_link *link, asb_error *err)
@@ -172,25 +176,52 @@ static void kubernetes_autopsy(const asb_order *order, asb_link *link, asb_autop
     sighting seen = { .state = ASB_POD_UNPLACED };
     asb_kubectl_watch(asb_kube_pod_name(order).text, asb_deadline_ns(AUTOPSY_MS), -1, until_ended,
                       &seen, NULL);
-    char errors[4096] = "";
-    if (seen.state <= ASB_POD_RUNNING && read(pod->errors_fd, errors, sizeof errors - 1) > 0)
-        asb_kubectl_failure("stay attached to the Pod", errors, &report->error);
+    const asb_complaint complaint = asb_complaint_from(pod->errors_fd);
+    if (seen.state <= ASB_POD_RUNNING && complaint.text[0])
+        asb_kubectl_failure("stay attached to the Pod", complaint, &report->error);
     else if (seen.state >= ASB_POD_RUNNING)
         report->error = seen.why;
     report->out_of_memory = seen.state == ASB_POD_OUT_OF_MEMORY;
+}
+
+/*
+ * Runs a `kubectl delete --output=name`, and returns how many Pods it names. kubectl also exits 0
+ * when it has asked a question and deleted nothing, so any other output is a failure.
+ */
+static int run_delete(const char *doing, const char *const *argv, const asb_sweep *sweep,
+                      asb_error *err)
+{
+    ASB_AUTO_BUF asb_buf out = { 0 };
+    int r = asb_kubectl(doing, argv, NULL, &out, err);
+    if (r < 0)
+        return r;
+    const asb_complaint said = asb_complaint_in(asb_buf_str(&out));
+    int count = 0;
+    for (char *rest = out.data, *line; (line = strsep(&rest, "\n"));) {
+        if (!*line || asb_streq(line, "No resources found"))
+            continue;
+        if (!asb_skip_prefix(line, "pod/"))
+            return asb_fail(err, -EIO, NULL, "cannot %s: kubectl said: %s", doing, said.text);
+        count++;
+        if (sweep->removed)
+            sweep->removed(sweep->userdata, line);
+    }
+    return count;
 }
 
 static void delete_pod(const asb_order *order, bool has_ended)
 {
     const asb_kube_name name = asb_kube_pod_name(order);
     /* The node takes a second or two to confirm an end, which is not worth it if we saw it. */
-    const char *const *argv = ASB_KUBECTL_ARGV("delete", "pod", name.text, "--ignore-not-found",
-                                               "--timeout=30s", has_ended ? "--force" : "--now");
+    const char *const *argv =
+        ASB_KUBECTL_ARGV("delete", "pod", name.text, "--ignore-not-found", "--output=name",
+                         "--timeout=30s", has_ended ? "--force" : "--now");
     asb_error failure;
-    if (asb_kubectl("delete the Pod", argv, NULL, NULL, &failure) < 0)
-        asb_policy_notify(order->spec->policy,
-                          "%s; `agent-sandbox cleanup` removes it once it has ended",
-                          failure.message);
+    if (run_delete("delete the Pod", argv, &(asb_sweep){ 0 }, &failure) < 0)
+        asb_policy_notify(
+            order->spec->policy,
+            "the Pod %s may remain (%s); `agent-sandbox cleanup` removes it once it has ended",
+            name.text, failure.message);
 }
 
 static void kubernetes_close(const asb_order *order, asb_link *link, bool orderly)
@@ -207,16 +238,10 @@ static void kubernetes_close(const asb_order *order, asb_link *link, bool orderl
 static int delete_pods(const asb_sweep *sweep, const char *selector, const char *fields,
                        asb_error *err)
 {
-    ASB_AUTO_BUF asb_buf names = { 0 };
-    int r = asb_kubectl("delete stray Pods",
-                        ASB_KUBECTL_ARGV("delete", "pods", selector, fields, "--now",
-                                         "--output=name", "--timeout=30s"),
-                        NULL, &names, err);
-    int count = 0;
-    for (char *rest = names.data, *name; r == 0 && (name = strsep(&rest, "\n")) && *name; count++)
-        if (sweep->removed)
-            sweep->removed(sweep->userdata, name);
-    return r < 0 ? r : count;
+    return run_delete("delete stray Pods",
+                      ASB_KUBECTL_ARGV("delete", "pods", selector, fields, "--now", "--output=name",
+                                       "--timeout=30s"),
+                      sweep, err);
 }
 
 /* A guest ends when its owner goes, so a Pod that has not ended still has one, on some host. */

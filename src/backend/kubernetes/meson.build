@@ -1,1 +1,1 @@
-lib_sources += files('kubectl.c', 'kubernetes.c', 'manifest.c', 'pod.c', 'status.c')
+lib_sources += files('kubectl.c', 'kuberc.c', 'kubernetes.c', 'manifest.c', 'pod.c', 'status.c')

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 
@@ -165,6 +166,84 @@ def test_a_full_quota_is_an_error(kube, namespace):
 )
 def test_what_cannot_be_had_is_refused_by_name(kube, flags, words):
     assert words in failure(kube, *flags)
+
+
+SUGGESTED_DEFAULTS = {"apply": {"server-side": "true"}, "delete": {"interactive": "true"}}
+AWKWARD_DEFAULTS = {
+    "attach": {"tty": "true"},
+    "auth can-i": {"quiet": "true"},
+    "create": {"dry-run": "server", "save-config": "true"},
+    "delete": {"interactive": "true", "dry-run": "server", "grace-period": "30"},
+    "get": {"all-namespaces": "true", "output": "wide"},
+}
+
+
+def kuberc(folder, defaults, **more):
+    """Writes the file where kubectl looks for it, and returns the variables that lead there."""
+    commands = [
+        {"command": command, "options": [{"name": n, "default": v} for n, v in options.items()]}
+        for command, options in defaults.items()
+    ]
+    alias = {"name": "delete", "command": "get"}
+    header = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
+    (folder / ".kube").mkdir()
+    (folder / ".kube/kuberc").write_text(
+        json.dumps({**header, "defaults": commands, "aliases": [alias], **more})
+    )
+    return {"HOME": str(folder)}
+
+
+@pytest.mark.parametrize(
+    ("defaults", "more"),
+    [
+        pytest.param(SUGGESTED_DEFAULTS, {}, id="suggested"),
+        pytest.param(AWKWARD_DEFAULTS, {}, id="awkward", marks=pytest.mark.thorough),
+        pytest.param(
+            AWKWARD_DEFAULTS,
+            {"credentialPluginPolicy": "DenyAll"},
+            id="left-on",
+            marks=pytest.mark.thorough,
+        ),
+    ],
+)
+def test_a_kuberc_changes_nothing(kube, namespace, tmp_path, defaults, more):
+    env = {**namespace.env, **kuberc(tmp_path, defaults, **more)}
+    # The control: under this file, a plain delete succeeds and deletes nothing.
+    namespace.kubectl("create", "configmap", "decoy")
+    delete = ["kubectl", "delete", "configmap", "decoy"]
+    subprocess.run(delete, env=env, stdin=subprocess.DEVNULL, check=True)
+    namespace.kubectl(*delete[1:])
+
+    done = kube("run", "--quiet", *ON_A_POD, "--network", "policy", "--", "echo", "ran", env=env)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "ran\n", "")
+    assert namespace.pods() == []
+    assert kube("cleanup", "--backend", "kubernetes", env=env).stdout == "nothing to remove\n"
+
+
+def test_a_delete_that_deletes_nothing_is_reported(kube, namespace, tmp_path):
+    wrapper = tmp_path / "kubectl"
+    real = shutil.which("kubectl")
+    wrapper.write_text(f'#!/bin/sh\n[ "$1" = delete ] && set -- "$@" -i\nexec {real} "$@"\n')
+    wrapper.chmod(0o755)
+    env = {**namespace.env, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = kube("run", *ON_A_POD, "--session", "asked", "--", "true", env=env)
+    [pod] = namespace.pods()
+    assert f"the Pod {pod['metadata']['name']} may remain" in done.stderr
+
+    sweep = ["cleanup", "--backend", "kubernetes", "--session", "asked"]
+    done = kube(*sweep, env=env)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "deletion is cancelled" in done.stderr
+    assert kube(*sweep).stdout == f"removed pod/{pod['metadata']['name']}\n"
+
+
+def test_a_refusal_of_several_lines_arrives_whole(kube, tmp_path, namespace):
+    config = json.loads(namespace.kubectl("config", "view", "--raw", "-o", "json"))
+    config["users"][0]["user"] = {"client-certificate": "/absent.crt", "client-key": "/absent.key"}
+    (tmp_path / "config").write_text(json.dumps(config))
+    error = failure(kube, env={**namespace.env, "KUBECONFIG": str(tmp_path / "config")})
+    assert "Error in configuration" in error
+    assert "/absent.crt" in error and "/absent.key" in error
 
 
 def test_an_exported_pod_is_admitted_and_runs(kube, namespace):
