@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/cache.h"
@@ -37,6 +38,14 @@ static bool end_sandbox(const char *parent, const char *id)
            asb_command_run(&(asb_command){ .argv = argv }) == 0;
 }
 
+/* Version 0.1.0 ran runsc among the host's mounts, where a recent one leaves this behind. */
+static void unmount_null_netns(const char *parent, const char *id)
+{
+    char path[PATH_MAX];
+    if (asb_path_format(path, "%s/%s/state/null-netns", parent, id) == 0)
+        umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
+}
+
 static int sweep_one(void *userdata, int parent_fd, const char *id, unsigned char type)
 {
     (void)type;
@@ -47,6 +56,8 @@ static int sweep_one(void *userdata, int parent_fd, const char *id, unsigned cha
         return 0;
 
     bool stray = flock(bundle_fd, LOCK_EX | LOCK_NB) == 0;
+    if (stray)
+        unmount_null_netns(state->parent, id);
     if (stray ? asb_remove_tree(parent_fd, id) < 0
               : !sweep->session || !end_sandbox(state->parent, id))
         return 0;

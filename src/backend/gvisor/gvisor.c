@@ -75,6 +75,20 @@ static void record_walls(const asb_policy *policy, asb_link *link)
         by[ASB_P_NETWORK] = "gvisor";
 }
 
+/*
+ * runsc starts in namespaces that the stage has made. An installed launcher is preferred for that:
+ * AppArmor's profile names its path, and runsc inherits the profile wherever it is installed.
+ */
+static void add_stage(const asb_bundle *bundle, bool staged, asb_strv *argv)
+{
+    char launcher[PATH_MAX];
+    if (asb_launcher_find(launcher))
+        asb_strv_add(argv, launcher);
+    else
+        asb_strv_printf(argv, "%s/root" ASB_GVISOR_GUEST, bundle->path);
+    asb_strv_add_all(argv, "gvisor-stage", staged ? bundle->path : ASB_STAGE_NO_LAYERS);
+}
+
 /* A shell waits for one line before it becomes runsc, so that it can be put in its cgroups first.
  */
 static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, const char *runsc,
@@ -83,10 +97,7 @@ static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, cons
     const asb_policy *policy = order->spec->policy;
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_add_all(&argv, "/bin/sh", "-c", "read -r go && exec \"$@\"", "sh");
-    if (staged) {
-        asb_strv_printf(&argv, "%s/root" ASB_GVISOR_GUEST, self->bundle.path);
-        asb_strv_add_all(&argv, "gvisor-stage", self->bundle.path);
-    }
+    add_stage(&self->bundle, staged, &argv);
     asb_strv_add_all(&argv, runsc, "--ignore-cgroups",
                      asb_oci_shares_network(policy) ? "--network=host" : "--network=none");
     if (geteuid() != 0)

@@ -6,6 +6,9 @@
 #define ASB_STAGE_PLAN "plan"
 #define ASB_STAGE_ROOT "merged"
 
+/* The stage's argument in place of the bundle, when there is nothing to merge. */
+#define ASB_STAGE_NO_LAYERS "-"
+
 /* In the sandbox. */
 #define ASB_GVISOR_FOLDER "/.agent-sandbox"
 #define ASB_GVISOR_GUEST ASB_GVISOR_FOLDER "/guest"

@@ -68,3 +68,6 @@ int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra
 
 /* Where this build's launcher is looked for; `index` counts from 0. False past the last. */
 bool asb_launcher_path(size_t index, char ret_path[PATH_MAX]);
+
+/* The first of those that is installed. */
+bool asb_launcher_find(char ret_path[PATH_MAX]);

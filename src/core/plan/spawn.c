@@ -45,7 +45,7 @@ bool asb_launcher_path(size_t index, char ret_path[PATH_MAX])
                                                          asb_embedded_find("guest")->hash) == 0;
 }
 
-static bool find_installed(char ret_path[PATH_MAX])
+bool asb_launcher_find(char ret_path[PATH_MAX])
 {
     for (size_t i = 0; asb_launcher_path(i, ret_path); i++)
         if (access(ret_path, X_OK) == 0)
@@ -72,7 +72,7 @@ int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra
     char path[PATH_MAX];
     ASB_AUTO_CLOSE int made_fd = -1;
     int r = 0;
-    if (!find_installed(path)) {
+    if (!asb_launcher_find(path)) {
         r = made_fd = make_image();
         snprintf(path, sizeof path, "/proc/self/fd/%zu", count);
         fds[count++] = made_fd;

@@ -1,11 +1,15 @@
 """What is particular to the gvisor back end. The conformance suite covers the rest."""
 
 import os
+import shutil
 from pathlib import Path
+
+import pytest
 
 from engines.docker.support import (
     Greeter,
     assert_refused,
+    call,
     greeting_from,
     in_rig,
     serving,
@@ -110,3 +114,56 @@ def test_ls_and_stat_work_on_an_old_runsc(cli):
 
 def test_an_engines_runtime_is_refused(cli):
     assert_refused(cli("run", *GVISOR, "--runtime", "runsc", "--", "true"), "--runtime")
+
+
+@pytest.fixture
+def pinning_runsc(tmp_path, monkeypatch):
+    """Puts a runsc on PATH that leaves a mount in its --root, as those since August 2026 do."""
+    wrapper = tmp_path / "runsc"
+    wrapper.write_text(f"""#!/bin/sh -e
+for word; do case $word in --root=*) root=${{word#--root=}} ;; esac; done
+mkdir -p "$root" && : >"$root/null-netns"
+unshare --net="$root/null-netns" true
+exec {shutil.which("runsc")} "$@"
+""")
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "agent-sandbox/gvisor"
+
+
+def is_mounted_below(folder):
+    return str(folder) in Path("/proc/self/mountinfo").read_text()
+
+
+def test_what_runsc_mounts_does_not_reach_the_host(cli, pinning_runsc):
+    with sleeping(cli, *GVISOR):
+        assert list(pinning_runsc.glob("*/state/null-netns"))
+        assert not is_mounted_below(pinning_runsc)
+    assert os.listdir(pinning_runsc) == []
+
+
+def test_cleanup_removes_a_mount_that_an_earlier_version_left(cli, pinning_runsc):
+    cli("cleanup", "--backend", "gvisor")
+    call("runsc", f"--root={pinning_runsc}/stray/state", "--version")
+    assert is_mounted_below(pinning_runsc)
+    assert "gVisor sandbox stray" in cli("cleanup", "--backend", "gvisor").stdout
+    assert not is_mounted_below(pinning_runsc) and os.listdir(pinning_runsc) == []
+
+
+def test_the_launcher_that_apparmor_names_makes_a_users_namespace(cli, user_cli, tmp_path):
+    """Under Ubuntu's rule only the installed launcher may, and runsc inherits its right."""
+    for folder in ("local", "etc"):
+        (tmp_path / folder).mkdir()
+    # The launcher is swapped for a script that records who starts it, and with what.
+    script = """mount --bind local /usr/local; mount --bind etc /etc; "$0" doctor --fix; umount /etc
+        launcher=$(echo /usr/local/libexec/agent-sandbox/guest-*); mv $launcher /usr/local/real
+        printf '#!/bin/sh\\necho "$(id -u) $*" >$RECORD\\nexec /usr/local/real "$@"\\n' |
+            sed "s|.RECORD|$1|" >$launcher
+        chmod 755 $launcher; shift; exec "$@" """
+    record = user_cli.options["cwd"] / "record"
+    run = user_cli.line("run", "--quiet", *GVISOR, "--", "echo", "ran")
+    output = call("unshare", "--mount", "sh", "-ec", script, *cli.argv, record, *run, cwd=tmp_path)
+    assert output.endswith("\nran")
+    assert record.read_text().startswith(f"{user_cli.uid} gvisor-stage ")
+    assert "--rootless" in record.read_text()

@@ -1,7 +1,10 @@
 /*
- * Merges a root's layers in a new mount namespace, and then becomes runsc there. It runs outside
- * the walls, with the caller's rights. The plan is trusted and the layers are not: every path in
- * them is resolved beneath the merged root, and every write goes to a tmpfs of this namespace.
+ * Makes a mount namespace, merges a root's layers there if it has any, and then becomes runsc. So
+ * what runsc mounts, such as `null-netns` in its --root, goes when it ends, however it ends.
+ *
+ * It runs outside the walls, with the caller's rights. The plan is trusted and the layers are not:
+ * every path in them is resolved beneath the merged root, and every write goes to a tmpfs of this
+ * namespace.
  */
 #include <fcntl.h>
 #include <sched.h>
@@ -98,8 +101,22 @@ static int build_root(const asb_plan *plan, const char *bundle, asb_error *err)
     return 0;
 }
 
+static int isolate_mounts(asb_error *err)
+{
+    int r = enter_namespace();
+    if (r < 0)
+        return launch_refuse(err, r, "create a mount namespace for runsc");
+    /* Before the first mount, which could otherwise propagate to the host. */
+    r = mount_make_all_private();
+    if (r < 0)
+        return launch_refuse(err, r, "keep runsc's mounts from the host");
+    return 0;
+}
+
 static int stage(const char *bundle, asb_error *err)
 {
+    if (asb_streq(bundle, ASB_STAGE_NO_LAYERS))
+        return isolate_mounts(err);
     if (chdir(bundle) < 0)
         return asb_fail_errno(err, -errno, "cannot enter '%s'", bundle);
     ASB_AUTO_CLOSE int plan_fd = open(ASB_STAGE_PLAN, O_RDONLY | O_CLOEXEC);
@@ -108,13 +125,9 @@ static int stage(const char *bundle, asb_error *err)
     if (r < 0)
         return r;
 
-    r = enter_namespace();
+    r = isolate_mounts(err);
     if (r < 0)
-        return launch_refuse(err, r, "create a mount namespace for the layers");
-    /* Before the first mount, which could otherwise propagate to the host. */
-    r = mount_make_all_private();
-    if (r < 0)
-        return launch_refuse(err, r, "mount the sandbox's root");
+        return r;
     const mode_t callers_mask = umask(0);
     r = build_root(&plan, bundle, err);
     umask(callers_mask);
@@ -134,6 +147,6 @@ int guest_gvisor_stage_main(int argc, char **argv)
         execv(argv[1], argv + 1);
         (void)asb_fail_errno(&error, -errno, "cannot start %s", argv[1]);
     }
-    dprintf(STDERR_FILENO, "%s\n", error.message);
+    dprintf(STDERR_FILENO, "%s\n%s\n", error.message, error.hint);
     return EXIT_FAILURE;
 }
