@@ -3,7 +3,7 @@
 
 #include "base/path.h"
 #include "base/spawn.h"
-#include "core/plan/link.h"
+#include "core/plan/root_system.h"
 
 /* Where toolchains put their programs, by the start of the path beneath the home. */
 static const struct {
@@ -39,7 +39,7 @@ void asb_hint_at_home_command(asb_strv *hints, const asb_policy *policy, const c
 {
     const char *home = getenv("HOME");
     char path[PATH_MAX];
-    if (!home || *home != '/' || !home[1] || asb_find_program(name, ASB_SYSTEM_PATH, path) == 0)
+    if (!home || *home != '/' || !home[1] || asb_find_program(name, ASB_HOST_PATH, path) == 0)
         return;
     if (!find_in_home(home, name, path))
         return;

@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "core/filter/filter.h"
 #include "core/plan/host_ids.h"
-#include "core/plan/root.h"
+#include "core/plan/root_system.h"
 #include "core/wire/landlock.h"
 
 #define OTHER_HOST_HINT "use --backend native or docker, or a host with Linux 6.12 and Landlock on"
@@ -168,11 +168,20 @@ static int use_chosen_python(const asb_policy *policy, asb_link *link, asb_pytho
     return 0;
 }
 
+static void add_nixos_programs(asb_link *link)
+{
+    char search[PATH_MAX];
+    const char *before = asb_strv_get_env(&link->setup.env, "PATH");
+    if (access(ASB_NIXOS_PROGRAMS, F_OK) == 0 &&
+        asb_path_format(search, "%s:" ASB_NIXOS_PROGRAMS, before) == 0)
+        asb_strv_set_env(&link->setup.env, "PATH", search);
+}
+
 /* Debian has no `python`. The link comes last on PATH, so that it changes nothing else. */
 static void use_system_python(asb_link *link, char found[PATH_MAX], asb_landlock_host *host)
 {
     char folder[PATH_MAX], search[PATH_MAX];
-    if (asb_find_program("python3", ASB_SYSTEM_PATH, found) < 0 ||
+    if (asb_find_program("python3", ASB_HOST_PATH, found) < 0 ||
         scratch_path(link, ASB_LANDLOCK_BIN, folder) < 0 ||
         asb_path_format(search, "%s:%s", asb_strv_get_env(&link->setup.env, "PATH"), folder) < 0)
         return;
@@ -234,6 +243,7 @@ static int landlock_open(const asb_order *order, asb_link *link, asb_error *err)
         (r = asb_link_use_temp_workdir_in(order, link, base, err)) < 0 ||
         (policy->python && (r = use_chosen_python(policy, link, &python, &host, err)) < 0))
         return r;
+    add_nixos_programs(link);
     char system_python[PATH_MAX];
     if (!policy->python)
         use_system_python(link, system_python, &host);

@@ -1,6 +1,6 @@
 /* The unsafe control: the guest as a plain child, with the caller's user, files and network. */
 #include "backend/backend.h"
-#include "core/plan/root.h"
+#include "core/plan/root_system.h"
 
 /* The interpreter that a sandbox would run, and not a shim on the caller's PATH. */
 static int choose_interpreters(const asb_policy *policy, asb_link *link, asb_error *err)
@@ -15,7 +15,7 @@ static int choose_interpreters(const asb_policy *policy, asb_link *link, asb_err
         asb_link_prepend_path(link, python.executable);
         asb_buf_printf(&folders, "%s:", python.executable);
     }
-    asb_buf_add_str(&folders, ASB_SYSTEM_PATH);
+    asb_buf_add_str(&folders, ASB_HOST_PATH);
     link->interpreter_path = asb_buf_take(&folders);
     return link->interpreter_path ? 0 : asb_no_memory(err);
 }

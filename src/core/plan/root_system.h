@@ -6,6 +6,9 @@
 #define ASB_NIXOS_SYSTEM "/run/current-system"
 #define ASB_NIXOS_PROGRAMS ASB_NIXOS_SYSTEM "/sw/bin"
 
+/* Where to look on the host for a program that a sandbox would find. */
+#define ASB_HOST_PATH ASB_SYSTEM_PATH ":" ASB_NIXOS_PROGRAMS
+
 /* The top-level folders, and an /etc. */
 int asb_root_add_system(asb_root *root, const asb_spec *spec, asb_error *err);
 

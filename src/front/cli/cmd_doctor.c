@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "backend/backend.h"
+#include "core/plan/root_system.h"
 #include "core/policy/json.h"
 #include "front/cli/cli.h"
 #include "front/cli/doctor/doctor.h"
@@ -75,7 +76,7 @@ static void check_backend(asb_checkup *checkup, const asb_backend *backend, cons
 static bool is_installed(const char *tool)
 {
     char path[PATH_MAX];
-    return !tool || asb_find_program(tool, ASB_SYSTEM_PATH, path) == 0;
+    return !tool || asb_find_program(tool, ASB_HOST_PATH, path) == 0;
 }
 
 static void check_languages(asb_checkup *checkup)

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "core/plan/root_system.h"
 #include "core/policy/json.h"
 #include "core/wire/message.h"
 #include "measure/chaos/ablation.h"
@@ -226,7 +227,7 @@ static int make_engine_control(bench *b, asb_error *err)
 static int make_local_control(bench *b, asb_error *err)
 {
     char python[PATH_MAX];
-    if (asb_find_program("python3", ASB_SYSTEM_PATH, python) < 0)
+    if (asb_find_program("python3", ASB_HOST_PATH, python) < 0)
         return asb_fail(err, -ENOENT, "install python3",
                         "the attacks' controls need Python on this host");
     snprintf(b->bare_command, sizeof b->bare_command,

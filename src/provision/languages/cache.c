@@ -13,6 +13,7 @@
 #include "base/cache.h"
 #include "base/path.h"
 #include "base/sha256.h"
+#include "core/plan/root_system.h"
 #include "core/policy/reach.h"
 #include "provision/fresh.h"
 
@@ -97,7 +98,7 @@ static int name_entry(request *q)
     struct stat info;
     const char *named = q->language->compiler;
     int r = *named == '/' ? asb_path_format(compiler, "%s", named)
-                          : asb_find_program(named, ASB_SYSTEM_PATH, compiler);
+                          : asb_find_program(named, ASB_HOST_PATH, compiler);
     if (r < 0)
         return r;
     if (stat(compiler, &info) < 0)

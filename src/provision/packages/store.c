@@ -8,6 +8,7 @@
 #include "base/cache.h"
 #include "base/path.h"
 #include "base/sha256.h"
+#include "core/plan/root_system.h"
 #include "provision/packages/packages.h"
 
 enum { KEY_DIGITS = 32 };
@@ -27,6 +28,9 @@ static void add_host_interpreter(asb_sha256 *hash, const asb_policy *policy)
 
     add_field(hash, policy->rootfs);
     char found[PATH_MAX];
+    /* On NixOS the path in the store names the version. */
+    if (!policy->rootfs && realpath(ASB_NIXOS_PROGRAMS "/python3", found))
+        add_field(hash, found);
     const char *chosen = policy->python;
     if (chosen && !strchr(chosen, '/') && asb_find_program(chosen, NULL, found) == 0)
         chosen = found;
