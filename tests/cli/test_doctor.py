@@ -1,6 +1,7 @@
 """`doctor` finds what is missing, names the fix, and `--fix` installs what it says."""
 
 import json
+import platform
 import subprocess
 
 import pytest
@@ -66,3 +67,22 @@ def test_fix_installs_the_launcher_and_loads_its_profile(tmp_path, no_engines, a
         profile = (tmp_path / "etc/apparmor.d/agent-sandbox").read_text()
         assert profile == (ROOT / "packaging/apparmor/agent-sandbox").read_text()
         assert (tmp_path / "loaded").read_text() == "--replace /etc/apparmor.d/agent-sandbox\n"
+
+
+@needs_root
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="microvm is for x86-64")
+@pytest.mark.parametrize("place", ["libexec/qemu-kvm", "local/bin/qemu-system-x86_64"])
+def test_a_qemu_without_9p_is_refused_by_name(tmp_path, no_engines, place):
+    qemu = tmp_path / "usr" / place
+    qemu.parent.mkdir(parents=True)
+    qemu.write_text("#!/bin/sh\necho 'name \"virtio-blk-device\", bus virtio-bus'\n")
+    qemu.chmod(0o755)
+    (tmp_path / "usr/bin").mkdir()
+    (tmp_path / "usr/bin/qemu-system-x86_64").touch()  # not executable: it hides the host's own
+    script = """mount -t overlay -o "lowerdir=$PWD/usr:/usr" overlay /usr
+        PATH=$1; exec "$0" doctor --json"""
+    command = ["unshare", "--mount", "sh", "-ec", script, BINARY, no_engines["PATH"]]
+    microvm = checks(subprocess.check_output(command, cwd=tmp_path))["microvm"]
+    assert microvm["status"] == "absent"
+    assert microvm["detail"].startswith(f"/usr/{place} was built with no 9p")
+    assert "--backend gvisor" in microvm["fix"]

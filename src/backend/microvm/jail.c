@@ -4,7 +4,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "backend/complaint.h"
 #include "backend/microvm/machine.h"
+#include "backend/microvm/program.h"
 #include "base/clock.h"
 #include "core/filter/filter.h"
 #include "core/plan/cgroup.h"
@@ -88,6 +90,7 @@ int asb_jail_start(asb_jail *jail, const asb_policy *policy, const asb_machine *
     link->setup.flags |= ASB_SETUP_ONE_SHOT;
     link->setup.workdir = own.workdir;
     jail->started = true;
+    memcpy(jail->program, machine->program, sizeof jail->program);
     ASB_AUTO(asb_plan_free) asb_plan plan = { 0 };
     int r = asb_native_start(&spec, link, "vm-host", stream_fd, &plan, err);
     if (r < 0)
@@ -121,7 +124,28 @@ static const char *telling_line(asb_buf *log)
     return line;
 }
 
-static void explain_end(asb_reader *body, asb_buf *log, asb_error *err)
+/* What QEMU has written: the machine's console, and its own errors. */
+typedef struct {
+    const char *program;
+    asb_buf console, errors;
+} transcript;
+
+static void transcript_free(transcript *said)
+{
+    asb_buf_free(&said->console);
+    asb_buf_free(&said->errors);
+}
+
+static void explain_failure(const transcript *said, asb_error *err)
+{
+    if (asb_qemu_check(said->program, err) == -ENOTSUP)
+        return;
+    const asb_complaint complaint = asb_complaint_in(asb_buf_str(&said->errors));
+    asb_fail(err, -EIO, NULL, "QEMU failed: %s",
+             complaint.text[0] ? complaint.text : "it gave no reason");
+}
+
+static void explain_end(asb_reader *body, transcript *said, asb_error *err)
 {
     int error = (int)(asb_get_u32(body) % ASB_ERRNO_MAX);
     asb_exit exit = { 0 };
@@ -132,19 +156,22 @@ static void explain_end(asb_reader *body, asb_buf *log, asb_error *err)
         asb_fail(err, -ENOMEM, NULL, "the host ended QEMU for its use of memory");
     else if (exit.signal != 0)
         asb_fail(err, -EIO, NULL, "QEMU was ended by signal %u", exit.signal);
+    else if (exit.code != 0)
+        explain_failure(said, err);
     else
-        asb_fail(err, -EIO, NULL, "the microVM stopped: %s", telling_line(log));
+        asb_fail(err, -EIO, NULL, "the microVM stopped: %s", telling_line(&said->console));
 }
 
 /* True for a frame that settles the matter. */
-static bool explain_frame(asb_frame *frame, asb_buf *log, asb_error *err)
+static bool explain_frame(asb_frame *frame, transcript *said, asb_error *err)
 {
     if (frame->type == ASB_F_DATA || frame->type == ASB_F_STDERR) {
+        asb_buf *log = frame->type == ASB_F_DATA ? &said->console : &said->errors;
         asb_buf_add(log, frame->body.at, frame->body.left);
         if (log->size > LOG_MAX)
             asb_buf_drop(log, log->size - LOG_MAX);
     } else if (frame->type == ASB_F_END) {
-        explain_end(&frame->body, log, err);
+        explain_end(&frame->body, said, err);
     } else if (frame->type == ASB_F_FATAL) {
         bool refused = asb_get_u32(&frame->body) == ASB_ERROR_REFUSED;
         int code = -(int)(asb_get_u32(&frame->body) % ASB_ERRNO_MAX);
@@ -162,7 +189,7 @@ static bool explain_frame(asb_frame *frame, asb_buf *log, asb_error *err)
 void asb_jail_explain(asb_jail *jail, asb_error *err)
 {
     ASB_AUTO_BUF asb_buf in = { 0 };
-    ASB_AUTO_BUF asb_buf log = { 0 };
+    ASB_AUTO(transcript_free) transcript said = { .program = jail->program };
     struct pollfd guest = { jail->link.stream_fd, POLLIN, 0 };
     uint64_t deadline_ns = asb_deadline_ns(2000);
     while (asb_now_ns() < deadline_ns && poll(&guest, 1, asb_timeout_ms(deadline_ns)) > 0) {
@@ -173,7 +200,7 @@ void asb_jail_explain(asb_jail *jail, asb_error *err)
         asb_buf_commit(&in, (size_t)got);
         asb_reader frames = { (const uint8_t *)in.data, in.size, false };
         for (asb_frame frame; asb_frame_read(&frames, NULL, &frame) == 0;)
-            if (explain_frame(&frame, &log, err))
+            if (explain_frame(&frame, &said, err))
                 return;
         asb_buf_drop(&in, in.size - frames.left);
     }

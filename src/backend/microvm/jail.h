@@ -14,6 +14,7 @@ enum { ASB_JAIL_ID = 100000 };
 typedef struct {
     bool started;
     asb_link link;
+    char program[PATH_MAX];
 } asb_jail;
 
 /*

@@ -1,2 +1,2 @@
-lib_sources += files('boot.c', 'jail.c', 'kernel.c', 'microvm.c', 'qemu.c', 'unpack.c')
+lib_sources += files('boot.c', 'jail.c', 'kernel.c', 'microvm.c', 'program.c', 'qemu.c', 'unpack.c')
 guest_sources += files('inside/host.c', 'inside/init.c')

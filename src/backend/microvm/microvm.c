@@ -9,6 +9,7 @@
 
 #include "backend/microvm/jail.h"
 #include "backend/microvm/machine.h"
+#include "backend/microvm/program.h"
 #include "base/path.h"
 #include "core/plan/native.h"
 
@@ -190,7 +191,12 @@ static int probe_microvm(const asb_policy *policy, asb_error *err)
     asb_machine machine;
     asb_kernel kernel;
     int r = asb_machine_plan(policy, &machine, err);
-    return r < 0 ? r : asb_kernel_find(policy->kernel, &kernel, err);
+    if (r < 0)
+        return r;
+    r = asb_qemu_check(machine.program, err);
+    if (r < 0)
+        return r;
+    return asb_kernel_find(policy->kernel, &kernel, err);
 }
 
 static void examine_microvm(const asb_order *order, asb_link *link, asb_autopsy *report)

@@ -9,6 +9,7 @@
 
 #include "backend/backend.h"
 #include "backend/microvm/machine.h"
+#include "backend/microvm/program.h"
 #include "base/affinity.h"
 #include "base/clock.h"
 
@@ -110,10 +111,9 @@ int asb_machine_plan(const asb_policy *policy, asb_machine *ret, asb_error *err)
         return asb_refuse(err, -ENOTSUP, "use --backend gvisor for a kernel of its own",
                           "QEMU has a microvm machine only for x86-64");
     *ret = (asb_machine){ .cpus = count_cpus(policy), .memory_bytes = size_memory(policy) };
-    /* Not the caller's PATH: QEMU runs in a root that has only the system's folders. */
-    if (asb_find_program("qemu-system-x86_64", ASB_SYSTEM_PATH, ret->program) < 0)
-        return asb_refuse(err, -ENOENT, "install the package qemu-system-x86",
-                          "cannot find qemu-system-x86_64");
+    int r = asb_qemu_find(ret->program, err);
+    if (r < 0)
+        return r;
     choose_accelerator(ret);
     ret->host_memory_bytes = ret->memory_bytes + (TRANSLATION_CACHE_MIB + 256) * ASB_MIB;
     return 0;
