@@ -132,7 +132,9 @@ def test_a_byte_order_mark_and_a_chunked_body_are_fine(server):
 
 
 def test_a_wrong_path_or_method_says_so(server):
-    assert server.call("GET", "/v1/%ff%00").status == 404
+    assert server.call("GET", "/v1/%ff").status == 404
+    # Only the status: a recent libmicrohttpd answers this one itself, in HTML.
+    assert server.call("GET", "/v1/profiles%00.png").status == 400
     assert server.call("GET", "/../etc/passwd").status == 404
     answer = server.call("GET", "/v1/run")
     assert (answer.status, answer.headers["Allow"]) == (405, "POST")

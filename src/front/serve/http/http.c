@@ -198,11 +198,19 @@ static enum MHD_Result send_answer(asb_http *http, client *peer)
     return http->mhd.queue_response(request->connection, request->status, request->response);
 }
 
+/* A recent libmicrohttpd refuses this itself. An older one gives us the path up to the NUL. */
+static bool has_nul_in_path(const char *target)
+{
+    return memmem(target, strcspn(target, "?"), "%00", strlen("%00"));
+}
+
 static enum MHD_Result take_headers(asb_http *http, client *peer)
 {
     asb_request *request = &peer->request;
     set_deadline(http, peer, BODY_MS);
     http->options.admit(http->options.userdata, request);
+    if (has_nul_in_path(request->target) && !request->status)
+        asb_reply_problem(request, MHD_HTTP_BAD_REQUEST, "the path holds a NUL, as %%00");
     if (!request->status && reserve_body(http, peer, asb_request_announced_size(request)))
         return MHD_YES;
     peer->body_unread = asb_request_announces_body(request);
