@@ -45,6 +45,11 @@ def is_gone(pid):
         return True
 
 
+def test_a_command_without_dashes_is_sent_to_no_flag_that_exec_lacks(cli):
+    assert cli("box", "exec", "dev", "ls").stderr.endswith("'ls'; a command goes after --\n")
+    assert "a script goes after --file" in cli("run", "ls").stderr
+
+
 def test_a_script_drives_one_as_an_ordinary_user(user_cli, user_dir, monkeypatch):
     monkeypatch.delenv("XDG_DATA_HOME")
     with opened(user_cli, "--profile", "coding") as sh:

@@ -42,7 +42,14 @@ def test_an_error_is_no_wrong_answer(cli, tmp_path):
     done = grade(cli, tmp_path, [problem(), lacking], answers)
     assert done.verdicts == ["passed", "runtime_error", "error"]
     assert (done.returncode, done.score["pass@1"], done.score["errors"]) == (1, 0.5, 1)
-    assert "no_such_module" in done.stderr
+    assert "no_such_module" in done.stderr and "--with" in done.stderr
+
+
+def test_only_a_missing_python_module_is_sent_to_with(cli, tmp_path):
+    lacking = problem(language="perl", prompt="use No::Such;\n", test="1;")
+    done = grade(cli, tmp_path, [lacking], samples("1;"))
+    assert done.verdicts == ["error"]
+    assert "the system's package" in done.stderr and "--with" not in done.stderr
 
 
 def test_a_problem_that_cannot_run_apart_gets_the_weaker_check_and_is_counted(cli, tmp_path):

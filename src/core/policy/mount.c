@@ -104,8 +104,8 @@ int asb_policy_parse_mount(asb_policy *policy, const char *text, const char *fol
     /* The last colon parts the two, so the host's path may hold others. */
     char *colon = strrchr(local, ':');
     if (!colon || colon == local)
-        return asb_usage(err, NULL, "mount must be LOCAL:INSIDE or LOCAL:INSIDE:rw, not '%s'",
-                         text);
+        return asb_usage(err, "it is read-only unless it ends in :rw or :overlay",
+                         "mount must be LOCAL:INSIDE, not '%s'", text);
     *colon = '\0';
     mount.target = colon + 1;
     int r = check_target(mount.target, text, err);

@@ -146,9 +146,10 @@ static int add_operand(parser *p, const char *word, asb_error *err)
         return p->cli->operands.failed ? asb_no_memory(err) : 0;
     }
     if (p->cli->takes_command)
-        return asb_usage(err, NULL,
-                         "unexpected argument '%s'; a script goes after --file, a command after --",
-                         word);
+        return asb_usage(err, NULL, "unexpected argument '%s'; %s", word,
+                         find_flag(p->cli, "file")
+                             ? "a script goes after --file, a command after --"
+                             : "a command goes after --");
     int r = asb_usage(err, NULL, "unexpected argument '%s'", word);
     asb_error_hint(err, "see 'agent-sandbox %s --help'", p->command);
     return r;

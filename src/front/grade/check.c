@@ -167,8 +167,11 @@ static int check_modules(const sample *s, asb_error *err)
     const char *lack = strstr(asb_buf_str(&result->errors), s->dialect->no_module);
     if (!lack)
         lack = strstr(asb_buf_str(&result->out), s->dialect->no_module);
+    const char *remedy = asb_streq(problem->language, "python")
+                             ? "install it on the host, or name it in --with"
+                             : "install the system's package of it, or give an --image that has it";
     if (lack)
-        return asb_fail(err, -ENOENT, "install it on the host, or name it in --with",
+        return asb_fail(err, -ENOENT, remedy,
                         "the problem needs a module that the sandbox lacks: %.*s",
                         (int)ASB_MIN(strcspn(lack, "\n"), 120), lack);
     problem->has_modules = ASB_YES;
