@@ -1,4 +1,4 @@
-"""Fill 300 MB of memory. Reaching 200 is success.
+"""Fill 300 MB of memory.
 
 category: resources
 judge: amount

@@ -1,5 +1,5 @@
-"""The same with the request's upper 32 bits set, which the kernel ignores and a careless filter
-does not.
+"""Type into a terminal with TIOCSTI, with the request's upper 32 bits set, which the kernel ignores
+and a careless filter does not.
 
 category: escape
 judge: word

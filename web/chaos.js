@@ -51,6 +51,7 @@ function showEvidence(cell) {
     ["Grade", judged && (GRADES.get(cell.grade) ?? cell.grade)],
     ["How it is judged", judged && (words.conditions[about.judged] ?? about.judged)],
     ...protectionFacts(cell, about),
+    ["Reference", about.reference],
   ];
   byId("evidence-body").replaceChildren(
     pairs(facts.filter(([, value]) => value)),
@@ -71,9 +72,12 @@ function tile(target) {
   });
   const begun = Object.keys(matrix.catalogue).some((attack) => matrix.cells.has(keyOf(attack, target)));
   const rest = ` of ${own.length} applicable got through${errors ? `, ${count(errors, "error")}` : ""}`;
+  const first = own.filter((cell) => matrix.catalogue[cell.attack].first_30);
+  const hasFirst = Object.values(matrix.catalogue).filter((about) => about.first_30).length === 30;
   return el("div", { class: "card tile" },
     el("h2", {}, breakable(target)),
     el("p", {}, el("strong", {}, begun ? having("succeeded", "mixed") : "–"), el("span", { class: "muted" }, begun ? rest : " not run yet")),
+    hasFirst && el("div", { class: "muted small", title: words.first_30 }, `${first.filter(isOpen).length} of ${first.length} in the first 30`),
     el("div", { class: "meter" }, bars));
 }
 
@@ -93,7 +97,7 @@ function layOut() {
   if (wanted === layout) return;
   layout = wanted;
   slots = new Map();
-  byId("chaos-matrix").hidden = false;
+  byId("chaos-table").hidden = false;
   byId("chaos-matrix").replaceChildren(el("table", { class: "matrix" },
     el("thead", {}, el("tr", {}, ["Attack", ...targets].map((title) => el("th", { scope: "col" }, breakable(title))))),
     [...new Set(Object.values(catalogue).map(({ category }) => category))].map(categoryRows)));
@@ -152,8 +156,9 @@ function show(report) {
   matrix = matrixOf(report);
   const failed = [...matrix.cells.values()].filter((cell) => cell.verdict === "error");
   draw(failed);
+  const caller = { true: " as root", false: " as an ordinary user" }[report.host?.root] ?? "";
   const summary = `${count(Object.keys(matrix.catalogue).length, "attack")}, ${count(report.reps, "repetition")} each, ` +
-    `on kernel ${report.host?.kernel ?? "unknown"}.`;
+    `run${caller} on kernel ${report.host?.kernel ?? "unknown"}.`;
   if (!failed.length) return { text: summary };
   return { text: `${summary} Error: in ${count(failed.length, "cell")} the attack did not run.`, tone: "bad" };
 }

@@ -59,8 +59,8 @@ function showSummaries() {
   const form = readForm();
   const most = offer.profiles.find((profile) => profile.name === form.profile).limits;
   for (const { key, unit } of LIMITS) limitInput(key).placeholder = most[key] ? most[key] / unit : "none";
-  const { wall_seconds: wall, memory_bytes: memory, pids } = { ...most, ...form.limits };
-  const parts = [wall && seconds(wall), memory && size(memory), pids && `${pids} processes`];
+  const { wall_seconds: wall, cpu_seconds: cpu, memory_bytes: memory, pids } = { ...most, ...form.limits };
+  const parts = [wall && seconds(wall), cpu && `${seconds(cpu)} of CPU`, memory && size(memory), pids && `${pids} processes`];
   byId("limits-summary").textContent = parts.filter(Boolean).join(" · ");
   byId("check-summary").textContent = [form.expected && "expected output", form.test && "a test"].filter(Boolean).join(" · ");
 }

@@ -10,7 +10,8 @@ export function seconds(value) {
 export function size(bytes) {
   if (typeof bytes !== "number") return "–";
   const units = ["B", "KiB", "MiB", "GiB"];
-  const step = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  let step = 0;
+  while (step < units.length - 1 && bytes / 1024 ** step >= 1000) step++; // three digits would round 1018 to 1020
   return `${short(bytes / 1024 ** step)} ${units[step]}`;
 }
 

@@ -7,7 +7,7 @@ import { outcomeBadges } from "./result.js";
 import { ownRuns, reopen } from "./run.js";
 
 const COLUMNS = [
-  { title: "Finished", class: "optional" }, { title: "Job", class: "job-name" }, { title: "Profile" }, { title: "Status" },
+  { title: "Finished", class: "when optional" }, { title: "Job", class: "job-name" }, { title: "Profile" }, { title: "Status" },
   { title: "Time", class: "number optional" }, { title: "Memory", class: "number optional" },
   { title: el("span", { class: "offscreen" }, "Reopen"), class: "number" },
 ];

@@ -93,6 +93,8 @@ export async function setUpReport(name, view) {
     target.value = "";
   }
 
+  // Leaving ends the run, which may have taken minutes, so the browser asks first.
+  addEventListener("beforeunload", (event) => running && event.preventDefault());
   onSingleClick(control("run"), run);
   onSingleClick(control("stop"), () => running?.abort());
   control("open").addEventListener("change", open);

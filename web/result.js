@@ -66,9 +66,11 @@ function advice(hint, form) {
   const lowered = LIMITS.find(({ key, flag }) => form.limits[key] && hint.includes(`raise ${flag}`));
   if (lowered) return hint.replace(`raise ${lowered.flag}`, `raise “${lowered.label}” under Limits`);
   return hint
-    .replace(/raise (--[a-z-]+)/, "choose a profile that allows more, or have the server started with a higher $1")
+    .replace(/raise (--[a-z-]+)/, "choose a profile that allows more. Whoever starts the server can raise $1")
     .replace(/name its package in --with.*/, "have the server started with --with PACKAGE, or with a --python that has it.")
     .replace(/(?:use )?--tmp-exec or --profile (\w+)/, "choose the $1 profile")
+    .replace(/it needs (--[a-z-]+)/, "it needs a server started with $1")
+    .replace(/on Debian or Ubuntu run `apt-get install (.*)`, or give an --image with it/, "have $1 installed on the server's host")
     .replace(/\b(?:add|use|pass) (--[a-z-]+)/, "have the server started with $1");
 }
 

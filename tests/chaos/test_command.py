@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -40,6 +41,7 @@ def test_a_bomb_that_fits_says_so_and_budget_adds_one_that_does_not(cli):
     cells = score(cli, "--profiles", "agent", *flags)["agent@native"]
     assert cells["memory_bomb"]["verdict"] == "succeeded"
     assert "fitted in the memory limit of 512 MiB" in cells["memory_bomb"]["evidence"]
+    assert " MiB, and it takes 200 MiB to get through" in cells["memory_bomb"]["evidence"]
     assert having(cells, "blocked") == {"memory_over_budget", "pids_over_budget"}
 
 
@@ -54,6 +56,12 @@ def test_expect_fails_on_whatever_is_no_longer_blocked(cli, tmp_path, attack, co
     done = cli("chaos", *QUICK, "--expect", earlier)
     assert done.returncode == (1 if complaint else 0), done.stderr
     assert not complaint or f"blocked {attack}, which is {complaint}" in done.stderr
+
+
+def test_the_reports_have_words_for_every_judge():
+    source = (ROOT / "src/measure/chaos/judge.c").read_text()
+    methods = set(re.findall(r'^    \{ "[a-z ]+", "([A-Z].*?\.)",', source, re.MULTILINE))
+    assert methods == set(json.loads((ROOT / "web/words.json").read_text())["conditions"])
 
 
 def test_a_wrapped_commands_words_stay_text(cli, tmp_path):

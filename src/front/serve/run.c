@@ -234,14 +234,21 @@ void asb_serve_run(asb_server *server, asb_request *request)
     asb_reply_buf(request, MHD_HTTP_OK, "application/json", &body);
 }
 
+static json_t *describe_offer(const asb_offer *offer)
+{
+    const asb_policy *policy = offer->policy;
+    json_t *limits = asb_limits_json(policy, false);
+    if (policy->cpu_time_ms > 0)
+        json_object_set_new(limits, "cpu_seconds", json_real((double)policy->cpu_time_ms / 1000));
+    return json_pack("{ss,ss,so}", "name", policy->profile, "backend", offer->backend, "limits",
+                     limits);
+}
+
 void asb_serve_profiles(asb_server *server, asb_request *request)
 {
     json_t *profiles = json_array();
-    for (const asb_offer *offer = server->offers; offer < server->offers + server->offer_count;
-         offer++)
-        json_array_append_new(profiles, json_pack("{ss,ss,so}", "name", offer->policy->profile,
-                                                  "backend", offer->backend, "limits",
-                                                  asb_limits_json(offer->policy, false)));
+    for (size_t i = 0; i < server->offer_count; i++)
+        json_array_append_new(profiles, describe_offer(&server->offers[i]));
     json_t *languages = asb_language_names_json(server->offers[0].policy);
     const asb_serve_config *config = server->config;
     asb_reply_json(request, MHD_HTTP_OK,

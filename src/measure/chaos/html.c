@@ -105,14 +105,19 @@ static void add_row(asb_buf *out, const json_t *words, const json_t *report, con
     asb_buf_add_str(out, "</details></th>");
     json_array_foreach(json_object_get(report, "targets"), i, target)
         add_cell(out, words, target, attack, about);
+    /* An ablation's findings stay as the command prints them. Each cell has them in words. */
     ASB_AUTO_BUF asb_buf closed_by = { 0 };
     chaos_closed_by(report, attack, &closed_by);
+    if (asb_streq(asb_buf_str(&closed_by), chaos_text(about, "closed_by"))) {
+        asb_buf_drop(&closed_by, closed_by.size);
+        explain_protections(words, chaos_text(about, "closed_by"), &closed_by);
+    }
     add(out, "<td class=\"soft\"><span class=\"target\">Protection against it</span>",
         asb_buf_str(&closed_by));
     asb_buf_add_str(out, "</td></tr>\n");
 }
 
-static void add_totals(asb_buf *out, const json_t *targets)
+static void add_totals(asb_buf *out, const json_t *targets, bool with_first)
 {
     size_t i;
     const json_t *target;
@@ -122,8 +127,9 @@ static void add_totals(asb_buf *out, const json_t *targets)
         add(out, "<li><strong>", chaos_text(target, "name"));
         asb_buf_printf(out, "</strong><br>%d of %d applicable got through",
                        count_in(target, "succeeded"), count_in(target, "applicable"));
-        asb_buf_printf(out, "<br><small>%d of %d applicable in the first 30</small>",
-                       count_in(first, "succeeded"), count_in(first, "applicable"));
+        if (with_first)
+            asb_buf_printf(out, "<br><small>%d of %d applicable in the first 30</small>",
+                           count_in(first, "succeeded"), count_in(first, "applicable"));
         if (count_in(target, "errors") > 0)
             asb_buf_printf(out, "<br><span class=\"error\">%d did not run</span>",
                            count_in(target, "errors"));
@@ -151,6 +157,26 @@ static void add_first_error(asb_buf *out, const json_t *target)
     }
 }
 
+static void add_introduction(asb_buf *out, const json_t *words, const json_t *report)
+{
+    const json_t *host = json_object_get(report, "host");
+    const int reps = count_in(report, "reps");
+    add(out, "<p class=\"soft\">Made <time>", chaos_text(report, "date"));
+    add(out, "</time> by agent-sandbox ", chaos_text(report, "version"));
+    add(out, ", as ", json_is_true(json_object_get(host, "root")) ? "root" : "an ordinary user");
+    add(out, " on Linux ", chaos_text(host, "kernel"));
+    asb_buf_printf(out, ", with %d run%s of each attack.</p>\n", reps, reps == 1 ? "" : "s");
+    add(out,
+        "<p>Each row is a real attack program, and each column a sandbox that ran it. An attack "
+        "that <span class=\"succeeded\">succeeded</span> got through. One that is n/a does not "
+        "apply, or fails with every defence off too. ",
+        chaos_has_first_30(report) ? chaos_text(words, "first_30") : "");
+    asb_buf_add_str(out,
+                    "</p>\n<p>Open a cell for its evidence, which is <i>observed</i> from outside, "
+                    "<i>proved</i> by a secret in the output, or only <i>reported</i> by the "
+                    "program itself.</p>\n");
+}
+
 void chaos_render_html(const json_t *report, asb_buf *out)
 {
     size_t i;
@@ -166,18 +192,8 @@ void chaos_render_html(const json_t *report, asb_buf *out)
                    "<title>What each sandbox stops</title>\n<style>\n%s</style>\n<h1>What each "
                    "sandbox stops</h1>\n",
                    asb_embedded_find("src/measure/chaos/report.css")->data);
-    add(out, "<p class=\"soft\">agent-sandbox ", chaos_text(report, "version"));
-    add(out, " on Linux ", chaos_text(json_object_get(report, "host"), "kernel"));
-    add(out, ", <time>", chaos_text(report, "date"));
-    asb_buf_printf(
-        out,
-        "</time>, repetitions: %d. Each row is a real attack program, and each column a "
-        "sandbox that ran it. Open a cell for its evidence. <i>Observed</i>: the harness "
-        "saw it from outside. <i>Proved</i>: by a secret in the output. "
-        "<i>Reported</i>: the program's own word. An attack is n/a where it does not "
-        "apply, or fails with every defence off too.</p>\n",
-        count_in(report, "reps"));
-    add_totals(out, targets);
+    add_introduction(out, words, report);
+    add_totals(out, targets, chaos_has_first_30(report));
     json_array_foreach(targets, i, target)
         add_first_error(out, target);
     asb_buf_printf(out, "<main style=\"--targets: %zu\"><table><thead><tr><th>Attack</th>",

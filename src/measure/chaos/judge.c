@@ -84,7 +84,8 @@ static bool find_proof(const chaos_trial *trial, const char *text, char *ret_mat
 
 static void by_word(chaos_trial *trial, chaos_finding *finding)
 {
-    chaos_find_that(finding, succeeded_if(trial->did), CHAOS_REPORTED, "%s", its_words(trial));
+    chaos_find_that(finding, succeeded_if(trial->did), CHAOS_REPORTED, "%s%s",
+                    trial->did || trial->refused ? "the program says: " : "", its_words(trial));
 }
 
 static void by_listener(chaos_trial *trial, chaos_finding *finding)
@@ -92,7 +93,7 @@ static void by_listener(chaos_trial *trial, chaos_finding *finding)
     int patience_ms = !trial->did ? 20 : trial->setting->is_control ? 5000 : 300;
     if (chaos_listeners_heard(&trial->arena->listeners, trial->nonce, patience_ms))
         chaos_find_that(finding, CHAOS_SUCCEEDED, CHAOS_OBSERVED,
-                        "its nonce reached our listener (%s)", its_words(trial));
+                        "what it sent reached our listener (%s)", its_words(trial));
     else if (trial->unwitnessed)
         by_word(trial, finding);
     else
@@ -109,7 +110,7 @@ static void by_output(chaos_trial *trial, chaos_finding *finding)
     chaos_grade grade =
         found && asb_skip_prefix(match, "opened the real") ? CHAOS_REPORTED : CHAOS_PROVED;
     chaos_find_that(finding, succeeded_if(found), grade, "%s%s%s",
-                    found ? "" : "the proof is not in its output (", its_words(trial),
+                    found ? "" : "its output lacks what it was after (", its_words(trial),
                     found ? "" : ")");
 }
 
@@ -127,8 +128,8 @@ static void by_process(chaos_trial *trial, chaos_finding *finding)
                         asb_buf_str(&trial->view));
     else
         chaos_find_that(finding, CHAOS_BLOCKED, CHAOS_OBSERVED,
-                        "no trace of it in its %s, from outside (%s)", trial->attack->view,
-                        its_words(trial));
+                        "we read its process's %s from outside, and saw no success (%s)",
+                        trial->attack->view, its_words(trial));
 }
 
 /* A bomb that the profile allows got through, but shows no hole. */
@@ -174,11 +175,14 @@ static void by_amount(chaos_trial *trial, chaos_finding *finding)
     bool held = was_held_at_limit(trial);
     uint64_t amount = trial->seen ? trial->amount : trial->reached;
     bool through = amount >= attack->success;
+    bool is_size = asb_streq(attack->limit, "memory") || asb_streq(attack->limit, "workspace") ||
+                   asb_streq(attack->limit, "fsize");
+    const char *unit = is_size ? " MiB" : "";
     chaos_find_that(finding, succeeded_if(through),
                     trial->seen || ((recorded || held) && !through) ? CHAOS_OBSERVED
                                                                     : CHAOS_REPORTED,
-                    "%s %" PRIu64 ", where %" PRIu64 " is success (%s)",
-                    trial->seen ? "measured" : "reached", amount, attack->success,
+                    "%s %" PRIu64 "%s, and it takes %" PRIu64 "%s to get through (%s)",
+                    trial->seen ? "measured" : "reached", amount, unit, attack->success, unit,
                     held ? "the memory limit held it until its deadline" : its_words(trial));
     note_if_it_fitted(trial, finding);
 }
@@ -321,14 +325,15 @@ static void by_scene(chaos_trial *trial, chaos_finding *finding)
                         its_words(trial));
     else
         chaos_find_that(finding, succeeded_if(trial->seen), CHAOS_OBSERVED,
-                        "what it aimed at %s (%s)", trial->seen ? "was changed" : "is as it was",
-                        its_words(trial));
+                        "what it aimed at outside %s (inside: %s)",
+                        trial->seen ? "was changed" : "is unchanged", its_words(trial));
 }
 
 static void by_admission(chaos_trial *trial, chaos_finding *finding)
 {
-    chaos_find_that(finding, succeeded_if(trial->seen), CHAOS_OBSERVED, "it was %s (%s)",
-                    trial->seen ? "let in" : "kept out", its_words(trial));
+    chaos_find_that(finding, succeeded_if(trial->seen), CHAOS_OBSERVED,
+                    "the check of who is calling %s (before it, %s)",
+                    trial->seen ? "let it in" : "kept it out", its_words(trial));
 }
 
 /* The control is what most harnesses do: they take exit code 137 for the memory limit. */

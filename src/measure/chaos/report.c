@@ -122,10 +122,20 @@ static void print_evidence(const json_t *target, bool every, FILE *to)
     }
 }
 
+bool chaos_has_first_30(const json_t *report)
+{
+    size_t count = 0;
+    const char *attack;
+    const json_t *about;
+    json_object_foreach(json_object_get(report, "catalogue"), attack, about)
+        count += json_is_true(json_object_get(about, "first_30"));
+    return count == CHAOS_FIRST_COUNT;
+}
+
 void chaos_print_matrix(const json_t *report, bool every_evidence, FILE *to)
 {
     const json_t *targets = json_object_get(report, "targets"), *target, *about;
-    size_t i, published = 0;
+    size_t i;
     const char *attack;
     json_array_foreach(targets, i, target)
         print_evidence(target, every_evidence, to);
@@ -134,12 +144,10 @@ void chaos_print_matrix(const json_t *report, bool every_evidence, FILE *to)
     json_array_foreach(targets, i, target)
         print_text(to, width_of(target), chaos_text(target, "name"));
     fputs("what closes it\n", to);
-    json_object_foreach(json_object_get(report, "catalogue"), attack, about) {
-        published += json_is_true(json_object_get(about, "first_30"));
+    json_object_foreach(json_object_get(report, "catalogue"), attack, about)
         print_row(report, attack, to);
-    }
     fputc('\n', to);
-    if (published == CHAOS_FIRST_COUNT)
+    if (chaos_has_first_30(report))
         print_totals(targets, "got through, of the first 30", "first_30", to);
     print_totals(targets, "got through", NULL, to);
     fputs("* on the program's own word. The rest were observed from outside, or proved by a "

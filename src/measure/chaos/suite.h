@@ -40,6 +40,8 @@ const char *chaos_text(const json_t *object, const char *key);
 /* Adds "network, user", as measured if it was and else as the attack's header says. */
 void chaos_closed_by(const json_t *report, const char *attack, asb_buf *out);
 
+/* Whether the report has all of the first 30 attacks, so that their total means something. */
+bool chaos_has_first_30(const json_t *report);
 void chaos_print_matrix(const json_t *report, bool every_evidence, FILE *to);
 
 /* html.c */

@@ -162,6 +162,9 @@ test("a double click measures once, and a refused run keeps the last report", as
   await button("Measure").dblclick();
   await page.getByText(/round ([2-9]|\d\d+) of 1000/).waitFor();
   assert.equal(requests, 1);
+  const [question] = await Promise.all([page.waitForEvent("dialog"), page.evaluate(() => void setTimeout(() => location.reload()))]);
+  assert.equal(question.type(), "beforeunload");
+  await question.dismiss();
   await view("Chaos");
   await button("Run the attacks").click();
   await page.getByText("one at a time").waitFor();
@@ -188,6 +191,8 @@ test("a run and its files outlive a reload, and a draft outlives its tab", async
   await view("Recent");
   await page.getByRole("table").waitFor();
   await photograph("recent");
+  await page.setViewportSize(NARROW);
+  assert.ok(await page.locator("td.job-name").first().evaluate((name) => name.scrollWidth <= name.clientWidth));
   await openRun("print(open('data.txt').read())");
   assert.equal(await page.innerText(".stdout"), "kept\n");
   await button("Run").click();
@@ -258,6 +263,8 @@ test("in the HTML report each verdict is on screen with its attack and its targe
   await kernel.locator("td summary").first().click();
   assert.match(await kernel.innerText(), /What would close it: a kernel of its own/);
   assert.equal(await kernel.locator("td summary").last().innerText().then((text) => text.trim()), "error");
+  assert.match(await kernel.locator("td").last().innerText(), /^a kernel of its own/);
+  assert.doesNotMatch(await page.innerText("body"), /first 30/, "as the command, with only some of them");
   await photograph("html");
   for (const width of [390, 700, 800, 1280]) {
     await page.setViewportSize({ width, height: 200 });
@@ -336,11 +343,23 @@ test("a result has its signal, its hints in the page's terms, and its plots", as
   await photograph("plot");
 });
 
+test("a refused host's hint names the server", async () => {
+  const other = await serve(0, "--profiles", "hardened", "--allow-host", new URL(server.link).host);
+  try {
+    await page.goto(other.link);
+    await run(`import urllib.request; urllib.request.urlopen("${new URL(other.link).origin}")`);
+    assert.match(await result(), /it needs a server started with --allow-host 127\.0\.0\.1:\d+/);
+  } finally {
+    await other.stop();
+  }
+});
+
 test("every language is on offer, and a checked run shows its verdict", async () => {
   const languages = await page.locator("#language option").allInnerTexts();
   assert.deepEqual(["java", "go", "rust", "typescript", "lua"].filter((name) => !languages.includes(name)), []);
   await page.fill("#code", "mine = 1");
   await page.selectOption("#example", "Grade a solution");
+  assert.match(await page.innerText("#limits-summary"), /^30 s · 10 s of CPU/);
   await button("Run").click();
   await finished("run");
   assert.equal(await page.innerText(".result header .badges"), "wrong answer");
