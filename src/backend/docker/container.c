@@ -249,15 +249,29 @@ static void add_csv_field(asb_buf *record, const char *key, const char *value)
     asb_buf_add_str(record, quote);
 }
 
-void asb_container_mount(const asb_mount *mount, bool podman, asb_strv *flags)
+static void add_mount(const asb_mount *mount, const char *options, asb_strv *flags)
 {
     asb_buf flag = { 0 };
     asb_buf_printf(&flag, "--mount=type=%s", mount->volume ? "volume" : "bind");
     add_csv_field(&flag, "source", mount->source);
     add_csv_field(&flag, "target", mount->target);
-    if (!mount->writable)
-        asb_buf_add_str(&flag, podman ? ",ro=true" : ",readonly");
+    asb_buf_add_str(&flag, options);
     asb_strv_take(flags, asb_buf_take(&flag));
+}
+
+void asb_container_mount(const asb_mount *mount, bool podman, asb_strv *flags)
+{
+    const char *read_only = podman ? ",ro=true" : ",readonly";
+    add_mount(mount, mount->writable ? "" : read_only, flags);
+}
+
+/*
+ * Left to itself, Docker recurses where it can and says nothing where it cannot, as on a kernel
+ * before 5.12. Told to, it fails there. Its client takes the one option only with the other.
+ */
+void asb_container_mount_recursively(const asb_mount *mount, asb_strv *flags)
+{
+    add_mount(mount, ",readonly,bind-recursive=readonly,bind-propagation=rprivate", flags);
 }
 
 static void add_ulimit(asb_strv *flags, const char *name, uint64_t value)

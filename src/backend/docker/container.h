@@ -27,6 +27,9 @@ void asb_container_flags(const asb_policy *policy, const asb_container *containe
 /* Adds the --mount flag for one mount. */
 void asb_container_mount(const asb_mount *mount, bool podman, asb_strv *flags);
 
+/* The same for a folder that must be read-only with every mount beneath it. Needs Docker 25. */
+void asb_container_mount_recursively(const asb_mount *mount, asb_strv *flags);
+
 /* Adds the NAME=VALUE entries that a program gets where no guest sets them. */
 void asb_container_environment(const asb_policy *policy, asb_strv *env);
 

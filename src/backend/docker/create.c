@@ -14,6 +14,38 @@ static int refuse_folder(const asb_mount *mount, asb_error *err)
                       "a remote engine cannot mount '%s' from this machine", mount->source);
 }
 
+static int add_folder(const asb_engine *engine, const asb_policy *policy, const asb_mount *mount,
+                      asb_strv *argv, asb_error *err)
+{
+    if (engine->remote)
+        return refuse_folder(mount, err);
+    char nested[PATH_MAX];
+    int r = asb_mount_find_writable_beneath(mount, nested, err);
+    if (r < 0)
+        return r;
+    const bool recursive = r > 0;
+    if (recursive && !engine->read_only_recurses)
+        return asb_refuse(err, -EXDEV,
+                          "mount a folder that has no other file system beneath it, or use "
+                          "Docker 25 or later with runc",
+                          "the engine cannot keep '%s' read-only: '%s' is a mount of its own",
+                          mount->source, nested);
+    if (asb_policy_wants(policy, ASB_P_FILESYSTEM)) {
+        r = asb_mount_inspect(mount->source, mount->writable, err);
+        if (r < 0)
+            return r;
+    }
+    if (engine->rootless || engine->remapped)
+        asb_mount_warn_of_mapped_access(policy, mount, &engine->ids);
+    else
+        asb_mount_warn_of_access(policy, mount);
+    if (recursive)
+        asb_container_mount_recursively(mount, argv);
+    else
+        asb_container_mount(mount, engine->podman, argv);
+    return 0;
+}
+
 static int add_mount(const asb_engine *engine, const asb_order *order, const char *image,
                      const asb_mount *mount, asb_strv *argv, asb_error *err)
 {
@@ -22,19 +54,10 @@ static int add_mount(const asb_engine *engine, const asb_order *order, const cha
         (mount->volume && asb_skip_prefix(mount->source, ASB_GUEST_VOLUME_PREFIX)))
         return asb_usage(err, "choose another name", "the mount '%s:%s' is the supervisor's own",
                          mount->source, mount->target);
-    int r = 0;
-    if (mount->volume) {
-        r = asb_deliver_volume(engine, order, image, mount->source, err);
-    } else if (engine->remote) {
-        r = refuse_folder(mount, err);
-    } else {
-        r = asb_mount_refuse_nested(mount, err);
-        if (r >= 0 && asb_policy_wants(policy, ASB_P_FILESYSTEM))
-            r = asb_mount_inspect(mount->source, mount->writable, err);
-        asb_mount_warn_of_access(policy, mount);
-    }
+    if (!mount->volume)
+        return add_folder(engine, policy, mount, argv, err);
     asb_container_mount(mount, engine->podman, argv);
-    return r;
+    return asb_deliver_volume(engine, order, image, mount->source, err);
 }
 
 static bool same_folder(const char *a, const char *b)

@@ -9,6 +9,7 @@
 #include "backend/docker/create.h"
 #include "backend/docker/label.h"
 #include "backend/under_gvisor.h"
+#include "core/filter/filter.h"
 
 enum { START_MS = 120000, CLIENT_EXIT_MS = 5000 };
 
@@ -23,27 +24,21 @@ static int probe_engine(const char *program, asb_error *err)
 {
     asb_engine engine;
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
-    return asb_engine_learn(&asked, -1, &engine, err);
-}
-
-static const char *runtime_of(const asb_engine *engine, const asb_policy *policy)
-{
-    return policy->runtime ?: engine->default_runtime;
+    return asb_engine_learn(&asked, NULL, -1, &engine, err);
 }
 
 /* An engine tells nothing about a runtime but its name. */
-static bool under_gvisor(const asb_engine *engine, const asb_policy *policy)
+static bool under_gvisor(const asb_engine *engine)
 {
-    const char *runtime = runtime_of(engine, policy);
-    return strstr(runtime, "runsc") || strstr(runtime, "gvisor");
+    return strstr(engine->runtime, "runsc") || strstr(engine->runtime, "gvisor");
 }
 
 /* "gvisor" or "kata" for a runtime that brings a kernel of its own. */
-static const char *own_kernel(const asb_engine *engine, const asb_policy *policy)
+static const char *own_kernel(const asb_engine *engine)
 {
-    if (under_gvisor(engine, policy))
+    if (under_gvisor(engine))
         return "gvisor";
-    return strstr(runtime_of(engine, policy), "kata") ? "kata" : NULL;
+    return strstr(engine->runtime, "kata") ? "kata" : NULL;
 }
 
 static asb_container limits_on(const asb_engine *engine, const asb_policy *policy)
@@ -59,6 +54,19 @@ static asb_container limits_on(const asb_engine *engine, const asb_policy *polic
     return limits;
 }
 
+/*
+ * A rootless engine often has no CPU controller. The guest pins each command in any case, and that
+ * is a limit once the command cannot undo it. Pinning gives no fraction of a CPU, and gVisor only
+ * pretends to pin.
+ */
+static void pin_cpus(const asb_engine *engine, const asb_policy *policy, asb_link *link)
+{
+    if (link->setup.cpus == 0 || policy->millicpus % 1000 != 0 || under_gvisor(engine))
+        return;
+    link->enforced.by[ASB_P_CPUS] = "affinity";
+    link->filter_parts |= ASB_BIT(ASB_FILTER_KEEP_CPUS);
+}
+
 /* A limit that the engine lacks gets no mechanism, which makes the caller refuse. */
 static asb_container plan_limits(const asb_engine *engine, const asb_policy *policy, asb_link *link)
 {
@@ -68,9 +76,11 @@ static asb_container plan_limits(const asb_engine *engine, const asb_policy *pol
     by[ASB_P_MEMORY] = limits.memory_bytes ? cgroup : NULL;
     by[ASB_P_PIDS] = limits.pids ? cgroup : NULL;
     by[ASB_P_CPUS] = limits.millicpus ? cgroup : NULL;
+    if (!limits.millicpus)
+        pin_cpus(engine, policy, link);
 
-    by[ASB_P_KERNEL] = own_kernel(engine, policy);
-    if (under_gvisor(engine, policy))
+    by[ASB_P_KERNEL] = own_kernel(engine);
+    if (under_gvisor(engine))
         asb_gvisor_limit_inside(policy, link, &limits.memory_bytes, &limits.pids);
     else
         link->setup.flags |= ASB_SETUP_OWN_CGROUP;
@@ -102,7 +112,7 @@ static void record_walls(const asb_engine *engine, const asb_policy *policy, asb
     if (link->private_loopback)
         by[ASB_P_NETWORK] = "namespace";
     /* runsc applies neither an AppArmor profile nor an SELinux label. */
-    if (!(policy->off & ASB_BIT(ASB_P_LSM)) && !under_gvisor(engine, policy))
+    if (!(policy->off & ASB_BIT(ASB_P_LSM)) && !under_gvisor(engine))
         by[ASB_P_LSM] = engine->selinux ? "selinux" : engine->apparmor ? "apparmor" : NULL;
 }
 
@@ -203,7 +213,8 @@ static int survey(const asb_order *order, container *self, asb_image *image, asb
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
     int found = asb_image_find(program, order, image, err);
     bool created = found == 0 && create_early(order, image, self);
-    int r = asb_engine_learn(&asked, order->cancel_fd, &self->engine, err);
+    int r = asb_engine_learn(&asked, order->spec->policy->runtime, order->cancel_fd, &self->engine,
+                             err);
     if (r < 0)
         return r;
     r = found == -ENOENT ? asb_image_pull(program, order, image, err) : found;

@@ -4,6 +4,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "backend/docker/ids.h"
+
 asb_call asb_engine_ask(const char *program)
 {
     return asb_call_of(program, "info", "--format", "{{json .}}");
@@ -43,7 +45,20 @@ static bool is_remote(const char *program, const json_t *info)
     return asb_call_finish(&call, NULL) < 0 || !asb_skip_prefix(asb_buf_str(&call.out), "unix://");
 }
 
-static void read_docker(const json_t *info, asb_engine *engine)
+/*
+ * Docker reports a runtime's features only where the daemon, the client and the API version between
+ * them (1.44, from Docker 25) can all ask for "rro", the recursively read-only mount.
+ */
+static bool has_recursive_read_only(const json_t *info, const char *runtime)
+{
+    const json_t *entry = json_object_get(json_object_get(info, "Runtimes"), runtime);
+    const char *encoded =
+        text(json_object_get(entry, "status"), "org.opencontainers.runtime-spec.features");
+    json_auto_t *features = json_loads(encoded, 0, NULL);
+    return lists(json_object_get(features, "mountOptions"), "rro");
+}
+
+static void read_docker(const json_t *info, const char *runtime, asb_engine *engine)
 {
     const json_t *security = json_object_get(info, "SecurityOptions");
     engine->remote = is_remote(engine->program, info);
@@ -57,11 +72,16 @@ static void read_docker(const json_t *info, asb_engine *engine)
     engine->limits_cpus = flag(info, "CpuCfsQuota");
     engine->cgroup_v2 = asb_streq(text(info, "CgroupVersion"), "2");
     engine->cpu_count = (unsigned)json_integer_value(json_object_get(info, "NCPU"));
-    snprintf(engine->default_runtime, sizeof engine->default_runtime, "%s",
-             text(info, "DefaultRuntime"));
+    snprintf(engine->runtime, sizeof engine->runtime, "%s",
+             runtime ?: text(info, "DefaultRuntime"));
+    engine->read_only_recurses = has_recursive_read_only(info, engine->runtime);
+    if (engine->rootless)
+        engine->ids = asb_ids_of_rootless_docker();
+    else if (engine->remapped)
+        engine->ids = asb_ids_of_remapped_docker(text(info, "DockerRootDir"));
 }
 
-static void read_podman(const json_t *host, asb_engine *engine)
+static void read_podman(const json_t *host, const char *runtime, asb_engine *engine)
 {
     const json_t *security = json_object_get(host, "security");
     const json_t *controllers = json_object_get(host, "cgroupControllers");
@@ -76,8 +96,10 @@ static void read_podman(const json_t *host, asb_engine *engine)
     engine->limits_pids = delegated && lists(controllers, "pids");
     engine->limits_cpus = delegated && lists(controllers, "cpu");
     engine->cpu_count = (unsigned)json_integer_value(json_object_get(host, "cpus"));
-    snprintf(engine->default_runtime, sizeof engine->default_runtime, "%s",
-             text(json_object_get(host, "ociRuntime"), "name"));
+    snprintf(engine->runtime, sizeof engine->runtime, "%s",
+             runtime ?: text(json_object_get(host, "ociRuntime"), "name"));
+    if (engine->rootless)
+        engine->ids = asb_ids_of_rootless_podman(json_object_get(host, "idMappings"));
 }
 
 static int refuse_unreachable(const char *program, const char *reason, asb_error *err)
@@ -95,7 +117,8 @@ static int refuse_unreachable(const char *program, const char *reason, asb_error
                       "cannot reach the %s engine: %s", program, reason);
 }
 
-int asb_engine_learn(asb_call *asked, int cancel_fd, asb_engine *ret, asb_error *err)
+int asb_engine_learn(asb_call *asked, const char *runtime, int cancel_fd, asb_engine *ret,
+                     asb_error *err)
 {
     const char *program = asked->program;
     if (asked->start_error == -ENOENT)
@@ -119,9 +142,9 @@ int asb_engine_learn(asb_call *asked, int cancel_fd, asb_engine *ret, asb_error 
 
     *ret = (asb_engine){ .program = program };
     if (podman)
-        read_podman(podman, ret);
+        read_podman(podman, runtime, ret);
     else
-        read_docker(info, ret);
+        read_docker(info, runtime, ret);
     return 0;
 }
 

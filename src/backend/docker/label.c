@@ -114,7 +114,7 @@ int asb_label_sweep(const char *program, const asb_sweep *sweep, asb_error *err)
     /* An engine that we cannot use holds nothing of ours that we could remove. */
     asb_engine engine;
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
-    if (asb_engine_learn(&asked, -1, &engine, NULL) < 0)
+    if (asb_engine_learn(&asked, NULL, -1, &engine, NULL) < 0)
         return 0;
 
     json_auto_t *containers = NULL;

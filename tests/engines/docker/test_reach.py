@@ -61,6 +61,18 @@ def test_a_limit_that_the_engine_lacks_is_a_refusal(cli, tmp_path):
     assert (r["stdout"], r["enforced"].get("pids", "none")) == ("hi\n", "none")
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_without_a_cpu_controller_whole_cpus_are_pinned(cli, tmp_path):
+    env = with_edited_info(tmp_path, 's/"CpuCfsQuota":true/"CpuCfsQuota":false/')
+    code = "import os; os.sched_setaffinity(0, range(1024)); print(len(os.sched_getaffinity(0)))"
+    flags = ["--backend", "docker", "--code", code]
+    r = cli.result(*flags, env=env)
+    assert (r["stdout"], r["enforced"]["cpus"]) == ("1\n", "affinity")
+    assert int(cli.result(*flags)["stdout"]) > 1
+    for unpinnable in (["--cpus", "0.5"], ["--runtime", "runsc"]):
+        assert_refused(cli("run", *flags, *unpinnable, env=env), "cpus")
+
+
 def test_auto_falls_back_to_the_engine_and_says_so(cli):
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
     confined = Command("unshare", "--map-root-user", "sh", "-c", forbid, "sh", *cli.argv)
