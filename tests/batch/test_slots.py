@@ -271,3 +271,12 @@ def test_start_up_code_is_held_to_the_memory_limit(anyone, user_dir):
         anyone, {"code": ""}, "--mount", f"{user_dir}:/own", "--env", "PYTHONPATH=/own"
     )
     assert (result["status"], "warm" in result) == ("out_of_memory", False)
+
+
+def test_measuring_a_jobs_sockets_does_not_cost_it_the_slot(user_cli):
+    """With no cgroup the guest asks the kernel about sockets, such as asyncio's, as a job runs."""
+    holds = "import _socket, os, time\nheld = [_socket.socketpair() for _ in range(100)]\n"
+    jobs = [{"code": f"{holds}time.sleep(0.0{ms})\nos._exit(0)"} for ms in range(40, 60)]
+    results = in_turn(user_cli, jobs)
+    assert {result["status"] for result in results} == {"ok"}
+    assert ["reused" in result for result in results] == [False] + [True] * 19

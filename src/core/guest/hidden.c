@@ -14,6 +14,7 @@
 enum { PIPE_PAGES = 16, FEW_DESCRIPTORS = 16 };
 
 static guest_inodes pipes, sockets, segments;
+static int diag_fd = -1;
 
 static const uint64_t routine_period_ns = 50 * ASB_MS;
 
@@ -95,7 +96,7 @@ static uint64_t add_up_census(void)
 {
     uint64_t socket_bytes = sockets.bytes;
     if (socket_bytes > 0 && !sockets.overflowed)
-        guest_sockets_measure(&sockets, known.socket_bytes, &socket_bytes);
+        guest_sockets_measure(diag_fd, &sockets, known.socket_bytes, &socket_bytes);
     known.bytes = pipes.bytes + socket_bytes;
     return known.bytes;
 }
@@ -207,6 +208,7 @@ static uint64_t find_shared(const guest *g, uint64_t file_bytes, uint64_t touche
 void guest_hidden_init(void)
 {
     shared.host.last = host_shared_bytes(0);
+    diag_fd = guest_sockets_connect();
     known.socket_bytes = guest_socket_capacity();
     known.routine_ns = asb_now_ns() + routine_period_ns;
 }

@@ -19,6 +19,17 @@ uint64_t guest_socket_capacity(void)
     return (uint64_t)bytes;
 }
 
+int guest_sockets_connect(void)
+{
+    ASB_AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (fd < 0)
+        return asb_errno();
+    const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK };
+    if (connect(fd, (const struct sockaddr *)&kernel, sizeof kernel) < 0)
+        return asb_errno();
+    return ASB_TAKE(fd, -1);
+}
+
 static uint64_t held_by(const struct unix_diag_msg *socket, size_t size, uint64_t capacity)
 {
     uint32_t peer = 0, waiting = 0, sent = 0;
@@ -40,7 +51,7 @@ static uint64_t held_by(const struct unix_diag_msg *socket, size_t size, uint64_
     return sent + capacity;
 }
 
-int guest_sockets_measure(guest_inodes *wanted, uint64_t capacity, uint64_t *ret_bytes)
+int guest_sockets_measure(int diag_fd, guest_inodes *wanted, uint64_t capacity, uint64_t *ret_bytes)
 {
     const struct {
         struct nlmsghdr header;
@@ -51,15 +62,15 @@ int guest_sockets_measure(guest_inodes *wanted, uint64_t capacity, uint64_t *ret
           .udiag_states = UINT32_MAX,
           .udiag_show = UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN | UDIAG_SHOW_MEMINFO },
     };
-    ASB_AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (fd < 0)
-        return asb_errno();
-    if (send(fd, &request, sizeof request, 0) < 0)
-        return asb_errno();
     static uint32_t reply[8192];
+    /* What is left of an answer that an earlier call gave up on. */
+    while (recv(diag_fd, reply, sizeof reply, MSG_DONTWAIT) > 0)
+        continue;
+    if (send(diag_fd, &request, sizeof request, 0) < 0)
+        return asb_errno();
     for (uint64_t bytes = 0;;) {
         /* The kernel writes each part while we ask for it, so there is nothing to wait for. */
-        ssize_t size = recv(fd, reply, sizeof reply, MSG_DONTWAIT);
+        ssize_t size = recv(diag_fd, reply, sizeof reply, MSG_DONTWAIT);
         if (size <= 0)
             return -EIO;
         for (const struct nlmsghdr *at = (const void *)reply; NLMSG_OK(at, size);
