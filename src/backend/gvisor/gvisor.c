@@ -10,6 +10,7 @@
 #include "backend/gvisor/oci.h"
 #include "backend/gvisor/stage.h"
 #include "backend/mounts.h"
+#include "base/path.h"
 #include "core/plan/root.h"
 
 enum { EXIT_MS = 5000, LOST_EXIT_MS = 500, SEEDED_START_MS = 120000 };
@@ -79,14 +80,25 @@ static void record_walls(const asb_policy *policy, asb_link *link)
  * runsc starts in namespaces that the stage has made. An installed launcher is preferred for that:
  * AppArmor's profile names its path, and runsc inherits the profile wherever it is installed.
  */
-static void add_stage(const asb_bundle *bundle, bool staged, asb_strv *argv)
+static int add_stage(const asb_bundle *bundle, bool staged, asb_strv *argv, int *ret_image_fd)
 {
-    char launcher[PATH_MAX];
-    if (asb_launcher_find(launcher))
-        asb_strv_add(argv, launcher);
-    else
-        asb_strv_printf(argv, "%s/root" ASB_GVISOR_GUEST, bundle->path);
+    char path[PATH_MAX];
+    int r = 0;
+    if (!asb_launcher_find(path))
+        r = asb_path_format(path, "%s/root" ASB_GVISOR_GUEST, bundle->path);
+    if (r < 0)
+        return r;
+    if (access(path, X_OK) == 0) {
+        asb_strv_add(argv, path);
+    } else { /* the cache is mounted noexec */
+        r = asb_launcher_in_memory();
+        if (r < 0)
+            return r;
+        *ret_image_fd = r;
+        asb_strv_printf(argv, "/proc/self/fd/%d", ASB_STAGE_IMAGE_FD);
+    }
     asb_strv_add_all(argv, "gvisor-stage", staged ? bundle->path : ASB_STAGE_NO_LAYERS);
+    return 0;
 }
 
 /* A shell waits for one line before it becomes runsc, so that it can be put in its cgroups first.
@@ -97,7 +109,12 @@ static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, cons
     const asb_policy *policy = order->spec->policy;
     ASB_AUTO_STRV asb_strv argv = { 0 };
     asb_strv_add_all(&argv, "/bin/sh", "-c", "read -r go && exec \"$@\"", "sh");
-    add_stage(&self->bundle, staged, &argv);
+    ASB_AUTO_CLOSE int image_fd = -1;
+    int r = add_stage(&self->bundle, staged, &argv, &image_fd);
+    if (r < 0)
+        return asb_refuse(err, r, "install it with `sudo agent-sandbox doctor --fix`",
+                          "cannot execute the launcher from the cache or from memory: %s",
+                          strerror(-r));
     asb_strv_add_all(&argv, runsc, "--ignore-cgroups",
                      asb_oci_shares_network(policy) ? "--network=host" : "--network=none");
     if (geteuid() != 0)
@@ -117,9 +134,15 @@ static int spawn_held(const asb_order *order, asb_link *link, gvisor *self, cons
         return asb_fail_errno(err, -errno, "cannot start runsc");
     self->errors_fd = ends[0];
     const char *const envp[] = { "PATH=" ASB_SYSTEM_PATH, NULL };
-    int r = asb_link_spawn(link, NULL, asb_strv_items(&argv), envp, ends[1], err);
+    int fds[] = { [STDERR_FILENO] = ends[1], [ASB_STAGE_IMAGE_FD] = image_fd };
+    asb_spawn_request request = { .argv = asb_strv_items(&argv),
+                                  .envp = envp,
+                                  .fd_count = ASB_COUNT(fds) };
+    r = asb_link_spawn_on_stream(link, &request, fds);
     close(ends[1]);
-    return r;
+    if (r < 0)
+        return asb_fail_errno(err, r, "cannot start runsc");
+    return 0;
 }
 
 static int fill_bundle(const asb_order *order, asb_link *link, gvisor *self, asb_division *division,

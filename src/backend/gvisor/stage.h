@@ -9,6 +9,9 @@
 /* The stage's argument in place of the bundle, when there is nothing to merge. */
 #define ASB_STAGE_NO_LAYERS "-"
 
+/* The stage's own executable, where it has to run from memory. */
+enum { ASB_STAGE_IMAGE_FD = 3 };
+
 /* In the sandbox. */
 #define ASB_GVISOR_FOLDER "/.agent-sandbox"
 #define ASB_GVISOR_GUEST ASB_GVISOR_FOLDER "/guest"

@@ -71,3 +71,9 @@ bool asb_launcher_path(size_t index, char ret_path[PATH_MAX]);
 
 /* The first of those that is installed. */
 bool asb_launcher_find(char ret_path[PATH_MAX]);
+
+/* The descriptor of a new copy of the embedded launcher. */
+int asb_launcher_in_memory(void);
+
+/* Starts any request with `fds`, whose first two become the stream. */
+int asb_link_spawn_on_stream(asb_link *link, asb_spawn_request *request, int *fds);

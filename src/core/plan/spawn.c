@@ -9,8 +9,7 @@
 
 enum { EXTRA_FDS_MAX = 8 };
 
-/* fds[0] and fds[1] become the stream. */
-static int spawn_on_stream(asb_link *link, asb_spawn_request *request, int *fds)
+int asb_link_spawn_on_stream(asb_link *link, asb_spawn_request *request, int *fds)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
@@ -30,7 +29,7 @@ int asb_link_spawn(asb_link *link, const char *path, const char *const *argv,
                    const char *const *envp, int stderr_fd, asb_error *err)
 {
     int fds[] = { -1, -1, stderr_fd };
-    int r = spawn_on_stream(link, &(asb_spawn_request){ path, argv, envp, NULL, 3 }, fds);
+    int r = asb_link_spawn_on_stream(link, &(asb_spawn_request){ path, argv, envp, NULL, 3 }, fds);
     if (r < 0)
         return asb_fail_errno(err, r, "cannot start %s", path ? path : argv[0]);
     return 0;
@@ -53,7 +52,7 @@ bool asb_launcher_find(char ret_path[PATH_MAX])
     return false;
 }
 
-static int make_image(void)
+int asb_launcher_in_memory(void)
 {
     const asb_embedded *guest = asb_embedded_find("guest");
     return asb_memfd("agent-sandbox-guest", guest->data, guest->size);
@@ -73,13 +72,13 @@ int asb_link_spawn_guest_with(asb_link *link, const char *mode, const int *extra
     ASB_AUTO_CLOSE int made_fd = -1;
     int r = 0;
     if (!asb_launcher_find(path)) {
-        r = made_fd = make_image();
+        r = made_fd = asb_launcher_in_memory();
         snprintf(path, sizeof path, "/proc/self/fd/%zu", count);
         fds[count++] = made_fd;
     }
     if (r >= 0)
-        r = spawn_on_stream(link, &(asb_spawn_request){ path, argv, no_variables, NULL, count },
-                            fds);
+        r = asb_link_spawn_on_stream(
+            link, &(asb_spawn_request){ path, argv, no_variables, NULL, count }, fds);
     if (r == -EACCES || r == -EPERM || r == -ENOENT)
         return asb_refuse(err, r, "install it with `sudo agent-sandbox doctor --fix`",
                           "cannot execute the launcher from memory: %s", strerror(-r));

@@ -167,3 +167,9 @@ def test_the_launcher_that_apparmor_names_makes_a_users_namespace(cli, user_cli,
     assert output.endswith("\nran")
     assert record.read_text().startswith(f"{user_cli.uid} gvisor-stage ")
     assert "--rootless" in record.read_text()
+
+
+def test_the_cache_may_be_mounted_noexec(cli, tmp_path):
+    script = 'mount -t tmpfs -o noexec,mode=700 cache "$0"; XDG_CACHE_HOME=$0 exec "$@"'
+    run = cli.line("run", "--quiet", *GVISOR, "--", "echo", "ran")
+    assert call("unshare", "--mount", "sh", "-ec", script, tmp_path, *run) == "ran"

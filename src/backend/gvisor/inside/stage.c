@@ -143,6 +143,7 @@ int guest_gvisor_stage_main(int argc, char **argv)
     asb_error error;
     if (argc < 2)
         return EXIT_FAILURE;
+    close(ASB_STAGE_IMAGE_FD);
     if (stage(argv[0], &error) == 0) {
         execv(argv[1], argv + 1);
         (void)asb_fail_errno(&error, -errno, "cannot start %s", argv[1]);
