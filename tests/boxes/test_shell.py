@@ -130,6 +130,14 @@ def test_a_review_is_applied_only_on_a_yes(shell, project, reply, last, text):
     assert not (project / ".envrc").exists()
 
 
+def test_a_review_names_binary_files_and_shows_all_text(shell):
+    work = r"cp /bin/true a.o; cp a.o z.o; printf 'GIT binary patch\n%s\n' $((6 * 7)) > file; exit"
+    steps = [("$ ", work + "\n"), ("[d]iff: ", "d\n"), ("[d]iff: ", "n\n"), (": disc", "")]
+    shown = converse(shell, *steps)
+    assert shown.count("A binary file") == 2 and "literal" not in shown
+    assert "b/a.o" in shown and "+42" in shown and "b/z.o" in shown
+
+
 def test_a_review_with_nobody_to_ask_is_kept(shell, project):
     done = shell("--review", input="echo new > file")
     assert (project / "file").read_text() == "old\n"

@@ -61,6 +61,28 @@ static void print_escaped(FILE *to, const char *text, size_t size)
     }
 }
 
+/*
+ * One object file encodes to thousands of lines, which would scroll the rest away. A file's own
+ * lines all have a prefix in a patch, so none can pass for either of these two markers.
+ */
+static void print_for_reading(FILE *to, const char *patch, size_t size)
+{
+    static const char binary[] = "\nGIT binary patch\n";
+    static const char next_file[] = "\ndiff --git ";
+    const char *const end = patch + size;
+
+    for (;;) {
+        const char *encoded = memmem(patch, (size_t)(end - patch), binary, strlen(binary));
+        if (!encoded)
+            break;
+        print_escaped(to, patch, (size_t)(encoded - patch));
+        fputs("\nA binary file, whose bytes are not shown.\n", to);
+        const char *next = memmem(encoded, (size_t)(end - encoded), next_file, strlen(next_file));
+        patch = next ? next + 1 : end;
+    }
+    print_escaped(to, patch, (size_t)(end - patch));
+}
+
 int asb_changes_print_diff(asb_sandbox *sandbox, const char *mount, FILE *to, asb_error *err)
 {
     ASB_AUTO_FREE char *patch = NULL;
@@ -70,7 +92,7 @@ int asb_changes_print_diff(asb_sandbox *sandbox, const char *mount, FILE *to, as
     if (r < 0)
         return r;
     if (isatty(fileno(to)))
-        print_escaped(to, patch, size);
+        print_for_reading(to, patch, size);
     else if (fwrite(patch, 1, size, to) != size)
         return asb_fail_errno(err, -errno, "cannot write the diff");
     return 0;
