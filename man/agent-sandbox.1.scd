@@ -466,14 +466,6 @@ Get the result of a command as JSON, under tighter limits:
 
 	agent-sandbox run --json --timeout 3 --memory 64m -- uname -s
 
-Let an agent work on the current folder, and review its changes at the end:
-
-	agent-sandbox shell --review -- my-agent
-
-Score a model's samples:
-
-	agent-sandbox grade samples.jsonl --problems HumanEval.jsonl.gz
-
 # SEE ALSO
 
 *bwrap*(1), *namespaces*(7), *cgroups*(7), *seccomp*(2)
