@@ -12,20 +12,12 @@
 #include "core/launcher/launch.h"
 #include "core/launcher/mount.h"
 
-enum { NR_OPENAT2 = 437, RESOLVE_TRIES = 100 };
-
 /* With RESOLVE_IN_ROOT, no link in a mounted folder can lead a later mount outside the root. */
 int node_resolve(int root_fd, const char *path)
 {
-    const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-                                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
     if (!*path)
         path = "/";
-    /* EAGAIN: something was renamed or mounted, anywhere, while the kernel followed a "..". */
-    int fd = -EAGAIN;
-    for (int tries = 0; fd == -EAGAIN && tries < RESOLVE_TRIES; tries++)
-        fd = asb_checked(syscall(NR_OPENAT2, root_fd, path, &how, sizeof how));
-    return fd;
+    return asb_open_resolving(root_fd, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
 }
 
 /* Neither call follows a link at `name`: both give EEXIST. */
@@ -185,11 +177,8 @@ static int new_mount(const asb_node *node)
 /* Whether `path` is a folder of the root's own file system, with no link or mount on the way. */
 static bool is_uncovered(int root_fd, const char *path)
 {
-    const struct open_how how = {
-        .flags = O_PATH | O_CLOEXEC,
-        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
-    };
-    ASB_AUTO_CLOSE int fd = (int)syscall(NR_OPENAT2, root_fd, path, &how, sizeof how);
+    const uint64_t resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV;
+    ASB_AUTO_CLOSE int fd = asb_open_resolving(root_fd, path, O_PATH, resolve);
     return fd >= 0;
 }
 
