@@ -24,6 +24,7 @@ link_args = ['-Wl,--version-script=' + exports]
 # A wheel cannot ask for jansson and inih, so it carries them, with their notices.
 if get_option('wheel')
   link_args += '-Wl,-rpath,$ORIGIN'
+  sys_root = meson.get_external_property('sys_root', '')
   foreach soname, notices : {
     'libjansson.so.4': ['/usr/share/doc/libjansson4/copyright', '/usr/share/licenses/jansson/LICENSE'],
     'libinih.so.1': ['/usr/share/doc/libinih1/copyright', '/usr/share/licenses/inih/LICENSE.txt'],
@@ -31,7 +32,7 @@ if get_option('wheel')
     found = run_command(cc.cmd_array(), '-print-file-name=' + soname, check: true).stdout().strip()
     copies = { soname: found }
     foreach notice : notices
-      copies += fs.is_file(notice) ? { soname + '.license': notice } : {}
+      copies += fs.is_file(sys_root + notice) ? { soname + '.license': sys_root + notice } : {}
     endforeach
     foreach name, source : fs.is_absolute(found) ? copies : {}
       configure_file(input: source, output: name, copy: true, install_dir: package_dir)

@@ -9,7 +9,14 @@ guest_sources += files(
 # The guest is static, and no option of the main build applies to it. With musl it is a seventh of
 # the size that it has with glibc, and starts faster. musl-gcc sees no kernel headers by default.
 musl = find_program('musl-gcc', required: false)
-if musl.found() and not meson.is_cross_build()
+cross_musl = meson.get_external_property('musl_cc', [])
+if cross_musl.length() > 0
+  headers = meson.get_external_property('sys_root') / 'usr/include'
+  guest_cc = cross_musl + [
+    '-static', '-idirafter', headers,
+    '-idirafter', headers / '@0@-linux-gnu'.format(host_machine.cpu_family()),
+  ]
+elif musl.found() and not meson.is_cross_build()
   guest_cc = [
     musl.full_path(), '-static', '-idirafter', '/usr/include',
     '-idirafter', '/usr/include/@0@-linux-gnu'.format(host_machine.cpu_family()),
