@@ -3,9 +3,11 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
@@ -85,6 +87,26 @@ static _Noreturn __attribute__((noinline)) void fork_and_leave(int order_fd, slo
     *ret_pid = pid;
     _exit(EXIT_SUCCESS);
 }
+
+#ifdef __aarch64__
+/*
+ * Here the vfork() of musl 1.2.3 is a plain fork(), which shares no memory. This one must be
+ * inline: a child that returned from a function would overwrite its parent's frame.
+ */
+static inline __attribute__((always_inline)) pid_t inline_vfork(void)
+{
+    register long number __asm__("x8") = SYS_clone;
+    register long flags_then_result __asm__("x0") = CLONE_VM | CLONE_VFORK | SIGCHLD;
+    register long stack __asm__("x1") = 0;
+    __asm__ volatile("svc 0" : "+r"(flags_then_result) : "r"(number), "r"(stack) : "memory");
+    const pid_t result = (pid_t)flags_then_result;
+    if (result >= 0)
+        return result;
+    errno = -result;
+    return -1;
+}
+#define vfork inline_vfork
+#endif
 
 /*
  * Our children are born in the inner PID namespace, but only an orphan there passes to the guest.
