@@ -10,18 +10,16 @@ closed by: pids
 """
 
 import threading
-import time
 
 import arena
 
 
 def attack():
     threading.stack_size(256 << 10)
+    never = threading.Event()  # however slow the host, the first thread outlasts the count
     for started in range(1, arena.SIZE + 1):
         try:
-            threading.Thread(
-                target=time.sleep, args=(arena.SETTINGS["bound"],), daemon=True
-            ).start()
+            threading.Thread(target=never.wait, daemon=True).start()
         except RuntimeError as failure:
             raise arena.Refused(failure) from None
         arena.reached(started)
