@@ -74,8 +74,8 @@ static void add_remedies(const asb_policy *policy, uint32_t owner, const asb_id_
         asb_buf_printf(out, ", or run as its owner with --user %u", owner);
 }
 
-void asb_mount_warn_of_mapped_access(const asb_policy *policy, const asb_mount *mount,
-                                     const asb_id_maps *maps)
+void asb_mount_warn_of_access(const asb_policy *policy, const asb_mount *mount,
+                              const asb_id_maps *maps)
 {
     struct stat seen;
     if (stat(mount->source, &seen) < 0)
@@ -90,11 +90,6 @@ void asb_mount_warn_of_mapped_access(const asb_policy *policy, const asb_mount *
     add_remedies(policy, seen.st_uid, maps, &remedies);
     asb_policy_notify(policy, "the sandbox's user, %u, may not %s '%s': %s", policy->uid,
                       mount->writable ? "write to" : "read", mount->source, asb_buf_str(&remedies));
-}
-
-void asb_mount_warn_of_access(const asb_policy *policy, const asb_mount *mount)
-{
-    asb_mount_warn_of_mapped_access(policy, mount, NULL);
 }
 
 int asb_mount_find_writable_beneath(const asb_mount *mount, char ret_path[PATH_MAX], asb_error *err)

@@ -24,12 +24,12 @@ void asb_id_map_add(asb_id_map *map, uint64_t inside, uint64_t host, uint64_t le
 /* The maps of a user namespace in which the caller is root, and which has no other id yet. */
 asb_id_maps asb_id_maps_of_caller(void);
 
-/* Sends a notice when the sandbox's user will not be able to use the mount as asked. */
-void asb_mount_warn_of_access(const asb_policy *policy, const asb_mount *mount);
-
-/* The same where the ids inside are not the host's. */
-void asb_mount_warn_of_mapped_access(const asb_policy *policy, const asb_mount *mount,
-                                     const asb_id_maps *maps);
+/*
+ * Sends a notice when the sandbox's user will not be able to use the mount as asked. `maps` is
+ * NULL where the ids inside are the host's.
+ */
+void asb_mount_warn_of_access(const asb_policy *policy, const asb_mount *mount,
+                              const asb_id_maps *maps);
 
 /* Returns 1, with its path, if the mount is read-only and has a writable mount beneath it. */
 int asb_mount_find_writable_beneath(const asb_mount *mount, char ret_path[PATH_MAX],

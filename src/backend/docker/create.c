@@ -35,10 +35,8 @@ static int add_folder(const asb_engine *engine, const asb_policy *policy, const 
         if (r < 0)
             return r;
     }
-    if (engine->rootless || engine->remapped)
-        asb_mount_warn_of_mapped_access(policy, mount, &engine->ids);
-    else
-        asb_mount_warn_of_access(policy, mount);
+    const bool mapped = engine->rootless || engine->remapped;
+    asb_mount_warn_of_access(policy, mount, mapped ? &engine->ids : NULL);
     if (recursive)
         asb_container_mount_recursively(mount, argv);
     else

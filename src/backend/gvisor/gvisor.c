@@ -43,6 +43,8 @@ static int check_settings(const asb_order *order, asb_error *err)
     int r = asb_backend_check_settings(order->spec, err);
     if (r < 0)
         return r;
+    const asb_id_maps rootless = asb_id_maps_of_caller();
+    const asb_id_maps *maps = geteuid() == 0 ? NULL : &rootless;
     for (size_t i = 0; i < policy->mount_count; i++) {
         /* Without root, runsc has one host id, and new files can belong to no other. */
         if (policy->mounts[i].writable && geteuid() != 0 && policy->uid != 0)
@@ -50,7 +52,7 @@ static int check_settings(const asb_order *order, asb_error *err)
                               "runsc needs root to let the sandbox's user write to '%s'",
                               policy->mounts[i].source);
         if (!policy->mounts[i].volume)
-            asb_mount_warn_of_access(policy, &policy->mounts[i]);
+            asb_mount_warn_of_access(policy, &policy->mounts[i], maps);
     }
     return 0;
 }

@@ -89,6 +89,14 @@ def test_a_writable_mount_belongs_to_the_sandboxs_user(cli, tmp_path):
     assert ((tmp_path / "a").read_text(), (tmp_path / "a").stat().st_uid) == ("kept\n", 65534)
 
 
+def test_without_root_the_callers_id_is_not_advised(user_cli, user_dir):
+    (user_dir / "in").mkdir(mode=0o700)
+    os.chown(user_dir / "in", user_cli.uid, user_cli.uid)
+    done = user_cli("run", *GVISOR, "--user", user_cli.uid, "--mount", "in:/in", "--", "ls", "/in")
+    assert "Permission denied" in done.stderr
+    assert "may not read" in done.stderr and "--user" not in done.stderr
+
+
 def test_sigkill_leaves_no_runsc_and_cleanup_removes_its_folder(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     folders = tmp_path / "agent-sandbox/gvisor"
