@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "base/affinity.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "core/plan/root_system.h"
@@ -324,6 +325,14 @@ static int prepare(bench *b, asb_error *err)
     return b->setting.on_engine ? make_engine_control(b, err) : make_local_control(b, err);
 }
 
+/* Most attacks wait, so they overlap well. Kernels that boot on one CPU only starve each other. */
+static size_t count_workers(const chaos_target *target)
+{
+    if (target->backend && asb_backend_has(target->backend, ASB_BACKEND_TAKES_KERNEL))
+        return ASB_MIN(asb_allowed_cpus(), (uint32_t)WORKERS);
+    return WORKERS;
+}
+
 _Noreturn void chaos_score(const chaos_target *target, const chaos_orders *orders)
 {
     static bench b = { .lock = PTHREAD_MUTEX_INITIALIZER, .slot_lock = PTHREAD_MUTEX_INITIALIZER };
@@ -335,8 +344,9 @@ _Noreturn void chaos_score(const chaos_target *target, const chaos_orders *order
                                 asb_json_text(error.hint)));
     } else {
         pthread_t workers[WORKERS];
+        const size_t wanted = count_workers(target);
         size_t started = 0;
-        while (started < WORKERS && pthread_create(&workers[started], NULL, work, &b) == 0)
+        while (started < wanted && pthread_create(&workers[started], NULL, work, &b) == 0)
             started++;
         while (started > 0)
             pthread_join(workers[--started], NULL);
