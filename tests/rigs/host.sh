@@ -10,6 +10,7 @@ host_cpus=2
 host_memory=3G
 host_disk=2G # holds /etc and /tmp
 host_console=ttyS0
+host_options='quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' # the kernel's
 host_modules=(virtio_pci virtio_console virtio_blk 9pnet_virtio 9p overlay crc32c_generic ext4 veth)
 
 # host_make ROOT KERNEL: the host will boot the system in the folder ROOT. The folder KERNEL has
@@ -69,14 +70,13 @@ host_pack_initramfs() (
 
 rig_run() {
     local exchange=$rig_state/exchange share=security_model=passthrough,multidevs=remap shares=() i
-    local options='quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check'
     host_pack_initramfs "$@"
     for i in "${!host_shares[@]}"; do
         shares+=(-virtfs "local,mount_tag=share$((i + 1)),path=${host_shares[i]},readonly=on,$share")
     done
     "${host_qemu[@]}" -accel tcg -cpu "$host_cpu" -smp "$host_cpus" -m "$host_memory" -nodefaults \
         -no-user-config -display none -no-reboot -kernel "$host_kernel"/boot/vmlinuz-* \
-        -initrd "$rig_state/initrd" -append "console=$host_console $options" \
+        -initrd "$rig_state/initrd" -append "console=$host_console $host_options" \
         -serial "file:$rig_state/log/console" \
         -drive "file=$rig_state/disk.img,format=raw,if=virtio,cache=unsafe" \
         -virtfs "local,mount_tag=root,path=$rig_state/root,readonly=on,$share" \

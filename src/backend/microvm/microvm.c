@@ -179,6 +179,11 @@ static int open_microvm(const asb_order *order, asb_link *link, asb_error *err)
         return r;
     asb_strv_free(
         &link->held); /* what is written stays in the machine's memory, out of our reach */
+    if (machine.kvm_fix)
+        asb_policy_notify(policy,
+                          "warning: QEMU may not open /dev/kvm, so it emulates the CPU, which is "
+                          "slow and a weaker boundary: %s",
+                          machine.kvm_fix);
     link->enforced.by[ASB_P_KERNEL] = machine.kvm ? "qemu-kvm" : "qemu-emulation";
     if (link->enforced.by[ASB_P_NETWORK])
         link->enforced.by[ASB_P_NETWORK] = "no-device";

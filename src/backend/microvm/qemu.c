@@ -73,6 +73,8 @@ static void choose_accelerator(asb_machine *machine)
     if ((emulate && asb_streq(emulate, "1")) || !cpu_can_virtualise())
         return;
     ASB_AUTO_CLOSE int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
+    if (fd < 0 && errno == EACCES)
+        machine->kvm_fix = "sudo usermod -aG kvm $USER, then log in again";
     ASB_AUTO_CLOSE int trial_fd = fd < 0 ? -1 : ioctl(fd, KVM_CREATE_VM, 0);
     struct stat info;
     if (trial_fd < 0 || fstat(fd, &info) < 0)
@@ -83,6 +85,8 @@ static void choose_accelerator(asb_machine *machine)
     } else if (info.st_gid != 0 && (info.st_mode & S_IWGRP)) {
         machine->kvm = true;
         machine->kvm_gid = info.st_gid;
+    } else {
+        machine->kvm_fix = "chgrp kvm /dev/kvm && chmod g+rw /dev/kvm, as QEMU never runs as root";
     }
 }
 

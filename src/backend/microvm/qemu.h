@@ -13,7 +13,8 @@
 typedef struct {
     char program[PATH_MAX];
     bool kvm;
-    gid_t kvm_gid; /* the group that a root caller's QEMU needs for /dev/kvm, or 0 */
+    gid_t kvm_gid;       /* the group that a root caller's QEMU needs for /dev/kvm, or 0 */
+    const char *kvm_fix; /* if the host has KVM but keeps it from QEMU, what would open it */
     unsigned cpus;
     uint64_t memory_bytes;
     uint64_t host_memory_bytes; /* the most that QEMU as a whole may use */

@@ -126,10 +126,8 @@ static void check_kvm(asb_checkup *checkup)
         asb_checkup_add(checkup, "kvm", ASB_CHECK_OK, NULL, "makes virtual machines");
         return;
     }
-    bool forbidden = access("/dev/kvm", R_OK | W_OK) < 0 && errno == EACCES;
     asb_checkup_add(checkup, "kvm", ASB_CHECK_ABSENT,
-                    forbidden ? "sudo usermod -aG kvm $USER, then log in again"
-                              : "turn on virtualization in the firmware or the hypervisor",
+                    machine.kvm_fix ?: "turn on virtualization in the firmware or the hypervisor",
                     "not usable, so microvm uses software emulation");
 }
 
