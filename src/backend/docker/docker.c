@@ -213,8 +213,7 @@ static int survey(const asb_order *order, container *self, asb_image *image, asb
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
     int found = asb_image_find(program, order, image, err);
     bool created = found == 0 && create_early(order, image, self);
-    int r = asb_engine_learn(&asked, order->spec->policy->runtime, order->cancel_fd, &self->engine,
-                             err);
+    int r = asb_engine_learn(&asked, order->spec->policy, order->cancel_fd, &self->engine, err);
     if (r < 0)
         return r;
     r = found == -ENOENT ? asb_image_pull(program, order, image, err) : found;

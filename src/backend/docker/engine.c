@@ -81,7 +81,8 @@ static void read_docker(const json_t *info, const char *runtime, asb_engine *eng
         engine->ids = asb_ids_of_remapped_docker(text(info, "DockerRootDir"));
 }
 
-static void read_podman(const json_t *host, const char *runtime, asb_engine *engine)
+static void read_podman(const json_t *host, const char *runtime, bool has_parent_cgroup,
+                        asb_engine *engine)
 {
     const json_t *security = json_object_get(host, "security");
     const json_t *controllers = json_object_get(host, "cgroupControllers");
@@ -91,7 +92,12 @@ static void read_podman(const json_t *host, const char *runtime, asb_engine *eng
     engine->apparmor = flag(security, "apparmorEnabled");
     engine->selinux = flag(security, "selinuxEnabled");
     engine->cgroup_v2 = asb_streq(text(host, "cgroupVersion"), "v2");
-    bool delegated = engine->cgroup_v2 || !engine->rootless;
+    /*
+     * Without the user's systemd, as under cron or su, rootless Podman still lists the controllers
+     * of the cgroup that it is in. But it makes none for the container, and drops every limit.
+     */
+    bool makes_cgroup = has_parent_cgroup || asb_streq(text(host, "cgroupManager"), "systemd");
+    bool delegated = !engine->rootless || (engine->cgroup_v2 && makes_cgroup);
     engine->limits_memory = delegated && lists(controllers, "memory");
     engine->limits_pids = delegated && lists(controllers, "pids");
     engine->limits_cpus = delegated && lists(controllers, "cpu");
@@ -117,7 +123,7 @@ static int refuse_unreachable(const char *program, const char *reason, asb_error
                       "cannot reach the %s engine: %s", program, reason);
 }
 
-int asb_engine_learn(asb_call *asked, const char *runtime, int cancel_fd, asb_engine *ret,
+int asb_engine_learn(asb_call *asked, const asb_policy *policy, int cancel_fd, asb_engine *ret,
                      asb_error *err)
 {
     const char *program = asked->program;
@@ -141,8 +147,9 @@ int asb_engine_learn(asb_call *asked, const char *runtime, int cancel_fd, asb_en
                           "the %s engine runs %s containers", program, text(info, "OSType"));
 
     *ret = (asb_engine){ .program = program };
+    const char *runtime = policy ? policy->runtime : NULL;
     if (podman)
-        read_podman(podman, runtime, ret);
+        read_podman(podman, runtime, policy && policy->cgroup_parent, ret);
     else
         read_docker(info, runtime, ret);
     return 0;

@@ -12,7 +12,7 @@ typedef struct {
     bool cgroup_v2;
     bool guessed; /* it has not answered yet, so nothing that fails is tried another way */
     unsigned cpu_count;
-    char runtime[256];       /* the one that was asked about, else the engine's default */
+    char runtime[256];       /* the policy's, else the engine's default */
     bool read_only_recurses; /* that runtime can be told to make a mount's own mounts read-only */
     asb_id_maps ids;         /* if it is rootless or remapped */
 } asb_engine;
@@ -22,9 +22,9 @@ asb_call asb_engine_ask(const char *program);
 
 /*
  * Refuses, each in its own words, an engine that is not installed, not running or not ours.
- * `runtime` may be NULL.
+ * The answer is for the policy's runtime and parent cgroup, or with no policy for the defaults.
  */
-int asb_engine_learn(asb_call *asked, const char *runtime, int cancel_fd, asb_engine *ret,
+int asb_engine_learn(asb_call *asked, const asb_policy *policy, int cancel_fd, asb_engine *ret,
                      asb_error *err);
 
 /* Kills a container and removes it with its anonymous volumes. One that is gone is no failure. */
