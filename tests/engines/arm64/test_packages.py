@@ -50,7 +50,7 @@ def test_the_deb_installs(tmp_path):
     try:
         run("dpkg", "--install", deb)
         use("agent-sandbox", PYTHON)
-        assert "/usr/lib/aarch64-linux-gnu/libagent-sandbox.so" in run("ldconfig", "--print-cache")
+        run(PYTHON, "-c", "import ctypes; ctypes.CDLL('libagent-sandbox.so.0').asb_version")
         run("dpkg", "--purge", "agent-sandbox")
     finally:
         run("umount", "--lazy", "/usr")
