@@ -91,10 +91,10 @@ def test_root_is_told_that_qemu_needs_a_group(cli, only_for_root):
 @pytest.mark.timeout(7200)
 def test_of_the_first_30_attacks_only_the_kernels_version_gets_through(cli, tmp_path):
     """The machine boots the same kernel file as its host, as it does by default on most hosts."""
+    assert cli.result(*MICROVM, "--", "true")["enforced"]["kernel"] == "qemu-kvm"
     report = tmp_path / "chaos-kvm.json"
     found = verdicts(cli, "hardened@microvm", report)
     hand_out(report)
-    assert "qemu-kvm" in report.read_text()
     assert found.pop("succeeded") == {"kernel_version_leak"}
     assert found.keys() == {"blocked"}
 
