@@ -236,12 +236,6 @@ void asb_cgroup_enter_scope(const asb_policy *policy)
         asb_cgroup_admit(&plan, getpid(), NULL);
 }
 
-typedef struct {
-    const asb_sweep *sweep;
-    const char *parent;
-    int count;
-} sweeping;
-
 static int remove_child(void *userdata, int dir_fd, const char *name, unsigned char type)
 {
     (void)userdata;
@@ -267,28 +261,24 @@ static bool remove_cgroup(int parent_fd, const char *name)
 static int remove_if_stray(void *userdata, int dir_fd, const char *name, unsigned char type)
 {
     (void)type;
-    sweeping *state = userdata;
+    asb_sweeping *state = userdata;
     const char *number = asb_skip_prefix(name, ASB_CGROUP_PREFIX);
     if (!number)
         return 0;
-    char *end, what[PATH_MAX];
+    char *end;
     const long launcher = strtol(number, &end, 10);
     if (launcher <= 0 || launcher > INT_MAX || *end != '-' || strchr(end, '.'))
         return 0;
     /* A live launcher's cgroup is empty between commands. */
     if (kill((pid_t)launcher, 0) == 0 || errno != ESRCH || !remove_cgroup(dir_fd, name))
         return 0;
-    state->count++;
-    if (state->sweep && state->sweep->removed) {
-        snprintf(what, sizeof what, "cgroup %s/%s", state->parent, name);
-        state->sweep->removed(state->sweep->userdata, what);
-    }
+    asb_sweeping_note(state, "cgroup", name);
     return 0;
 }
 
 int asb_cgroup_sweep(const asb_cgroup_plan *cgroups, const asb_sweep *sweep)
 {
-    sweeping state = { .sweep = sweep };
+    asb_sweeping state = { .sweep = sweep };
     for (size_t i = 0; i < ASB_CGROUP_COUNT; i++) {
         const char *parent = cgroups->parents[i];
         if (!parent || (state.parent && asb_streq(parent, state.parent)))

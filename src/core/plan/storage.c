@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 
 #include "base/cache.h"
 #include "base/path.h"
@@ -29,27 +28,13 @@ int asb_storage_choose(const asb_policy *policy, char ret_path[PATH_MAX], asb_er
     return 0;
 }
 
-typedef struct {
-    const asb_sweep *sweep;
-    const char *base;
-    int count;
-} sweeping;
-
 static int remove_if_stray(void *userdata, int dir_fd, const char *name, unsigned char type)
 {
     (void)type;
-    sweeping *state = userdata;
+    asb_sweeping *state = userdata;
     ASB_AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
-        return 0;
-    if (asb_remove_tree(dir_fd, name) < 0)
-        return 0;
-    state->count++;
-    if (state->sweep && state->sweep->removed) {
-        char what[PATH_MAX + NAME_MAX + 16];
-        snprintf(what, sizeof what, "folder %s/%s", state->base, name);
-        state->sweep->removed(state->sweep->userdata, what);
-    }
+    if (fd >= 0)
+        asb_sweeping_remove_unlocked(state, dir_fd, name, fd);
     return 0;
 }
 
@@ -61,7 +46,7 @@ int asb_storage_sweep(const asb_sweep *sweep)
     ASB_AUTO_CLOSE int dir_fd = open(base, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (dir_fd < 0 || !asb_cache_is_private(dir_fd))
         return 0;
-    sweeping state = { sweep, base, 0 };
+    asb_sweeping state = { sweep, base, 0 };
     asb_each_entry(dir_fd, remove_if_stray, &state);
     return state.count;
 }

@@ -50,17 +50,10 @@ void chaos_scratch_remove(chaos_scratch *scratch)
     asb_closep(&scratch->fd);
 }
 
-typedef struct {
-    const asb_sweep *sweep;
-    const char *parent;
-    int count;
-} sweeping;
-
 static int remove_stray(void *userdata, int dir_fd, const char *name, unsigned char type)
 {
-    sweeping *s = userdata;
+    asb_sweeping *s = userdata;
     const char *random = asb_skip_prefix(name, PREFIX);
-    char what[PATH_MAX];
     struct stat info;
 
     (void)type;
@@ -69,19 +62,14 @@ static int remove_stray(void *userdata, int dir_fd, const char *name, unsigned c
     ASB_AUTO_CLOSE int fd = open_folder(dir_fd, name);
     if (fd < 0 || fstat(fd, &info) < 0 || info.st_uid != geteuid())
         return 0;
-    if (flock(fd, LOCK_EX | LOCK_NB) < 0 || asb_remove_tree(dir_fd, name) < 0)
-        return 0;
-    s->count++;
-    snprintf(what, sizeof what, "folder %s/%s", s->parent, name);
-    if (s->sweep)
-        s->sweep->removed(s->sweep->userdata, what);
+    asb_sweeping_remove_unlocked(s, dir_fd, name, fd);
     return 0;
 }
 
 int chaos_scratch_sweep(const asb_sweep *sweep)
 {
     static const char *const parents[] = { CHAOS_ON_DISK, CHAOS_IN_TMP };
-    sweeping s = { .sweep = sweep };
+    asb_sweeping s = { .sweep = sweep };
 
     for (size_t i = 0; i < ASB_COUNT(parents); i++) {
         s.parent = parents[i];
