@@ -165,6 +165,20 @@ time.sleep(float(os.environ["WAIT"]))
         assert caller.result(*flags, "--workspace", "64m", "--env", "WAIT=0")["status"] == "ok"
 
 
+def test_under_a_low_file_size_limit_no_file_is_made_past_the_bound_on_disk(caller):
+    code = """
+import os
+for n in range(24):
+    fd = os.open(str(n), os.O_WRONLY | os.O_CREAT)
+    os.write(1, b"x")
+    os.write(fd, bytes(1 << 20))
+"""
+    flags = ["--storage", "disk", "--fsize", "1m", "--code", code]
+    result = caller.result(*flags, "--workspace", "8m")
+    assert result["limits_hit"][0] == "workspace" and len(result["stdout"]) <= 8
+    assert len(caller.result(*flags, "--workspace", "64m")["stdout"]) == 24
+
+
 def test_an_open_sandbox_outlives_a_command_that_overfills_its_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with Sandbox().open(storage="disk", workspace="8m", fsize="none", timeout=60) as box:

@@ -208,7 +208,8 @@ static void plan_limits(const asb_policy *policy, asb_link *link, uint32_t uid)
             ASB_BIT(ASB_FILTER_NO_HIDDEN_MEMORY));
     enforce(policy, link, ASB_P_CPUS, policy->millicpus % 1000 ? NULL : "affinity", 0,
             ASB_BIT(ASB_FILTER_KEEP_CPUS));
-    enforce(policy, link, ASB_P_WORKSPACE, "watchdog", ASB_SETUP_WATCH_DISK, 0);
+    enforce(policy, link, ASB_P_WORKSPACE, "watchdog", ASB_SETUP_WATCH_DISK | ASB_SETUP_GATE_FILES,
+            0);
     enforce(policy, link, ASB_P_TMP, link->setup.workspace_bytes ? "counted-in-workspace" : NULL, 0,
             0);
     /* RLIMIT_NPROC counts all of a user's tasks, so a shared user's jobs would starve each other.

@@ -66,7 +66,7 @@ void guest_gate_enter(const asb_setup *setup)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return;
     asb_hold_filter filter;
-    asb_filter_hold(setup->flags & ASB_SETUP_WATCH_PIDS, setup->flags & ASB_SETUP_WATCH_DISK,
+    asb_filter_hold(setup->flags & ASB_SETUP_WATCH_PIDS, setup->flags & ASB_SETUP_GATE_FILES,
                     &filter);
     const struct sock_fprog program = { filter.count, filter.steps };
     ASB_AUTO_CLOSE int listener_fd = load(&program, WAIT_KILLABLE_RECV);

@@ -124,10 +124,10 @@ static int become_supervisor(guest *g, asb_error *err)
     if (prctl(PR_SET_DUMPABLE, !guest_does(g, ASB_SETUP_SHIELD), 0, 0, 0) < 0)
         return asb_fail_errno(err, -errno, "the guest cannot shield itself from tracing");
     /* A program can write megabytes while its watchdog waits for a CPU. */
-    if (guest_does(g, ASB_SETUP_WATCH_DISK))
+    if (guest_does(g, ASB_SETUP_WATCH_DISK | ASB_SETUP_WATCH_STORAGE))
         kernel_wake_promptly();
     int r = guest_processes_init(g);
-    if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS | ASB_SETUP_WATCH_DISK))
+    if (r == 0 && guest_does(g, ASB_SETUP_WATCH_PIDS | ASB_SETUP_GATE_FILES))
         r = guest_gate_open();
     if (r < 0)
         return asb_fail_errno(err, r, "the guest cannot keep track of processes");

@@ -26,11 +26,11 @@ enum {
     NAMELESS_MAX = 256,
 };
 
-static const uint64_t period_ns = 10 * ASB_MS;
+static const uint64_t period_ns = 10 * ASB_MS, hurried_period_ns = ASB_MS;
 
 typedef struct {
     const guest *g;
-    uint64_t bytes;
+    uint64_t bytes, files;
     unsigned depth;
     bool incomplete;
     ino_t nameless[NAMELESS_MAX];
@@ -67,6 +67,7 @@ static int add_entry(void *userdata, int dir_fd, const char *name, unsigned char
     struct stat info;
     if (fstatat(dir_fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
+    t->files++;
     if (S_ISDIR(info.st_mode)) {
         t->bytes += size_of(&info);
         add_folder(t, dir_fd, name);
@@ -103,8 +104,7 @@ static void add_nameless(void *userdata, const guest_process *process)
     guest_process_each_descriptor(t->g, process, add_if_nameless, t);
 }
 
-/* UINT64_MAX where it cannot be measured, which counts as too much. */
-static uint64_t walk(const guest *g)
+static guest_disk_use walk(const guest *g)
 {
     tally t = { .g = g };
     /* A program may close its folders to all. The guest's other work does without this right. */
@@ -112,22 +112,23 @@ static uint64_t walk(const guest *g)
     add_folder(&t, g->host.storage_fd, ".");
     kernel_use_capability(CAP_DAC_READ_SEARCH, false);
     if (t.incomplete)
-        return UINT64_MAX;
+        return (guest_disk_use){ .bytes = UINT64_MAX, .files = t.files };
     if (g->has_children)
         guest_processes_each(g, NULL, add_nameless, &t);
-    return t.bytes;
+    return (guest_disk_use){ .bytes = t.bytes, .files = t.files };
 }
 
-static uint64_t measure(guest *g)
+uint64_t guest_storage_measure(guest *g)
 {
     guest_storage *s = &g->storage;
     const uint64_t before_ns = asb_now_ns();
-    const uint64_t bytes = walk(g);
+    const guest_disk_use use = walk(g);
     const uint64_t after_ns = asb_now_ns();
-    s->bytes = ASB_MIN(bytes, (uint64_t)INT64_MAX);
+    guest_watchdog_note_disk(g, &use, before_ns);
+    s->bytes = ASB_MIN(use.bytes, (uint64_t)INT64_MAX);
     s->rested_ns = after_ns + 2 * (after_ns - before_ns);
     s->routine_ns = after_ns + ASB_MAX(ASB_SECOND, 100 * (after_ns - before_ns));
-    return bytes;
+    return use.bytes;
 }
 
 /* Adds what the disk has lost since the last call to s->bytes. True if that took the reserve. */
@@ -153,6 +154,14 @@ static bool could_be_over(const guest *g)
     return g->storage.bytes > ASB_MAX(g->setup.workspace_bytes, g->watch.disk_mark);
 }
 
+/* Whether it is growing, and could pass its bound within an ordinary period. */
+static bool is_closing_in(const guest *g, uint64_t bytes_before)
+{
+    const uint64_t bytes = g->storage.bytes;
+    return bytes > bytes_before + ASB_MIB / 4 &&
+           bytes + period_ns * GUEST_BYTES_A_NS_MAX > g->setup.workspace_bytes;
+}
+
 uint64_t guest_storage_watch(guest *g)
 {
     guest_storage *s = &g->storage;
@@ -169,11 +178,12 @@ uint64_t guest_storage_watch(guest *g)
     if (now < s->due_ns)
         return s->due_ns;
 
+    const uint64_t bytes_before = s->bytes;
     if (follow_disk(g))
         guest_watchdog_enforce_disk(g, UINT64_MAX);
     else if (now >= s->routine_ns || (could_be_over(g) && now >= s->rested_ns))
-        guest_watchdog_enforce_disk(g, measure(g));
-    s->due_ns = now + period_ns;
+        guest_watchdog_enforce_disk(g, guest_storage_measure(g));
+    s->due_ns = now + (is_closing_in(g, bytes_before) ? hurried_period_ns : period_ns);
     return s->due_ns;
 }
 
@@ -185,7 +195,7 @@ bool guest_storage_overfilled(guest *g)
     if (!could_be_over(g))
         return false;
     const uint64_t excused = ASB_MAX(g->setup.workspace_bytes, g->watch.disk_mark);
-    const uint64_t bytes = measure(g);
+    const uint64_t bytes = guest_storage_measure(g);
     if (bytes <= excused)
         return false;
     g->watch.disk_mark = g->storage.bytes; /* so that the next command may clear up */

@@ -7,6 +7,7 @@
 #include "core/guest/cpus.h"
 #include "core/guest/doze.h"
 #include "core/guest/meter.h"
+#include "core/guest/storage.h"
 #include "core/guest/suspect.h"
 
 enum {
@@ -14,7 +15,6 @@ enum {
     CROWD = 12,            /* processes */
     WARY_LOOKS = 20,
     CONFIRMATIONS = 2,
-    BYTES_A_NS_MAX = 16, /* nothing writes faster, so a recent look may still hold */
 };
 
 /* For a command that clears up after files have filled the memory. */
@@ -194,16 +194,23 @@ static bool watch_tasks(guest *g, uint64_t tasks)
     return tasks > g->setup.pids;
 }
 
+void guest_watchdog_note_disk(guest *g, const guest_disk_use *use, uint64_t seen_ns)
+{
+    g->watch.disk_bytes = use->bytes;
+    g->watch.files = use->files;
+    g->watch.disk_seen_ns = seen_ns;
+}
+
 static uint64_t measure_disk(guest *g)
 {
+    if (guest_does(g, ASB_SETUP_WATCH_STORAGE))
+        return guest_storage_measure(g);
     const uint64_t before = asb_now_ns();
     const guest_disk_use use = guest_meter_disk(g);
     const uint64_t after = asb_now_ns();
     if (use.bytes > g->watch.disk_bytes && use.bytes - g->watch.disk_bytes > ASB_MIB / 2)
         hurry(g);
-    g->watch.disk_bytes = use.bytes;
-    g->watch.files = use.files;
-    g->watch.disk_seen_ns = before;
+    guest_watchdog_note_disk(g, &use, before);
     /* A large tree must not starve the other checks. */
     g->watch.disk_due_ns = after + 4 * (after - before);
     return use.bytes;
@@ -322,7 +329,7 @@ static int admit_file(guest *g)
     const uint64_t limit = g->setup.workspace_bytes,
                    room = limit - ASB_MIN(limit, watch->disk_bytes);
     if (watch->files > GATED_FILES_MAX ||
-        asb_now_ns() - watch->disk_seen_ns < room / BYTES_A_NS_MAX)
+        asb_now_ns() - watch->disk_seen_ns < room / GUEST_BYTES_A_NS_MAX)
         return 0;
     /* A folder may be closed for a moment, to see that this very call is refused. */
     const uint64_t bytes = measure_disk(g);

@@ -76,6 +76,15 @@ static void plan_root_inside(const asb_policy *policy, asb_link *link, asb_plan 
         link->enforced.by[ASB_P_CAPABILITIES] = "own-files-only";
 }
 
+/*
+ * Under a low limit on file size, a program needs a new file every few milliseconds to go on
+ * writing, so the guest can measure before each. Under a high one that would only slow open().
+ */
+static bool needs_many_files_to_fill(const asb_setup *setup)
+{
+    return setup->fsize_bytes > 0 && setup->fsize_bytes <= 32 * ASB_MIB;
+}
+
 /* A folder on disk has no size to set, so the guest measures it. /tmp counts as a part of it. */
 static void plan_disk(asb_link *link)
 {
@@ -86,6 +95,8 @@ static void plan_disk(asb_link *link)
         link->setup.flags |= ASB_SETUP_WATCH_STORAGE;
         link->filter_parts |= 1U << ASB_FILTER_NO_RESERVING;
     }
+    if (bounded && needs_many_files_to_fill(&link->setup))
+        link->setup.flags |= ASB_SETUP_GATE_FILES;
     if (by[ASB_P_TMP])
         by[ASB_P_TMP] = bounded ? "watchdog" : "none";
 }

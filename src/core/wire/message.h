@@ -21,6 +21,7 @@ enum {
     ASB_SETUP_LEAVE_ORPHANS = 1 << 12, /* for controls: end nothing that a command left behind */
     ASB_SETUP_NAIVE_FILES = 1 << 13,   /* for controls: file calls drop their guards */
     ASB_SETUP_WATCH_HIDDEN = 1 << 14,  /* with WATCH_MEMORY: count what guest/hidden.h finds */
+    ASB_SETUP_GATE_FILES = 1 << 15,    /* measure a polled workspace before a file is created */
     ASB_SETUP_WATCH_STORAGE = 1 << 20, /* poll the size of a storage that is on disk */
 };
 
