@@ -81,7 +81,8 @@ struct asb_backend {
      */
     void (*close)(const asb_order *order, asb_link *link, bool orderly);
 
-    /* Optional. Removes strays and nothing else. Returns how many. */
+    /* Optional. Removes strays and nothing else. Returns how many, or -ENOTCONN if its engine is
+     * set up but cannot be asked. */
     int (*cleanup)(const asb_sweep *sweep, asb_error *err);
 };
 

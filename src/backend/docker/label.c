@@ -111,11 +111,12 @@ static int describe_labelled(const char *program, json_t **ret, asb_error *err)
 
 int asb_label_sweep(const char *program, const asb_sweep *sweep, asb_error *err)
 {
-    /* An engine that we cannot use holds nothing of ours that we could remove. */
     asb_engine engine;
     ASB_AUTO_CALL asb_call asked = asb_engine_ask(program);
-    if (asb_engine_learn(&asked, NULL, -1, &engine, NULL) < 0)
+    if (asked.start_error == -ENOENT)
         return 0;
+    if (asb_engine_learn(&asked, NULL, -1, &engine, err) < 0)
+        return -ENOTCONN;
 
     json_auto_t *containers = NULL;
     int r = describe_labelled(program, &containers, err), count = 0;

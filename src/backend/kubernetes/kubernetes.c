@@ -247,8 +247,10 @@ static int delete_pods(const asb_sweep *sweep, const char *selector, const char 
 /* A guest ends when its owner goes, so a Pod that has not ended still has one, on some host. */
 static int kubernetes_cleanup(const asb_sweep *sweep, asb_error *err)
 {
-    if (asb_kubectl_probe(NULL) < 0)
+    if (asb_kubectl_find(NULL) < 0)
         return 0;
+    if (asb_kubectl_probe(err) < 0)
+        return -ENOTCONN;
     if (!sweep->session)
         return delete_pods(sweep, MANAGED_SELECTOR,
                            "--field-selector=status.phase!=Running,status.phase!=Pending", err);

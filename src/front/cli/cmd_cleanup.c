@@ -52,13 +52,18 @@ int asb_cmd_cleanup(int argc, char **argv)
         removed += asb_place_sweep(&sweep);
         removed += chaos_scratch_sweep(&sweep);
     }
+    const bool named = only && !asb_streq(only, "auto");
     bool failed = false;
     const asb_backend *backend;
     for (size_t i = 0; (backend = asb_backend_at(i)); i++) {
-        if (!backend->cleanup ||
-            (only && !asb_streq(only, "auto") && !asb_streq(only, backend->name)))
+        if (!backend->cleanup || (named && !asb_streq(only, backend->name)))
             continue;
         r = backend->cleanup(&sweep, &err);
+        /* Many hosts have an engine's client and no engine, so that alone is no failure. */
+        if (r == -ENOTCONN && !named) {
+            asb_cli_say(NULL, "%s was not searched: %s", backend->name, err.message);
+            continue;
+        }
         if (r < 0)
             asb_cli_error(&err);
         failed |= r < 0;
