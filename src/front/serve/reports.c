@@ -15,6 +15,7 @@
 #include "front/serve/profile_writer.h"
 #include "front/serve/routes.h"
 #include "measure/chaos/judge.h"
+#include "measure/chaos/scratch.h"
 
 enum { READ_STEP = 16384, LAST_WORDS = 1000, CLEAN_UP_MS = 10000 };
 
@@ -265,21 +266,18 @@ static void free_report(report *run)
 
 static int run_in_folder(report *run, asb_error *err)
 {
-    char folder[PATH_MAX];
-    int status =
-        asb_path_format(folder, "%s/agent-sandbox-report-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    if (status == 0 && !mkdtemp(folder))
-        status = asb_errno();
+    /* It may hold the operator's variables, so it is one that a sweep removes after a SIGKILL. */
+    ASB_AUTO(chaos_scratch_remove) chaos_scratch folder = CHAOS_NO_SCRATCH;
+    int status = chaos_scratch_make(CHAOS_IN_TMP, &folder);
     if (status < 0)
         return asb_fail_errno(err, status, "cannot make a folder for the report");
-    status = add_targets(run, folder, err);
-    if (status == 0) {
-        status = run_child(run, folder);
-        if (status < 0)
-            status = asb_fail_errno(err, status, "cannot start the run");
-    }
-    asb_remove_tree(AT_FDCWD, folder);
-    return status;
+    status = add_targets(run, folder.path, err);
+    if (status < 0)
+        return status;
+    status = run_child(run, folder.path);
+    if (status < 0)
+        return asb_fail_errno(err, status, "cannot start the run");
+    return 0;
 }
 
 static void run_report(void *userdata)

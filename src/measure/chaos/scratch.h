@@ -1,4 +1,4 @@
-/* Folders for decoys on the host. Each is locked while in use, so a sweep can tell the strays. */
+/* A chaos run's folders on the host. Each is locked while in use, so a sweep can tell strays. */
 #pragma once
 
 #include <limits.h>
