@@ -94,7 +94,7 @@ void asb_mount_warn_of_access(const asb_policy *policy, const asb_mount *mount,
 
 int asb_mount_find_writable_beneath(const asb_mount *mount, char ret_path[PATH_MAX], asb_error *err)
 {
-    if (mount->writable)
+    if (mount->writable || mount->volume)
         return 0;
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)

@@ -1,6 +1,7 @@
 """What `export` prints. tests/engines/docker runs it on a real engine."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -105,6 +106,15 @@ def test_a_comma_in_a_path_starts_no_mount_option(export, tmp_path):
     folder.mkdir()
     (mount,) = values(export("docker", "--mount", f"{folder}:/work-input"), "--mount")
     assert mount == f'type=bind,"source={folder}",target=/work-input,readonly'
+
+
+@pytest.mark.skipif(not os.path.ismount("/dev/shm"), reason="/dev has no /dev/shm mounted beneath")
+def test_mounts_beneath_a_read_only_folder_are_read_only_too(export, tmp_path):
+    flags = ["--mount", "/dev:/nested", "--mount", f"{tmp_path}:/plain"]
+    nested, plain = values(export("docker", *flags), "--mount")
+    assert "bind-recursive=readonly" in nested and "bind-recursive" not in plain
+    nested, plain = service(export("compose", *flags))["volumes"]
+    assert nested["bind"]["recursive"] == "readonly" and "bind" not in plain
 
 
 def test_compose_keeps_the_engines_names_for_networks_and_volumes(export):

@@ -1,5 +1,6 @@
 /* `export compose`: the flags of `docker run`, each under its key in a Compose file. */
 #include "backend/docker/container.h"
+#include "backend/mounts.h"
 #include "base/json_unexpanded.h"
 #include "front/export/export.h"
 #include "front/export/yaml.h"
@@ -103,14 +104,25 @@ static int translate(json_t *file, json_t *service, const char *flag, asb_error 
     return asb_fail(err, -ENOTSUP, "use `export docker`", "Compose has no key for %s", flag);
 }
 
-static int add_mount(json_t *file, json_t *service, const asb_mount *mount)
+static int add_mount(json_t *file, json_t *service, const asb_mount *mount, asb_error *err)
 {
+    char nested[PATH_MAX];
+    const int has_nested = asb_mount_find_writable_beneath(mount, nested, err);
+    if (has_nested < 0)
+        return has_nested;
     json_t *entry = json_pack("{ss so so sb}", "type", mount->volume ? "volume" : "bind", "source",
                               asb_json_unexpanded(mount->source), "target",
                               asb_json_unexpanded(mount->target), "read_only", !mount->writable);
     if (json_array_append_new(member(service, "volumes", json_array), entry) < 0)
-        return -1;
-    return mount->volume ? declare(file, "volumes", mount->source, false) : 0;
+        return asb_not_utf8(err);
+    if (has_nested) {
+        json_t *bind = json_pack("{ss ss}", "recursive", "readonly", "propagation", "rprivate");
+        if (json_object_set_new(entry, "bind", bind) < 0)
+            return asb_no_memory(err);
+    }
+    if (mount->volume && declare(file, "volumes", mount->source, false) < 0)
+        return asb_not_utf8(err);
+    return 0;
 }
 
 int asb_export_compose(const asb_policy *policy, const char *const *command, asb_buf *out,
@@ -133,8 +145,8 @@ int asb_export_compose(const asb_policy *policy, const char *const *command, asb
         if ((r = translate(file, service, flags.items[i], err)) < 0)
             return r;
     for (size_t i = 0; i < policy->mount_count; i++)
-        if (add_mount(file, service, &policy->mounts[i]) < 0)
-            return asb_not_utf8(err);
+        if ((r = add_mount(file, service, &policy->mounts[i], err)) < 0)
+            return r;
 
     asb_export_preface(policy, "Compose", out);
     asb_container_gaps(policy, out);

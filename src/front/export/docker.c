@@ -1,5 +1,6 @@
 /* `export docker`: a comment, then one `docker run` line for a POSIX shell. */
 #include "backend/docker/container.h"
+#include "backend/mounts.h"
 #include "base/text.h"
 #include "front/export/export.h"
 
@@ -14,6 +15,20 @@ static void add_flag(asb_buf *out, const char *flag)
     }
 }
 
+/* An engine that cannot make the mounts beneath a folder read-only too refuses the option. */
+static int add_mount(const asb_mount *mount, asb_strv *flags, asb_error *err)
+{
+    char nested[PATH_MAX];
+    const int has_nested = asb_mount_find_writable_beneath(mount, nested, err);
+    if (has_nested < 0)
+        return has_nested;
+    if (has_nested)
+        asb_container_mount_recursively(mount, flags);
+    else
+        asb_container_mount(mount, false, flags);
+    return 0;
+}
+
 int asb_export_docker(const asb_policy *policy, const char *const *command, asb_buf *out,
                       asb_error *err)
 {
@@ -21,8 +36,11 @@ int asb_export_docker(const asb_policy *policy, const char *const *command, asb_
     int r = asb_container_unsupervised_flags(policy, &flags, err);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < policy->mount_count; i++)
-        asb_container_mount(&policy->mounts[i], false, &flags);
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        r = add_mount(&policy->mounts[i], &flags, err);
+        if (r < 0)
+            return r;
+    }
     asb_strv_add(&flags, "--entrypoint=");
     if (flags.failed)
         return asb_no_memory(err);
