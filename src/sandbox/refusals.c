@@ -1,4 +1,4 @@
-/* Recognising a refused exec, ptrace or namespace, or a missing command, in a program's output. */
+/* Recognising a refused exec, write, ptrace or namespace, or a missing command, in the output. */
 #include "sandbox/refusals.h"
 
 #include "base/path.h"
@@ -10,7 +10,7 @@
 enum { TAIL_BYTES = 8192, LINE_BYTES = 512, NAME_BYTES = 40 };
 
 typedef struct {
-    bool exec, ptrace, namespace, chromium;
+    bool exec, write, ptrace, namespace, chromium;
     char missing[NAME_BYTES + 1];
 } findings;
 
@@ -110,6 +110,7 @@ static void read_tail(findings *found, const asb_buf *stream)
         memcpy(line, start, kept);
         line[kept] = '\0';
         found->exec |= tells_of_exec(line);
+        found->write |= HAS_ANY(line, "Read-only file system", "read-only file system");
         found->ptrace |= tells_of_ptrace(line);
         found->namespace |= tells_of_namespace(line);
         found->chromium |= HAS_ANY(line, "No usable sandbox", "Failed to move to new namespace",
@@ -146,6 +147,10 @@ void asb_result_add_refusal_hints(asb_result *result, const asb_policy *policy)
         asb_strv_add(&result->hints,
                      "If the refused file is in /tmp, no program there can be executed; build in "
                      "the working directory, or use --tmp-exec or --profile coding.");
+    if (found.write && result->exit_code != 0 && policy->image && !policy->writable_root)
+        asb_strv_add(&result->hints,
+                     "The image's files are read-only; write in the working directory, or use "
+                     "--writable-root on native or microvm, with --user 0 to install packages.");
     if (asb_policy_wants(policy, ASB_P_SECCOMP))
         add_filter_hints(&found, &result->hints, policy);
     if (*found.missing && !policy->image && !policy->rootfs)

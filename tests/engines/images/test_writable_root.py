@@ -80,6 +80,13 @@ def test_apt_installs_as_typed_and_it_vanishes(owner, layout, debian, repository
     assert owner.stored("usr/bin/greet") == []
 
 
+def test_a_write_to_a_read_only_image_gets_a_hint(user, layout):
+    line = ["--image", layout.add("t", busybox()), "--", "mkdir", "/opt"]
+    (hint,) = user.result(*line)["hints"]
+    assert "--writable-root" in hint
+    assert user.result(*ROOT_INSIDE, *line)["status"] == "ok"
+
+
 def test_pip_installs_into_the_system_as_typed(user, layout, repository):
     pip = Path("/usr/lib/python3/dist-packages/pip")
     if not pip.is_dir():
