@@ -62,7 +62,7 @@ static int queue_command(asb_link *link, const asb_machine *machine, asb_error *
     asb_setup_write(&link->preamble, &link->setup);
     asb_frame_end(&link->preamble, start, NULL);
 
-    ASB_AUTO(asb_exec_free) asb_exec exec = { .flags = ASB_EXEC_WARM };
+    ASB_AUTO(asb_exec_free) asb_exec exec = { .flags = ASB_EXEC_BY_HOST };
     asb_machine_argv(machine, &exec.argv);
     start = asb_frame_begin(&link->preamble, QEMU_CHANNEL, ASB_F_EXEC);
     asb_exec_write(&link->preamble, &exec);

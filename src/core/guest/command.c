@@ -290,10 +290,10 @@ static int spawn_as_first_victim(guest *g, const guest_child *child)
 
 static int spawn(guest *g, const guest_child *child, pid_t *ret)
 {
-    if (child->exec->flags & ASB_EXEC_WARM) {
-        if (!g->host.spawn_warm)
+    if (child->exec->flags & ASB_EXEC_BY_HOST) {
+        if (!g->host.spawn_by_host)
             return -ENOTSUP;
-        return g->host.spawn_warm(g->host.context, child, ret);
+        return g->host.spawn_by_host(g->host.context, child, ret);
     }
     const int pid = g->host.slot ? g->host.slot->spawn(g, child) : spawn_as_first_victim(g, child);
     if (pid < 0)

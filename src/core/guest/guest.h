@@ -44,9 +44,9 @@ typedef struct {
     /* The cgroups for command number `id`, or with id 0 those of the whole sandbox. */
     int (*open_cgroup)(void *context, uint32_t id, guest_cgroup *ret, asb_error *err);
     void (*release_cgroup)(void *context, uint32_t id);
-    /* Takes the place of guest_child_spawn() for ASB_EXEC_WARM. Only a microVM's jail has one, to
-     * give QEMU the stream: Python's warm starts go through `slot`. */
-    int (*spawn_warm)(void *context, const guest_child *child, pid_t *ret);
+    /* Takes the place of guest_child_spawn() for ASB_EXEC_BY_HOST. Only a microVM's jail has one,
+     * to give QEMU the stream. */
+    int (*spawn_by_host)(void *context, const guest_child *child, pid_t *ret);
     const guest_slot_ops *slot;
 } guest_host;
 

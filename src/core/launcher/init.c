@@ -112,12 +112,12 @@ static int bind_limits(void *userdata, uint64_t memory_bytes, uint64_t pids)
     return await_reply(c, NULL, 0, &error);
 }
 
-static int spawn_warm(void *userdata, const guest_child *child, pid_t *ret)
+static int spawn_by_host(void *userdata, const guest_child *child, pid_t *ret)
 {
     const guest_host *outer = ((context *)userdata)->outer;
-    if (!outer->spawn_warm)
+    if (!outer->spawn_by_host)
         return -ENOTSUP;
-    return outer->spawn_warm(outer->context, child, ret);
+    return outer->spawn_by_host(outer->context, child, ret);
 }
 
 /*
@@ -253,7 +253,7 @@ _Noreturn void launch_init(const asb_plan *plan, const guest_host *host, int kee
                             .context = &c,
                             .open_cgroup = open_cgroup,
                             .release_cgroup = release_cgroup,
-                            .spawn_warm = spawn_warm };
+                            .spawn_by_host = spawn_by_host };
     if (plan->flags & ASB_PLAN_SLOT)
         slot_attach(&services, plan, holder_fd, bind_limits);
     guest_serve(&services);

@@ -24,7 +24,7 @@
 /*
  * The one launch routine. It reads a plan from descriptor 0, builds the sandbox, and stays as its
  * keeper until it has ended. Descriptors 0 and 1 are the stream. `hooks` may be NULL, and of it
- * only context and spawn_warm are used. `ret_plan` is filled before any hook is called.
+ * only context and spawn_by_host are used. `ret_plan` is filled before any hook is called.
  * Returns an exit status.
  */
 int launch_run(const guest_host *hooks, asb_plan *ret_plan);

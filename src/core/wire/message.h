@@ -61,7 +61,7 @@ int asb_setup_read(asb_reader *in, asb_setup *ret); /* `workdir` points into the
 
 enum {
     ASB_EXEC_TTY = 1 << 0,
-    ASB_EXEC_WARM = 1 << 1,       /* start it with guest_host's spawn_warm */
+    ASB_EXEC_BY_HOST = 1 << 1,    /* start it with guest_host's spawn_by_host */
     ASB_EXEC_INPUT_FILE = 1 << 2, /* start at EOF, with all the DATA before it in a file as stdin */
 };
 

@@ -1,7 +1,7 @@
 /*
  * The launcher of the native sandbox that QEMU runs in. It differs from the ordinary one
  * in one thing. Its descriptor 3 is a socket, the stream of the sandbox inside the machine,
- * and the command that is started with ASB_EXEC_WARM gets that socket as its input.
+ * and the command that is started with ASB_EXEC_BY_HOST gets that socket as its input.
  */
 #include <sys/socket.h>
 
@@ -46,6 +46,6 @@ int guest_vm_host_main(int argc, char **argv)
     if (parked_fd < 0)
         return 1;
     asb_plan plan;
-    return launch_run(&(guest_host){ .context = &parked_fd, .spawn_warm = spawn_with_stream },
+    return launch_run(&(guest_host){ .context = &parked_fd, .spawn_by_host = spawn_with_stream },
                       &plan);
 }
