@@ -10,6 +10,7 @@
 #include <signal.h>
 
 #include "base/strv.h"
+#include "runner/warm/pages.h"
 #include "runner/warm/python_api.h"
 
 enum { EXIT_CANNOT_OPEN = 2, EXIT_CANNOT_FLUSH = 120, EXIT_OUR_FAULT = 125 };
@@ -70,32 +71,6 @@ bool asb_interpreter_start(int argc, char **argv, const char *helper_source, con
     return !own_seed || call_on_entry("unset_variable", "PYTHONHASHSEED");
 }
 
-/* Allocates blocks, and keeps them, until they come from untouched memory and so lie in a row. */
-static void fill_holes(void *(*allocate)(size_t), size_t size, size_t row_bytes)
-{
-    const char *previous = NULL;
-    for (size_t row = 0, total = 0; row < row_bytes && total < 16 * ASB_MIB; total += size) {
-        const char *block = allocate(size);
-        if (!block)
-            return;
-        uintptr_t step = (uintptr_t)block - (uintptr_t)previous;
-        row = step <= size + 2 * sizeof(void *) ? row + step : 0;
-        previous = block;
-    }
-}
-
-/*
- * Imports leave the heaps full of small holes. A job whose objects went into them would copy a
- * page of the template for each, where fresh memory holds dozens to the page.
- */
-static void compact_heaps(void)
-{
-    enum { SMALL_STEP = 16, SMALL_MAX = 512, POOL_BYTES = 12 << 10 };
-    for (size_t size = SMALL_STEP; size <= SMALL_MAX; size += SMALL_STEP)
-        fill_holes(PyObject_Malloc, size, POOL_BYTES);
-    fill_holes(malloc, 24, 128 << 10);
-}
-
 /*
  * Exit handlers run last to first, so this one follows the job's own. It spares the job those of
  * the preloaded libraries, which only release the template's memory.
@@ -127,6 +102,9 @@ static void rehearse(void)
 const char *asb_interpreter_prepare(const char *preload, int own_fds)
 {
     rehearse();
+    /* Before the modules, of whose code most jobs run too little to repay the copying. */
+    if (!asb_pages_pass_on_code())
+        return NULL;
     PyObject *modules = PyBytes_FromString(preload), *count = PyLong_FromLong(own_fds);
     PyObject *report = modules && count ? call_helper("prepare", modules, count) : NULL;
     if (!report)
@@ -137,7 +115,7 @@ const char *asb_interpreter_prepare(const char *preload, int own_fds)
         Py_DecRef(call_helper("can_skip_teardown", NULL, NULL));
         PyErr_Clear();
     }
-    compact_heaps();
+    asb_pages_compact_heaps();
     __cxa_atexit(leave_early, NULL, NULL);
     /* Once serves for every fork, as the parent never runs Python again. */
     PyOS_BeforeFork();

@@ -3,8 +3,8 @@ lib_sources += files('template.c')
 # The object that is preloaded into the user's Python. It links to no C library, so that it takes
 # the interpreter's own, and no option of the main build, such as a sanitizer, applies to it.
 warm_sources = files(
-  'entry.c', 'interpreter.c', '../../core/slot/template.c', '../../core/guest/kernel.c',
-  '../../core/wire/frame.c', '../../core/wire/message.c',
+  'entry.c', 'interpreter.c', 'pages.c', '../../core/slot/template.c',
+  '../../core/guest/kernel.c', '../../core/wire/frame.c', '../../core/wire/message.c',
   '../../base/buf.c', '../../base/io.c', '../../base/path.c', '../../base/strv.c',
 )
 warm_cc = cc.cmd_array() + common_args + [

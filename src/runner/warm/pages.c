@@ -1,0 +1,82 @@
+/* See pages.h. None of this changes what a job can do or reach. */
+#include "runner/warm/pages.h"
+
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "runner/warm/python_api.h"
+
+/*
+ * fork() copies the page tables only of a mapping that has been written to, and leaves the child to
+ * fault the others in again. Writing one byte back as it was makes a private mapping one of those.
+ */
+static int mark_as_written(uintptr_t address, size_t size, int rights)
+{
+    const size_t offset = address % (size_t)sysconf(_SC_PAGESIZE);
+    char *start = (char *)(address - offset); /* NOLINT(performance-no-int-to-ptr) */
+    /* It stays executable, since this very call runs from it. A security module may say no. */
+    if (mprotect(start, offset + size, rights | PROT_WRITE) < 0)
+        return 0;
+    *(volatile char *)start = *start;
+    return mprotect(start, offset + size, rights);
+}
+
+static int pass_on_object(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        const bool is_read_only = segment->p_type == PT_LOAD && !(segment->p_flags & PF_W);
+        /* One fault brings in a smaller segment whole. */
+        if (!is_read_only || segment->p_memsz < 64 * ASB_KIB)
+            continue;
+        const int rights = segment->p_flags & PF_X ? PROT_READ | PROT_EXEC : PROT_READ;
+        if (mark_as_written(object->dlpi_addr + segment->p_vaddr, segment->p_memsz, rights) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+bool asb_pages_pass_on_code(void)
+{
+    return dl_iterate_phdr(pass_on_object, NULL) == 0;
+}
+
+/* Allocates blocks, and keeps them, until they come from untouched memory and so lie in a row. */
+static void fill_holes(void *(*allocate)(size_t), size_t size, size_t row_bytes)
+{
+    const char *previous = NULL;
+    for (size_t row = 0, total = 0; row < row_bytes && total < 16 * ASB_MIB; total += size) {
+        const char *block = allocate(size);
+        if (!block)
+            return;
+        uintptr_t step = (uintptr_t)block - (uintptr_t)previous;
+        row = step <= size + 2 * sizeof(void *) ? row + step : 0;
+        previous = block;
+    }
+}
+
+/* Each allocation also writes the header of its pool, so the next block is best on that page. */
+static void start_new_pool(size_t size)
+{
+    enum { POOL_BYTES = 16 << 10, HEADER_BYTES_MAX = 64 };
+    for (size_t total = 0; total <= POOL_BYTES; total += size)
+        if ((uintptr_t)PyObject_Malloc(size) % POOL_BYTES <= HEADER_BYTES_MAX)
+            return;
+}
+
+/*
+ * Imports leave the heaps full of small holes. A job whose objects went into them would copy a
+ * page of the template for each, where fresh memory holds dozens to the page.
+ */
+void asb_pages_compact_heaps(void)
+{
+    enum { SMALL_STEP = 16, SMALL_MAX = 512 };
+    for (size_t size = SMALL_STEP; size <= SMALL_MAX; size += SMALL_STEP) {
+        fill_holes(PyObject_Malloc, size, 12 << 10);
+        start_new_pool(size);
+    }
+    fill_holes(malloc, 24, 128 << 10);
+}
