@@ -71,10 +71,11 @@ static void place_entry(slot_mounts *mounts, size_t index)
 
 typedef void folder_fn(slot_mounts *mounts, entry *writable, const char *path);
 
-/* Visits every folder that a writable file system starts with, some more than once. */
+/* Visits every folder that a writable file system starts with, a few more than once. */
 static void each_folder(slot_mounts *mounts, entry *writable, folder_fn *visit)
 {
     const char *top = writable->node->target;
+    const char *previous = top;
     visit(mounts, writable, top);
     for (size_t i = 0; i < mounts->count; i++) {
         const entry *e = &mounts->entries[i];
@@ -86,8 +87,12 @@ static void each_folder(slot_mounts *mounts, entry *writable, folder_fn *visit)
             visit(mounts, writable, path);
         for (char *slash; (slash = strrchr(path, '/')) > path + strlen(top);) {
             *slash = '\0';
+            const char *below = asb_path_within(previous, path);
+            if (below && *below) /* it and all above it were visited for that member */
+                break;
             visit(mounts, writable, path);
         }
+        previous = e->node->target;
     }
 }
 
