@@ -53,6 +53,17 @@ static int lose_slot(asb_runner *runner, const asb_policy *policy, asb_pooled *p
     return TRY_ANOTHER_KIND;
 }
 
+/* The job as that slot is to run it. It borrows. */
+static asb_job job_for(const asb_runner *runner, const asb_pooled *pooled, const asb_job *job)
+{
+    asb_job chosen = *job;
+    if (job->harnessed_code && pooled->warm && runner->pool.python.prelude) {
+        chosen.code = *job->harnessed_code;
+        chosen.input = *job->harnessed_input;
+    }
+    return chosen;
+}
+
 static int run_bound(asb_pooled *pooled, const asb_job *job, asb_result **ret, asb_error *err)
 {
     asb_sandbox *sandbox = asb_slot_sandbox(pooled->slot);
@@ -95,7 +106,8 @@ static int try_slot(const call *c, const asb_policy *policy, const asb_job *job,
     r = asb_slot_bind(pooled->slot, policy, c->first_cpu);
     if (r < 0)
         return lose_slot(runner, policy, pooled, r);
-    r = run_bound(pooled, job, ret, err);
+    const asb_job chosen = job_for(runner, pooled, job);
+    r = run_bound(pooled, &chosen, ret, err);
     if (r == ASB_SLOT_NO_TEMPLATE)
         return lose_slot(runner, policy, pooled, r);
 

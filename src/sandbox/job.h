@@ -35,6 +35,9 @@ struct asb_job {
     char *code_name; /* the file's name inside; NULL: "main" with the language's extension */
     asb_strv argv;
     const asb_buf *executable; /* borrowed: what asb_compile() made of the code; NULL before that */
+    /* Borrowed, or NULL: the code and input that do the same where a template holds the grading
+     * harnesses. */
+    const asb_buf *harnessed_code, *harnessed_input;
 
     asb_buf input;
     int stdin_fd; /* or -1 */

@@ -177,13 +177,14 @@ void asb_add_harness_loader(asb_buf *script, asb_buf *input, const asb_bytecode 
                        "decode = lambda part: marshal.loads(data[part])\n",
                        input->size, input->size);
 
-    asb_buf_printf(script,
-                   "harness = getattr(__loader__, 'harnesses', {}).get(%u)\n"
-                   "if not harness:\n"
-                   " load = lambda name: exec(decode(parts[name]), harness)\n"
-                   " harness = {'__name__': 'harness', 'load': load}\n",
-                   role);
+    asb_buf_add_str(script, "load = lambda name: exec(decode(parts[name]), harness)\n"
+                            "harness = {'__name__': 'harness', 'load': load}\n");
     for (size_t i = 0; i < ASB_HARNESS_PARTS; i++)
         if (parts[i].roles & 1U << role && !parts[i].on_demand)
-            asb_buf_printf(script, " load('%s')\n", parts[i].name);
+            asb_buf_printf(script, "load('%s')\n", parts[i].name);
+}
+
+void asb_add_harness_finder(asb_buf *script, asb_harness_role role)
+{
+    asb_buf_printf(script, "harness = __loader__.harnesses[%u]\n", role);
 }

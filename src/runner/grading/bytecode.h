@@ -42,4 +42,7 @@ const asb_bytecode *asb_bytecode_of(const struct asb_grader *grader);
 void asb_add_harness_loader(asb_buf *script, asb_buf *input, const asb_bytecode *bytecode,
                             asb_harness_role role);
 
+/* Adds Python that does the same in a fork of a template that has run the prelude. */
+void asb_add_harness_finder(asb_buf *script, asb_harness_role role);
+
 void asb_add_python_bytes(asb_buf *script, const void *data, size_t size);

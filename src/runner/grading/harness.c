@@ -77,16 +77,36 @@ static void add_python_fields(asb_buf *script, const asb_harness_field *fields)
     }
 }
 
-static void write_python(asb_buf *script, asb_buf *input, const asb_grader *grader,
-                         const asb_harness *harness, const asb_harness_field *own)
+/* What runs a harness: anywhere, and more briefly in a template that holds it already. */
+typedef struct {
+    asb_buf code, input, brief_code;
+} scripts;
+
+static void scripts_free(scripts *s)
 {
+    asb_buf_free(&s->code);
+    asb_buf_free(&s->input);
+    asb_buf_free(&s->brief_code);
+}
+
+static void write_python(scripts *s, const asb_grader *grader, const asb_harness *harness,
+                         const asb_harness_field *own)
+{
+    ASB_AUTO_BUF asb_buf call = { 0 };
+    asb_buf_add_str(&call, "harness['main']({");
+    add_python_fields(&call, own);
+    add_python_fields(&call, harness->fields);
+    asb_buf_add_str(&call, "})\n");
+    s->code.failed |= call.failed;
+
     /* A variable may choose another interpreter than the one that made the bytecode. */
     const asb_bytecode *bytecode = harness->job.env.count > 0 ? NULL : asb_bytecode_of(grader);
-    asb_add_harness_loader(script, harness->on_stdout ? input : NULL, bytecode, harness->role);
-    asb_buf_add_str(script, "harness['main']({");
-    add_python_fields(script, own);
-    add_python_fields(script, harness->fields);
-    asb_buf_add_str(script, "})\n");
+    asb_add_harness_loader(&s->code, harness->on_stdout ? &s->input : NULL, bytecode,
+                           harness->role);
+    asb_buf_add(&s->code, call.data, call.size);
+
+    asb_add_harness_finder(&s->brief_code, harness->role);
+    asb_buf_add(&s->brief_code, call.data, call.size);
 }
 
 static void add_node_fields(asb_buf *script, const asb_harness_field *fields)
@@ -134,18 +154,22 @@ int asb_harness_run(const asb_grader *grader, asb_harness *harness, asb_result *
         { "may_write", "1", !asb_mount_covers(policy, policy->workdir) },
         { 0 },
     };
-    ASB_AUTO_BUF asb_buf script = { 0 }, input = { 0 };
+    ASB_AUTO(scripts_free) scripts s = { 0 };
     if (asb_streq(harness->job.language, "node"))
-        write_node(&script, harness, own);
+        write_node(&s.code, harness, own);
     else
-        write_python(&script, &input, grader, harness, own);
-    if (script.failed || input.failed)
+        write_python(&s, grader, harness, own);
+    if (s.code.failed || s.input.failed || s.brief_code.failed)
         return asb_no_memory(err);
 
     asb_job job = harness->job;
-    job.code = script;
+    job.code = s.code;
     if (harness->on_stdout)
-        job.input = input;
+        job.input = s.input;
+    if (s.brief_code.size > 0) {
+        job.harnessed_code = &s.brief_code;
+        job.harnessed_input = &harness->job.input;
+    }
     job.output_private = job.output_private || !job.on_output;
     job.on_output = watch;
     job.output_userdata = &w;
