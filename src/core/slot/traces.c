@@ -38,13 +38,14 @@ static int add_file(asb_buf *out, int fd, trace_kind kind)
     char *room = asb_buf_reserve(out, ROOM);
     if (!room)
         return -ENOMEM;
-    /* The first read of a table may stop after its heading. */
     size_t size = 0;
-    for (ssize_t got = 1; got > 0; size += (size_t)got) {
+    ssize_t got;
+    do {
         got = pread(fd, room + size, ROOM - size, (off_t)size);
         if (got < 0)
             return asb_errno();
-    }
+        size += (size_t)got;
+    } while (got > 0 && kind == NETWORK); /* the first read of a table may stop after its heading */
     const char *line_end = memchr(room, '\n', size);
     if (kind == NETWORK_FIRST_LINE && line_end)
         size = (size_t)(line_end - room);

@@ -21,6 +21,10 @@ static PyObject *helper;
 /* The variables as they were before a preloaded module could change any. */
 static asb_strv first_env;
 
+/* Read once in the template, since a fork copies each page of Python's that it so much as uses. */
+static const char *script_path;
+static bool has_secrets;
+
 static int early_exit_code = -1;
 
 /* atexit() itself is not in the shared C library. NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*)
@@ -109,9 +113,11 @@ const char *asb_interpreter_prepare(const char *preload, int own_fds)
     PyObject *report = modules && count ? call_helper("prepare", modules, count) : NULL;
     if (!report)
         return NULL;
+    script_path = PyBytes_AsString(PyDict_GetItemString(helper, "script_bytes"));
+    has_secrets = PyObject_IsTrue(PyDict_GetItemString(helper, "renewals"));
     /* Python specialises a function's code, in place, after a few calls. */
     for (int calls = 0; calls < 16; calls++) {
-        Py_DecRef(call_helper("begin", NULL, NULL));
+        Py_DecRef(call_helper("renew_secrets", NULL, NULL));
         Py_DecRef(call_helper("can_skip_teardown", NULL, NULL));
         PyErr_Clear();
     }
@@ -229,12 +235,11 @@ static bool take_variables(const char *const *env)
 void asb_interpreter_run(const char *const *env)
 {
     PyOS_AfterFork_Child();
-    PyObject *script = take_variables(env) ? call_helper("begin", NULL, NULL) : NULL;
-    if (!script) {
+    if (!take_variables(env) || (has_secrets && !call_helper("renew_secrets", NULL, NULL))) {
         PyErr_Print();
         _exit(EXIT_OUR_FAULT);
     }
-    int code = run_script(PyBytes_AsString(script));
+    int code = run_script(script_path);
     bool flushed = finalise(code) == 0;
     if (code < 0) {
         signal(SIGINT, SIG_DFL);

@@ -31,6 +31,9 @@ io = borrow("_io")
 thread = borrow("_thread")
 main = vars(sys.modules["__main__"])
 script = os.path.abspath(sys.argv[0])
+script_bytes = os.fsencode(script)
+# What each fork must call before its script. Usually nothing.
+renewals: "list[Any]" = []
 # The grading harnesses, ready loaded, where the host adds code that loads them.
 harnesses: "dict[int, Any]" = {}
 GENERATOR = type(None for _ in ())
@@ -69,6 +72,7 @@ def prepare(preload: bytes, own_fds: int) -> bytes:
     if problem:
         return f"-{problem}".encode(errors="replace")
     flush_streams()
+    renewals.extend(renew for name, renew in RENEWALS.items() if name in sys.modules)
 
     if not getattr(sys.flags, "safe_path", sys.flags.isolated):
         sys.path.insert(0, os.path.dirname(script))
@@ -94,24 +98,34 @@ def unset_variable(entry: bytes) -> None:
     os.environb.pop(entry.partition(b"=")[0], None)
 
 
-def reseed(legacy: "Any") -> None:
+def reseed_numpy() -> None:
     """Give NumPy's global generator a whole new state, which touches fewer pages than seed()."""
+    legacy = sys.modules["numpy.random"]
     try:
         legacy.set_state(("MT19937", memoryview(os.urandom(624 * 4)).cast("I").tolist(), 624))
     except ValueError:  # a preloaded module has put another kind in its place
         legacy.seed()
 
 
-def begin() -> bytes:
-    """Draw afresh the secrets that modules drew at import. `random` does so by itself."""
-    modules = sys.modules
-    if "numpy.random" in modules:
-        reseed(modules["numpy.random"])
-    if "torch" in modules:
-        modules["torch"].seed()
-    if "multiprocessing.process" in modules:
-        modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
-    return os.fsencode(script)
+def reseed_torch() -> None:
+    sys.modules["torch"].seed()
+
+
+def renew_authkey() -> None:
+    sys.modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
+
+
+# The secrets that modules draw at import. `random` draws its own afresh after a fork.
+RENEWALS = {
+    "numpy.random": reseed_numpy,
+    "torch": reseed_torch,
+    "multiprocessing.process": renew_authkey,
+}
+
+
+def renew_secrets() -> None:
+    for renew in renewals:
+        renew()
 
 
 def flush_streams() -> bool:
