@@ -54,6 +54,16 @@ def test_a_job_cannot_tell(alike, name):
     assert warm == cold
 
 
+def test_an_allocator_of_another_kind_still_starts_warm(cli):
+    warm_and_cold(cli, [{"code": "pass"}], "--env", "PYTHONMALLOC=debug")
+
+
+def test_no_code_is_left_writable(cli):
+    code = "print([m for m in open('/proc/self/maps') if 'wx' in m.split()[1]])"
+    ((warm, cold),) = warm_and_cold(cli, [{"code": code}])
+    assert warm["stdout"] == cold["stdout"] == "[]\n"
+
+
 def test_an_unprivileged_caller_gets_the_same_warm_starts(user_cli):
     jobs = [{"code": PROGRAMS[name][0]} for name in ("privileges", "process", "multiprocessing")]
     for warm, cold in warm_and_cold(user_cli, jobs, "--timeout", 60):

@@ -44,16 +44,35 @@ bool asb_pages_pass_on_code(void)
     return dl_iterate_phdr(pass_on_object, NULL) == 0;
 }
 
-/* Allocates blocks, and keeps them, until they come from untouched memory and so lie in a row. */
-static void fill_holes(void *(*allocate)(size_t), size_t size, size_t row_bytes)
+/* Python cuts its small blocks from pools: of 4 KiB up to 3.9, and of 16 KiB since. */
+enum { POOL_BYTES_MIN = 4 << 10, POOL_BYTES_MAX = 16 << 10, POOL_HEADER_BYTES_MAX = 64 };
+
+static bool starts_pool(const void *block, size_t pool_bytes)
+{
+    return (uintptr_t)block % pool_bytes <= POOL_HEADER_BYTES_MAX;
+}
+
+static bool is_next_to(const char *block, const char *previous, size_t size)
+{
+    const uintptr_t step = (uintptr_t)block - (uintptr_t)previous;
+    if (starts_pool(block, POOL_BYTES_MIN))
+        return step <= 2 * size + POOL_HEADER_BYTES_MAX;
+    return step <= size + 2 * sizeof(void *);
+}
+
+/*
+ * Allocates blocks, and keeps them, until they come from untouched memory and so lie in a row.
+ * Under an allocator of another kind they never do, and then `budget_bytes` ends it.
+ */
+static void fill_holes(void *(*allocate)(size_t), size_t size, size_t row_bytes,
+                       size_t *budget_bytes)
 {
     const char *previous = NULL;
-    for (size_t row = 0, total = 0; row < row_bytes && total < 16 * ASB_MIB; total += size) {
+    for (size_t row = 0; row < row_bytes && *budget_bytes >= size; *budget_bytes -= size) {
         const char *block = allocate(size);
         if (!block)
             return;
-        uintptr_t step = (uintptr_t)block - (uintptr_t)previous;
-        row = step <= size + 2 * sizeof(void *) ? row + step : 0;
+        row = is_next_to(block, previous, size) ? row + size : 0;
         previous = block;
     }
 }
@@ -61,9 +80,8 @@ static void fill_holes(void *(*allocate)(size_t), size_t size, size_t row_bytes)
 /* Each allocation also writes the header of its pool, so the next block is best on that page. */
 static void start_new_pool(size_t size)
 {
-    enum { POOL_BYTES = 16 << 10, HEADER_BYTES_MAX = 64 };
-    for (size_t total = 0; total <= POOL_BYTES; total += size)
-        if ((uintptr_t)PyObject_Malloc(size) % POOL_BYTES <= HEADER_BYTES_MAX)
+    for (size_t total = 0; total <= POOL_BYTES_MAX; total += size)
+        if (starts_pool(PyObject_Malloc(size), POOL_BYTES_MAX))
             return;
 }
 
@@ -74,9 +92,10 @@ static void start_new_pool(size_t size)
 void asb_pages_compact_heaps(void)
 {
     enum { SMALL_STEP = 16, SMALL_MAX = 512 };
+    size_t budget_bytes = 8 * ASB_MIB;
     for (size_t size = SMALL_STEP; size <= SMALL_MAX; size += SMALL_STEP) {
-        fill_holes(PyObject_Malloc, size, 12 << 10);
+        fill_holes(PyObject_Malloc, size, 12 * ASB_KIB, &budget_bytes);
         start_new_pool(size);
     }
-    fill_holes(malloc, 24, 128 << 10);
+    fill_holes(malloc, 24, 96 * ASB_KIB, &budget_bytes);
 }
