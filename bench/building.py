@@ -42,6 +42,6 @@ def main() -> None:
 
         inside = [BINARY, "run", "--quiet", "--profile", "coding", "--file-in", "project", "--"]
         targets = {HOST: timed(build), "coding": timed(lambda: build(*inside))}
-        samples = interleave(targets, rounds=7, warm_up=1)
+        samples = interleave(targets, rounds=15, warm_up=1)
     compare("Building 200 C files", samples, HOST)
     figure("As long as on the host", ratio(samples, "coding", HOST), "times", at_most=1.05)

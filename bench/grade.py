@@ -79,6 +79,6 @@ def main() -> None:
         for script, job in zip(scripts, jobs):
             script.write_text(job["code"])
         targets = {"bare": bare(python, scripts * SAMPLES_EACH), "grade": graded(python, folder)}
-        times = interleave(targets, rounds=3, warm_up=0)
+        times = interleave(targets, rounds=7, warm_up=0)
     compare(f"HumanEval, time for each sample, {CPUS} at once", times, "bare")
     figure("grade's throughput", ratio(times, "bare", "grade"), "times bare", at_least=1.5)

@@ -125,7 +125,7 @@ def mbpp(folder: Path, python: str) -> None:
         }
         codes: list[int] = []
         targets = {name: rate(len(programs), work, codes) for name, work in works.items()}
-        samples = interleave(targets, rounds=3, warm_up=0)
+        samples = interleave(targets, rounds=7, warm_up=0)
     compare(f"MBPP, {len(programs)} programs", samples, "bare", unit="jobs/s")
     figure("batch against bare", ratio(samples, "batch", "bare"), "times", at_least=4)
     figure("batch against the fork server", ratio(samples, "batch", "fork server"), at_least=0.55)
