@@ -31,18 +31,20 @@ def without_measurements(result):
     return {key: value for key, value in result.items() if key not in MEASURED}
 
 
-def descendants(pid):
-    """The ids of every process below `pid`."""
+def children(pid):
     found = []
     # Unlike Path.glob, this does not raise when the process ends under it.
     for listing in map(Path, glob.glob(f"/proc/{pid}/task/*/children")):
         try:
-            children = [int(word) for word in listing.read_text().split()]
+            found += [int(word) for word in listing.read_text().split()]
         except OSError:
             continue
-        for child in children:
-            found += [child, *descendants(child)]
     return found
+
+
+def descendants(pid):
+    """The ids of every process below `pid`."""
+    return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
 def is_running(pid):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from batch.feeding import descendants, lines, run_job, run_jobs, without_measurements
+from batch.feeding import children, descendants, lines, run_job, run_jobs, without_measurements
+from helpers import wait_until
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -280,3 +281,30 @@ def test_measuring_a_jobs_sockets_does_not_cost_it_the_slot(user_cli):
     results = in_turn(user_cli, jobs)
     assert {result["status"] for result in results} == {"ok"}
     assert ["reused" in result for result in results] == [False] + [True] * 19
+
+
+def test_a_full_batch_forks_on_each_jobs_cpu_and_leaves_the_guest_free(cli):
+    two = set(sorted(os.sched_getaffinity(0))[:2])
+    if len(two) < 2:
+        pytest.skip("needs two CPUs")
+    code = (
+        "import os, time\ntime.sleep(0.02)\nprint(*(len(os.sched_getaffinity(n)) for n in (0, 1)))"
+    )
+    on_two = {"preexec_fn": lambda: os.sched_setaffinity(0, two)}
+    with cli.popen("batch", "-", "--jobs", 2, "--quiet", **PIPES, **on_two) as batch:
+
+        def pinned_templates():
+            batch.stdin.write(lines([{"code": code}] * 8))
+            batch.stdin.flush()
+            assert {json.loads(batch.stdout.readline())["stdout"] for _ in range(8)} == {"1 2\n"}
+            return [
+                pid
+                for keeper in children(batch.pid)
+                for holder in children(keeper)
+                for pid in children(holder)
+                if Path(f"/proc/{pid}/comm").read_text() == "python3\n"
+                and len(os.sched_getaffinity(pid)) == 1
+            ]
+
+        wait_until(pinned_templates, "a template to move to its job's CPU")
+        batch.stdin.close()

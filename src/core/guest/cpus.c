@@ -62,6 +62,13 @@ int guest_cpus_pin_process(const guest_cpus *cpus, uint32_t count, pid_t pid)
     return asb_checked(sched_setaffinity(pid, sizeof set, &set));
 }
 
+void guest_cpus_of_next_job(const guest *g, cpu_set_t *ret)
+{
+    *ret = g->cpus.allowed;
+    if (g->cpus.first > 0 && guest_cpus_are_pinned(g))
+        choose(&g->cpus, g->setup.cpus, ret);
+}
+
 int guest_cpus_pin(const guest_cpus *cpus, uint32_t count)
 {
     return guest_cpus_pin_process(cpus, count, 0);

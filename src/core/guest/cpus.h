@@ -21,3 +21,6 @@ void guest_cpus_rebalance(guest *g, pid_t leader, uint64_t cpu_ns);
 void guest_cpus_follow(guest *g, pid_t pid);
 
 bool guest_cpus_are_pinned(const guest *g);
+
+/* In a slot: the CPUs that the host has assigned to the next job, or else all that are allowed. */
+void guest_cpus_of_next_job(const guest *g, cpu_set_t *ret);

@@ -316,6 +316,16 @@ static int provide_template(holder *h)
     return hand_over(h);
 }
 
+/* All that the guest may ask from now on. The kernel keeps the template within our cpuset. */
+static void move_template(holder *h)
+{
+    cpu_set_t cpus;
+    if (recv(h->guest_fd, &cpus, sizeof cpus, MSG_DONTWAIT) != sizeof cpus)
+        asb_closep(&h->guest_fd);
+    else if (h->template_pid > 0)
+        sched_setaffinity(h->template_pid, sizeof cpus, &cpus);
+}
+
 static _Noreturn void hold(const asb_plan *plan, pid_t guest_pid, int guest_fd)
 {
     static holder h = { .socket_fd = -1, .output_fd = -1, .statm_fd = -1 };
@@ -340,9 +350,11 @@ static _Noreturn void hold(const asb_plan *plan, pid_t guest_pid, int guest_fd)
 
     /* A guest that hears nothing from us tells the host. */
     provide_template(&h);
-    shutdown(h.guest_fd, SHUT_RDWR);
-    for (;;)
-        keep_watch(&h, -1, SERVING_LOOK_MS);
+    shutdown(h.guest_fd, SHUT_WR);
+    for (;;) {
+        keep_watch(&h, h.guest_fd, SERVING_LOOK_MS);
+        move_template(&h);
+    }
 }
 
 int slot_fork_init(const asb_plan *plan)

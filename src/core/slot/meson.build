@@ -1,1 +1,1 @@
-guest_sources += files('fork.c', 'holder.c', 'mounts.c', 'reset.c', 'slot.c', 'template.c', 'traces.c')
+guest_sources += files('fork.c', 'holder.c', 'mounts.c', 'placement.c', 'reset.c', 'slot.c', 'template.c', 'traces.c')

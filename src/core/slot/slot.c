@@ -158,7 +158,9 @@ static int bind_limits(guest *g, slot *s, asb_frame *frame)
 
 static int take_claim(guest *g, const slot *s, asb_frame *frame)
 {
-    g->cpus.first = asb_get_u32(&frame->body);
+    const uint32_t first_before = ASB_TAKE(g->cpus.first, asb_get_u32(&frame->body));
+    if (g->cpus.first != first_before)
+        slot_place_template(g, s);
     return slot_fork_is_ready(s) ? 0 : ASB_SLOT_NO_TEMPLATE;
 }
 
@@ -172,9 +174,10 @@ static int answer(guest *g, slot *s, asb_frame *frame)
         return take_claim(g, s, frame);
     if (frame->type == ASB_F_LIMITS)
         return bind_limits(g, s, frame);
-    if (frame->type == ASB_F_RESET)
-        return slot_reset(g, s);
-    return -EPROTO;
+    if (frame->type != ASB_F_RESET)
+        return -EPROTO;
+    slot_place_guest(g, s);
+    return slot_reset(g, s);
 }
 
 static void take_frame(guest *g, asb_frame *frame)
@@ -192,6 +195,8 @@ static void take_frame(guest *g, asb_frame *frame)
 
 static int spawn(guest *g, const guest_child *child)
 {
+    /* Before the job runs, or a crowd of its processes could keep the guest from a deadline. */
+    slot_release_guest(g, &the_slot);
     return slot_fork_start(g, &the_slot, child);
 }
 

@@ -24,7 +24,10 @@
 #include "core/launcher/launch.h"
 #include "core/wire/slot.h"
 
-/* What the guest sends the holder, once: these, and then HELLO's body and TEMPLATE's. */
+/*
+ * What the guest sends the holder, once: these, and then HELLO's body and TEMPLATE's. After that it
+ * sends only a cpu_set_t, whenever the template is to move.
+ */
 enum {
     SLOT_START_PID_NS,
     SLOT_START_NET_NS,
@@ -70,7 +73,13 @@ typedef struct {
 
     pid_t fork_pid; /* waits for its order; or 0 */
     int order_fd;
+    bool guest_is_placed;
 } slot;
+
+/* placement.c: moves the template, or the guest until it is released, onto the next job's CPUs. */
+void slot_place_template(const guest *g, const slot *s);
+void slot_place_guest(const guest *g, slot *s);
+void slot_release_guest(const guest *g, slot *s);
 
 /* reset.c: returns 0 with the next job's process waiting, or why the slot must be destroyed. */
 int slot_reset(guest *g, slot *s);
