@@ -23,7 +23,10 @@ static void hold(asb_hold_filter *filter, uint32_t number, uint32_t argument, ui
     filter->count += ASB_HOLD_STEPS_EACH;
 }
 
-/* Other filters refuse clone3() and openat2(), whose flags are in memory, out of sight. */
+/*
+ * The flags of clone3() and openat2() are in memory, out of sight. Other filters refuse the first.
+ * Where they allow the second, it is left to the watchdog, as mknod() is.
+ */
 void asb_filter_hold(bool threads, bool files, asb_hold_filter *ret)
 {
     ret->count = 0;

@@ -55,15 +55,19 @@ enum { WAIT_KILLABLE_RECV = 1 << 5 };
 
 static int load(const struct sock_fprog *program, unsigned flags)
 {
-    return asb_checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                               SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, program));
+    flags |= SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    const int fd = asb_checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program));
+    if (fd != -EACCES)
+        return fd;
+    /* Without CAP_SYS_ADMIN, the kernel asks for this. */
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return asb_errno();
+    return asb_checked(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program));
 }
 
 void guest_gate_enter(const asb_setup *setup)
 {
     if (gate.poll_fd < 0)
-        return;
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return;
     asb_hold_filter filter;
     asb_filter_hold(setup->flags & ASB_SETUP_WATCH_PIDS, setup->flags & ASB_SETUP_GATE_FILES,

@@ -85,6 +85,7 @@ typedef struct {
 typedef struct {
     uint64_t bytes;                   /* at the last walk, and all that the disk has lost since */
     uint64_t free_bytes, free_inodes; /* the disk's, at the last look */
+    uint64_t period_lost_bytes, period_ends_ns;
     uint64_t due_ns, rested_ns, routine_ns; /* the next look; the soonest and latest next walk */
 } guest_storage;
 

@@ -118,7 +118,7 @@ static guest_disk_use walk(const guest *g)
     return (guest_disk_use){ .bytes = t.bytes, .files = t.files };
 }
 
-uint64_t guest_storage_measure(guest *g)
+static uint64_t measure(guest *g)
 {
     guest_storage *s = &g->storage;
     const uint64_t before_ns = asb_now_ns();
@@ -146,7 +146,27 @@ static bool follow_disk(guest *g)
     s->free_bytes = free_bytes;
     s->free_inodes = disk.f_ffree;
     s->bytes += lost;
-    return lost > ASB_MIB && free_bytes < ASB_MIN(ASB_GIB, disk.f_blocks * unit / 50);
+
+    /* Added up over a period, or looking more often would hide how fast it falls. */
+    const uint64_t now = asb_now_ns();
+    if (now >= s->period_ends_ns) {
+        s->period_ends_ns = now + period_ns;
+        s->period_lost_bytes = 0;
+    }
+    s->period_lost_bytes += lost;
+    const uint64_t reserve = ASB_MIN(ASB_GIB, disk.f_blocks * unit / 50);
+    if (s->period_lost_bytes <= ASB_MIB || free_bytes >= reserve)
+        return false;
+    s->period_lost_bytes = 0;
+    return true;
+}
+
+uint64_t guest_storage_measure(guest *g)
+{
+    /* First, so that what the disk loses from now on is counted from this walk. */
+    if (follow_disk(g))
+        return UINT64_MAX;
+    return measure(g);
 }
 
 static bool could_be_over(const guest *g)
@@ -182,7 +202,7 @@ uint64_t guest_storage_watch(guest *g)
     if (follow_disk(g))
         guest_watchdog_enforce_disk(g, UINT64_MAX);
     else if (now >= s->routine_ns || (could_be_over(g) && now >= s->rested_ns))
-        guest_watchdog_enforce_disk(g, guest_storage_measure(g));
+        guest_watchdog_enforce_disk(g, measure(g));
     s->due_ns = now + (is_closing_in(g, bytes_before) ? hurried_period_ns : period_ns);
     return s->due_ns;
 }
@@ -195,7 +215,7 @@ bool guest_storage_overfilled(guest *g)
     if (!could_be_over(g))
         return false;
     const uint64_t excused = ASB_MAX(g->setup.workspace_bytes, g->watch.disk_mark);
-    const uint64_t bytes = guest_storage_measure(g);
+    const uint64_t bytes = measure(g);
     if (bytes <= excused)
         return false;
     g->watch.disk_mark = g->storage.bytes; /* so that the next command may clear up */

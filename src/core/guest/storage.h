@@ -6,7 +6,7 @@
 /* Measures if it is time, and kills what has overfilled it. Returns when to call again. */
 uint64_t guest_storage_watch(guest *g);
 
-/* Walks it now. Gives UINT64_MAX where it cannot be measured, which counts as too much. */
+/* Walks it now. Gives UINT64_MAX where it cannot be measured, or has taken the disk's reserve. */
 uint64_t guest_storage_measure(guest *g);
 
 /* As a command ends: whether it has taken the storage past its bound since the last look. */

@@ -203,8 +203,6 @@ void guest_watchdog_note_disk(guest *g, const guest_disk_use *use, uint64_t seen
 
 static uint64_t measure_disk(guest *g)
 {
-    if (guest_does(g, ASB_SETUP_WATCH_STORAGE))
-        return guest_storage_measure(g);
     const uint64_t before = asb_now_ns();
     const guest_disk_use use = guest_meter_disk(g);
     const uint64_t after = asb_now_ns();
@@ -331,11 +329,17 @@ static int admit_file(guest *g)
     if (watch->files > GATED_FILES_MAX ||
         asb_now_ns() - watch->disk_seen_ns < room / GUEST_BYTES_A_NS_MAX)
         return 0;
-    /* A folder may be closed for a moment, to see that this very call is refused. */
-    const uint64_t bytes = measure_disk(g);
-    if (bytes == UINT64_MAX)
+    const bool has_storage = guest_does(g, ASB_SETUP_WATCH_STORAGE);
+    const uint64_t bytes = has_storage ? guest_storage_measure(g) : measure_disk(g);
+    /* A folder may be closed for a moment, to see that this very call is refused. That does not
+     * stop the walk of a storage. */
+    if (bytes == UINT64_MAX && !has_storage)
         return 0;
-    return guest_watchdog_enforce_disk(g, bytes) ? -ENOSPC : 0;
+    const bool killed = guest_watchdog_enforce_disk(g, bytes);
+    /* In an open sandbox, a caller that lives on is not the one to blame. */
+    if (killed && guest_does(g, ASB_SETUP_ONE_SHOT))
+        return -ENOSPC;
+    return 0;
 }
 
 int guest_watchdog_admit(guest *g, guest_gate_call call)
