@@ -1,10 +1,8 @@
 """The web page in Chromium, and the chaos and latency runs behind it."""
 
 import base64
-import contextlib
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -75,32 +73,25 @@ def test_a_policy_that_cannot_be_scored_as_served_is_refused(serve, tmp_path, fl
     assert words in outcome["error"]
 
 
-def report_folder_of(server):
-    for process in processes_with("agent-sandbox\0latency\0"):
-        with contextlib.suppress(OSError):
-            if f"PPid:\t{server.process.pid}\n" in (process / "status").read_text():
-                return Path((process / "cmdline").read_text().split("\0")[-2]).parent
-    return None
-
-
 @pytest.mark.parametrize("ending", ["the client leaves", "the server is killed"])
-def test_reports_go_one_at_a_time_and_end_early_when(serve, cli, ending):
+def test_reports_go_one_at_a_time_and_end_early_when(serve, cli, tmp_path, monkeypatch, ending):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     server = serve("--allow-chaos")
     first = server.send("POST", "/v1/latency", {"rounds": 1000})
-    folder = wait_until(lambda: report_folder_of(server), "the run to start")
-    assert folder.is_dir()
+    wait_until(lambda: processes_with(str(tmp_path)), "the run to start")
+    (folder,) = tmp_path.glob("agent-sandbox-decoy-*")
     assert server.call("POST", "/v1/chaos", {}).status == 429
     if ending == "the client leaves":
         first.close()
+        wait_until(lambda: not folder.exists(), "the clean-up")
     else:
         server.process.kill()
         server.process.wait()
         cli("cleanup", "--session", server.session)
-    wait_until(lambda: not processes_with(str(folder)), "the run to end")
-    assert not (folder / "report.json").exists()
-    if ending == "the server is killed":
-        cli("cleanup", env={"PATH": "/nonexistent"})
-    wait_until(lambda: not folder.exists(), "the clean-up")
+    wait_until(lambda: not processes_with(str(tmp_path)), "the run to end")
+    assert not list(tmp_path.glob("*/report.json"))
+    cli("cleanup", env={"PATH": "/nonexistent", "TMPDIR": str(tmp_path)})
+    assert not folder.exists()
 
 
 def test_the_plan_names_the_columns_that_an_ordinary_users_flags_give(user_cli):

@@ -268,7 +268,7 @@ static int run_in_folder(report *run, asb_error *err)
 {
     /* It may hold the operator's variables, so it is one that a sweep removes after a SIGKILL. */
     ASB_AUTO(chaos_scratch_remove) chaos_scratch folder = CHAOS_NO_SCRATCH;
-    int status = chaos_scratch_make(CHAOS_IN_TMP, &folder);
+    int status = chaos_scratch_make(chaos_callers_tmp(), &folder);
     if (status < 0)
         return asb_fail_errno(err, status, "cannot make a folder for the report");
     status = add_targets(run, folder.path, err);

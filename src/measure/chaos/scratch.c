@@ -11,6 +11,12 @@
 #define PREFIX "agent-sandbox-decoy-"
 #define RANDOM "XXXXXX"
 
+const char *chaos_callers_tmp(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : CHAOS_IN_TMP;
+}
+
 static int open_folder(int dir_fd, const char *name)
 {
     return asb_checked(openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
@@ -21,7 +27,9 @@ static int try_to_make(const char *parent, chaos_scratch *ret)
 {
     struct stat info;
 
-    snprintf(ret->path, sizeof ret->path, "%s/" PREFIX RANDOM, parent);
+    const int length = snprintf(ret->path, sizeof ret->path, "%s/" PREFIX RANDOM, parent);
+    if ((size_t)length >= sizeof ret->path)
+        return -ENAMETOOLONG;
     if (!mkdtemp(ret->path))
         return asb_errno();
     ASB_AUTO_CLOSE int fd = open_folder(AT_FDCWD, ret->path);
@@ -68,7 +76,7 @@ static int remove_stray(void *userdata, int dir_fd, const char *name, unsigned c
 
 int chaos_scratch_sweep(const asb_sweep *sweep)
 {
-    static const char *const parents[] = { CHAOS_ON_DISK, CHAOS_IN_TMP };
+    const char *const parents[] = { CHAOS_ON_DISK, CHAOS_IN_TMP, chaos_callers_tmp() };
     asb_sweeping s = { .sweep = sweep };
 
     for (size_t i = 0; i < ASB_COUNT(parents); i++) {

@@ -9,14 +9,17 @@
 #define CHAOS_ON_DISK "/var/tmp"
 #define CHAOS_IN_TMP "/tmp"
 
+/* $TMPDIR, or else /tmp: for what no sandbox is to see. */
+const char *chaos_callers_tmp(void);
+
 typedef struct {
-    char path[64];
+    char path[256];
     int fd; /* holds the lock; or -1 */
 } chaos_scratch;
 
 #define CHAOS_NO_SCRATCH ((chaos_scratch){ .fd = -1 })
 
-/* `parent` is one of the two above. */
+/* `parent` is one of the three above. */
 int chaos_scratch_make(const char *parent, chaos_scratch *ret);
 void chaos_scratch_remove(chaos_scratch *scratch);
 
