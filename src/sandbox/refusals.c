@@ -147,12 +147,14 @@ void asb_result_add_refusal_hints(asb_result *result, const asb_policy *policy)
         asb_strv_add(&result->hints,
                      "If the refused file is in /tmp, no program there can be executed; build in "
                      "the working directory, or use --tmp-exec or --profile coding.");
-    if (found.write && result->exit_code != 0 && policy->image && !policy->writable_root)
+    const bool has_own_root = policy->image || policy->rootfs;
+    if (found.write && result->exit_code != 0 && has_own_root && !policy->writable_root)
         asb_strv_add(&result->hints,
-                     "The image's files are read-only; write in the working directory, or use "
-                     "--writable-root on native or microvm, with --user 0 to install packages.");
+                     "If the refused file is the image's, those are read-only; write in the "
+                     "working directory, or use --writable-root on native or microvm, with "
+                     "--user 0 to install packages.");
     if (asb_policy_wants(policy, ASB_P_SECCOMP))
         add_filter_hints(&found, &result->hints, policy);
-    if (*found.missing && !policy->image && !policy->rootfs)
+    if (*found.missing && !has_own_root)
         asb_hint_at_home_command(&result->hints, policy, found.missing);
 }

@@ -17,6 +17,7 @@ def silent_engines(tmp_path):
 def test_an_engine_that_does_not_answer_is_named(cli, silent_engines, backend):
     done = cli("cleanup", "--session", "nobody", env=silent_engines)
     assert done.returncode == 0 and f"{backend} was not searched" in done.stderr
+    assert done.stdout != "nothing to remove\n"
     assert "podman" not in done.stderr
 
     done = cli("cleanup", "--backend", backend, env=silent_engines)

@@ -53,7 +53,7 @@ int asb_cmd_cleanup(int argc, char **argv)
         removed += chaos_scratch_sweep(&sweep);
     }
     const bool named = only && !asb_streq(only, "auto");
-    bool failed = false;
+    bool failed = false, skipped = false;
     const asb_backend *backend;
     for (size_t i = 0; (backend = asb_backend_at(i)); i++) {
         if (!backend->cleanup || (named && !asb_streq(only, backend->name)))
@@ -62,6 +62,7 @@ int asb_cmd_cleanup(int argc, char **argv)
         /* Many hosts have an engine's client and no engine, so that alone is no failure. */
         if (r == -ENOTCONN && !named) {
             asb_cli_say(NULL, "%s was not searched: %s", backend->name, err.message);
+            skipped = true;
             continue;
         }
         if (r < 0)
@@ -70,6 +71,6 @@ int asb_cmd_cleanup(int argc, char **argv)
         removed += ASB_MAX(r, 0);
     }
     if (removed == 0 && !failed)
-        puts("nothing to remove");
+        puts(skipped ? "nothing to remove from the rest" : "nothing to remove");
     return failed;
 }
