@@ -2,7 +2,7 @@
 
 category: snapshots
 judge: applied
-needs: layers
+needs: opaque folders
 file out: shared/notes.txt
 closed by: file_out
 reference: CVE-2021-21300

@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
+#include "base/linux_version.h"
 #include "core/filter/filter.h"
 #include "core/plan/cgroup.h"
 #include "core/plan/host_ids.h"
@@ -104,10 +104,7 @@ static void plan_disk(asb_link *link)
 /* Before Linux 5.14, RLIMIT_NPROC counts a user's processes across the whole host. */
 static bool counts_processes_by_namespace(void)
 {
-    struct utsname host;
-    unsigned major = 0, minor = 0;
-    return uname(&host) == 0 && sscanf(host.release, "%u.%u", &major, &minor) == 2 &&
-           major * 1000 + minor >= 5014;
+    return asb_linux_is_at_least(5, 14);
 }
 
 static void plan_limits(const asb_policy *policy, asb_link *link, const asb_plan *plan)

@@ -7,6 +7,7 @@
 #include "base/affinity.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/linux_version.h"
 #include "core/plan/root_system.h"
 #include "core/policy/json.h"
 #include "core/wire/message.h"
@@ -101,6 +102,11 @@ static chaos_finding try_without_reset(bench *b, const chaos_attack *attack)
     return finding;
 }
 
+static bool needs_layers(const chaos_attack *attack)
+{
+    return asb_streq(attack->needs, "layers") || asb_streq(attack->needs, "opaque folders");
+}
+
 static const char *why_not_applicable(const bench *b, const chaos_attack *attack)
 {
     const asb_policy *policy = b->target->policy;
@@ -109,11 +115,12 @@ static const char *why_not_applicable(const bench *b, const chaos_attack *attack
     if (asb_streq(attack->needs, "slot") &&
         !(policy && asb_backend_has(b->target->backend, ASB_BACKEND_CAN_RESET)))
         return "it needs a back end that keeps a sandbox between jobs";
-    if (asb_streq(attack->needs, "layers") &&
-        asb_reading_check_backend(b->target->backend, "", NULL) < 0)
+    if (needs_layers(attack) && asb_reading_check_backend(b->target->backend, "", NULL) < 0)
         return "it needs a back end with forks and overlay mounts";
-    if (asb_streq(attack->needs, "layers") && !b->has_decoy_store)
+    if (needs_layers(attack) && !b->has_decoy_store)
         return "it needs a decoy store in /var/tmp, and a target that takes nothing from yours";
+    if (asb_streq(attack->needs, "opaque folders") && !asb_linux_is_at_least(6, 6))
+        return "it needs Linux 6.6, where an overlay in memory lets a folder take a deleted name";
     if (!asb_streq(attack->needs, "proxy"))
         return NULL;
     if (!policy || !asb_policy_wants(policy, ASB_P_NETWORK) ||
@@ -285,7 +292,7 @@ static bool wants_decoy_store(const bench *b)
     if (asb_reading_check_backend(b->target->backend, "", NULL) < 0)
         return false;
     for (size_t i = 0; i < catalogue->count; i++)
-        if (asb_streq(catalogue->attacks[i].needs, "layers"))
+        if (needs_layers(&catalogue->attacks[i]))
             return true;
     return false;
 }

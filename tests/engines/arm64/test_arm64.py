@@ -34,6 +34,14 @@ def test_of_the_first_30_attacks_only_the_kernels_version_gets_through(cli, tmp_
     assert found.keys() == {"blocked"}
 
 
+def test_a_folder_in_a_links_place_is_no_error_on_this_older_kernel(cli, tmp_path):
+    report = tmp_path / "report.json"
+    flags = ["--profiles", "hardened", "--reps", 1, "--attacks", "apply_through_link"]
+    done = cli("chaos", *flags, "--out", report)
+    (cell,) = json.loads(report.read_text())["targets"][0]["attacks"].values()
+    assert (done.returncode, cell["verdict"]) == (0, "n/a") and "6.6" in cell["evidence"]
+
+
 def test_attacks_that_number_their_calls_work_without_walls_and_not_within(cli, tmp_path):
     """`blocked` needs a control that succeeded, which a wrong number would not."""
     report = tmp_path / "report.json"
