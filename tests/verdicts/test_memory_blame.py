@@ -27,6 +27,7 @@ def test_the_newcomer_that_overfills_ends_and_the_idle_are_spared(request, in_bo
         request.getfixturevalue("needs_files_in_memory")
     script = f"""{HOLD}
 idle = box.exec("sleep 600", background=True)
+box.exec("sleep 0.2")  # for it to start and fall idle: one that is still starting can be blamed
 hog = box.exec({hog!r})
 box.exec("rm -f big")
 answer = [hog.status, idle.poll() is None, {KEPT}]
