@@ -25,6 +25,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.thorough)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on every test's name, and bytes such as gzip's hold the time of day."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session", params=os.environ.get("ASB_TEST_BACKENDS", "native").split())
 def backend(request):
     """Each back end that $ASB_TEST_BACKENDS names."""

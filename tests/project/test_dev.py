@@ -1,7 +1,9 @@
 """./dev and the tools behind it."""
 
+import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -19,6 +21,20 @@ def test_an_unknown_command_is_a_usage_error():
 def test_run_passes_input_output_and_status_through(tmp_path):
     done = dev("run", "--quiet", "-i", "--", "sh", "-c", "cat; exit 3", input="hi", cwd=tmp_path)
     assert (done.stdout, done.stderr, done.returncode) == ("hi", "", 3)
+
+
+def test_the_names_of_the_tests_do_not_change_from_one_worker_to_the_next():
+    def names(seed):
+        collect = [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--collect-only"]
+        collect += ["--ignore", "tests/engines"]
+        env = os.environ | {"PYTHONHASHSEED": seed}
+        listed = subprocess.check_output(collect, cwd=ROOT, env=env, text=True)
+        return [line for line in listed.splitlines() if "::" in line]
+
+    first = names("1")
+    time.sleep(1)
+    assert len(first) > 1000
+    assert names("2") == first
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-query"), reason="needs dpkg")
