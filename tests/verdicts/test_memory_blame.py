@@ -27,12 +27,38 @@ def test_the_newcomer_that_overfills_ends_and_the_idle_are_spared(request, in_bo
         request.getfixturevalue("needs_files_in_memory")
     script = f"""{HOLD}
 idle = box.exec("sleep 600", background=True)
-box.exec("sleep 0.2")  # for it to start and fall idle: one that is still starting can be blamed
 hog = box.exec({hog!r})
 box.exec("rm -f big")
 answer = [hog.status, idle.poll() is None, {KEPT}]
 """
     assert in_box(script, memory="128m") == ["out_of_memory", True, "80000000"]
+
+
+@pytest.mark.usefixtures("needs_files_in_memory")
+def test_a_command_that_starts_just_before_the_one_that_overfills_is_spared(in_box):
+    script = f"""{HOLD}
+answer = []
+for _ in range(20):
+    idle = box.exec("sleep 600", background=True)
+    hog = box.exec("head -c 100000000 /dev/zero > big; sleep 60")
+    box.exec("rm -f big")
+    answer.append([hog.status, idle.poll() is None, {KEPT}])
+    idle.kill()
+    if answer[-1] != answer[0]:
+        break
+"""
+    assert in_box(script, memory="128m") == [["out_of_memory", True, "80000000"]] * 20
+
+
+@pytest.mark.usefixtures("needs_files_in_memory")
+def test_an_idle_interpreter_does_not_pay_for_two_that_grow_at_once(in_box):
+    script = f"""{HOLD}
+box.exec("python3 -c 'import asyncio, time; time.sleep(600)'", background=True)
+hog = box.exec("head -c 100000000 /dev/zero > big; sleep 60")
+box.exec("rm -f big")
+answer = [hog.status, {KEPT}]
+"""
+    assert in_box(script, memory="128m") == ["out_of_memory", "80000000"]
 
 
 def test_an_old_command_that_overfills_ends_and_a_newer_one_is_spared(in_box):

@@ -243,7 +243,8 @@ static uint64_t tick(guest *g)
         g->tick_ns = now + (watching ? GUEST_WATCHDOG_PERIOD_NS : idle_period_ns);
     else if (now >= g->tick_ns || doze == GUEST_ROUSED)
         g->tick_ns = look(g, newest, now);
-    return g->tick_ns;
+    const uint64_t glance_ns = guest_suspects_glance(g, now);
+    return ASB_MIN(g->tick_ns, glance_ns);
 }
 
 uint64_t guest_tick(guest *g)

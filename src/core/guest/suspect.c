@@ -4,6 +4,7 @@
  * The kernel would kill the largest process, which is often an idle interpreter. Here one command
  * at a time is the suspect: the last that was given work, until another is seen to grow. The
  * watchdog kills the suspect itself; under a cgroup, oom_score_adj makes it the kernel's choice.
+ * The kernel does not wait to be told, so near the limit there are glances between the looks.
  *
  * This chooses the victim and enforces nothing. A program that misleads it gains no memory.
  */
@@ -13,12 +14,17 @@
 #include <stdio.h>
 
 #include "base/io.h"
+#include "core/guest/command.h"
 #include "core/guest/meter.h"
 
 enum {
     ACCOUNTS_MAX = 128,
-    SUSPECT_SCORE = 1000,  /* the highest oom_score_adj */
+    SUSPECT_SCORE = 1000, /* the highest oom_score_adj */
+    RUNNER_UP_POINTS = 900,
     BYSTANDER_MARGIN = 10, /* above the guest's own, which must never be the kernel's choice */
+    RANKINGS = 4,          /* after each change of suspect: see suspect() */
+    BYTES_A_NS = 4,        /* faster than one CPU faults ordinary pages in */
+    RESTS_A_GLANCE = 20,   /* so glancing takes at most a twentieth of a CPU */
 };
 
 /* Less than this is an idle program's breathing. */
@@ -33,6 +39,7 @@ typedef struct {
     uint64_t tag; /* 0: this slot is free */
     guest_tree tree;
     reading last, next;
+    uint64_t peak_bytes;   /* of its own cgroup, where it has one */
     uint64_t growth_bytes; /* fades with each look */
     uint64_t ran_ns[2];    /* in each of the last two looks */
     bool seen;
@@ -42,7 +49,8 @@ static struct {
     account accounts[ACCOUNTS_MAX];
     account *suspect; /* or NULL */
     uint64_t file_bytes, cgroup_cpu_ns;
-    bool rank_again;
+    uint64_t glance_ns, glance_cost_ns; /* when the next is due, or 0; what the last one took */
+    unsigned rankings_left;
 } state;
 
 static account *account_of(const guest *g, const guest_tree *tree)
@@ -70,22 +78,49 @@ typedef struct {
     long bystander_score;
 } ranking;
 
+static bool is_runner_up(const account *candidate)
+{
+    return candidate != state.suspect && candidate->growth_bytes >= least_growth_bytes;
+}
+
+/*
+ * Files keep the memory full after the suspect has died, and the next to go should be a command
+ * that is still growing. The kernel adds a point for each thousandth of the limit that a process
+ * holds, which is taken off here to keep it behind the suspect.
+ */
+static long runner_up_score(const guest *g, const guest_process *process)
+{
+    guest_tree tree;
+    if (g->setup.memory_bytes == 0 || !guest_tree_of(g, process, &tree))
+        return 0;
+    const account *owner = account_of(g, &tree);
+    if (!owner || !is_runner_up(owner))
+        return 0;
+    return RUNNER_UP_POINTS - (long)(process->resident_bytes * 1000 / g->setup.memory_bytes);
+}
+
 /* A write may fail, for a process that is not dumpable. That one keeps the score that it had. */
 static void rank_process(void *userdata, const guest_process *process)
 {
     const ranking *rank = userdata;
-    long score = rank->bystander_score;
-    if (state.suspect && guest_tree_holds(rank->g, &state.suspect->tree, process))
-        score = SUSPECT_SCORE;
+    long score = SUSPECT_SCORE;
+    if (!state.suspect || !guest_tree_holds(rank->g, &state.suspect->tree, process))
+        score = runner_up_score(rank->g, process);
+    score = ASB_MAX(score, rank->bystander_score);
     char path[40];
     snprintf(path, sizeof path, "%d/oom_score_adj", process->pid);
     asb_write_text(rank->g->proc_fd, path, "%ld", score);
 }
 
+static bool kernel_chooses(const guest *g)
+{
+    return g->oom_score_fd >= 0 && g->has_children && !guest_does(g, ASB_SETUP_WATCH_MEMORY);
+}
+
 static void tell_kernel(const guest *g)
 {
     char ours[16] = "";
-    if (g->oom_score_fd < 0 || !g->has_children || guest_does(g, ASB_SETUP_WATCH_MEMORY))
+    if (!kernel_chooses(g))
         return;
     if (pread(g->oom_score_fd, ours, sizeof ours - 1, 0) <= 0)
         return;
@@ -99,7 +134,28 @@ static void suspect(const guest *g, account *chosen)
     if (ASB_TAKE(state.suspect, chosen) == chosen)
         return;
     tell_kernel(g);
-    state.rank_again = true; /* for what was forked behind that listing, with the old score */
+    /* A fork() that is under way has copied the old score, and its child is not listed yet. */
+    state.rankings_left = RANKINGS;
+}
+
+/* While commands compete, the next glance comes before any could take what is left. */
+static void plan_glance(const guest *g)
+{
+    uint64_t used_bytes = state.file_bytes;
+    size_t commands = 0;
+    bool active = false;
+    for (const account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++) {
+        used_bytes += at->last.resident_bytes;
+        commands += at->tag != 0;
+        active |= ran_lately_ns(at) > 0;
+    }
+    state.glance_ns = 0;
+    const uint64_t limit = g->setup.memory_bytes;
+    if (!kernel_chooses(g) || limit == 0 || commands < 2 || !active)
+        return;
+    const uint64_t filling_ns = (limit - ASB_MIN(limit, used_bytes)) / BYTES_A_NS;
+    const uint64_t rest_ns = ASB_MAX(RESTS_A_GLANCE * state.glance_cost_ns, ASB_MS);
+    state.glance_ns = asb_now_ns() + ASB_MAX(filling_ns, rest_ns);
 }
 
 static void read_process(void *userdata, const guest_process *process)
@@ -117,6 +173,27 @@ static void read_process(void *userdata, const guest_process *process)
     owner->next.cpu_ns += guest_process_clock_ns(process->pid) + process->cpu_ns;
 }
 
+/* The command whose own cgroup has grown most since the last call, if by more than `bytes`. */
+static account *find_charged(const guest *g, uint64_t bytes)
+{
+    account *found = NULL;
+    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
+        const guest_command *command = guest_running_command(channel);
+        if (!command || command->cgroup != &command->own_cgroup)
+            continue;
+        account *at = account_of(g, &command->tree);
+        if (!at)
+            continue;
+        const uint64_t peak = guest_meter_peak_bytes(command->cgroup);
+        const uint64_t before = ASB_TAKE(at->peak_bytes, peak);
+        if (peak > before + bytes) {
+            bytes = peak - before;
+            found = at;
+        }
+    }
+    return found;
+}
+
 /* What grew since the last look did so before the new work began, so it names no suspect. */
 static void settle_growth(const guest *g)
 {
@@ -126,6 +203,8 @@ static void settle_growth(const guest *g)
         at->next = (reading){ 0 };
         at->seen = false;
     }
+    find_charged(g, 0);
+    state.file_bytes = guest_meter_file_bytes(g);
 }
 
 void guest_suspect_name(const guest *g, const guest_tree *tree)
@@ -144,21 +223,25 @@ void guest_suspect_name(const guest *g, const guest_tree *tree)
         state.accounts[i].growth_bytes = 0;
     named->ran_ns[0] += 1; /* it may be over before the next look */
     suspect(g, named);
+    /* A stream of input names its command with every frame, and must not put the glance off. */
+    const uint64_t planned_ns = state.glance_ns;
+    plan_glance(g);
+    if (planned_ns != 0)
+        state.glance_ns = ASB_MIN(state.glance_ns, planned_ns);
 }
 
-static void close_period(account *at)
+static void take_reading(account *at)
 {
     const reading before = at->last;
     at->last = ASB_TAKE(at->next, (reading){ 0 });
-    const uint64_t grown = at->growth_bytes * 3 / 4 + at->last.resident_bytes;
+    const uint64_t grown = at->growth_bytes + at->last.resident_bytes;
     at->growth_bytes = grown - ASB_MIN(grown, before.resident_bytes);
 
     /* A sum that fell has lost a process, which is activity too. */
-    at->ran_ns[1] = at->ran_ns[0];
     if (at->last.cpu_ns >= before.cpu_ns)
-        at->ran_ns[0] = at->last.cpu_ns - before.cpu_ns;
+        at->ran_ns[0] += at->last.cpu_ns - before.cpu_ns;
     else
-        at->ran_ns[0] = 1;
+        at->ran_ns[0] += 1;
 
     if (ASB_TAKE(at->seen, false) || ran_lately_ns(at) > 0)
         return;
@@ -178,14 +261,17 @@ static account *find_active(void)
     return ran_lately_ns(busiest) > 0 ? busiest : NULL;
 }
 
-/* Files in memory belong to no process, so their growth goes to a command that has run. */
+/* Files in memory belong to no process. Unless a cgroup shows their writer, it is one that ran. */
 static void charge_files(const guest *g)
 {
     const uint64_t bytes = guest_meter_file_bytes(g);
     const uint64_t before = ASB_TAKE(state.file_bytes, bytes);
-    account *writer = find_active();
-    if (writer && bytes > before)
-        writer->growth_bytes += bytes - before;
+    const uint64_t added = bytes - ASB_MIN(bytes, before);
+    account *writer = find_charged(g, added / 2);
+    if (!writer)
+        writer = find_active();
+    if (writer)
+        writer->growth_bytes += added;
 }
 
 static bool cgroup_is_idle(const guest *g)
@@ -195,25 +281,53 @@ static bool cgroup_is_idle(const guest *g)
     return cpu_ns > 0 && cpu_ns == before && !find_active();
 }
 
+static void rank_by_growth(const guest *g)
+{
+    account *fastest = state.accounts;
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++) {
+        if (at->growth_bytes > fastest->growth_bytes)
+            fastest = at;
+        if (is_runner_up(at))
+            state.rankings_left = RANKINGS;
+    }
+    if (fastest != state.suspect && fastest->growth_bytes >= least_growth_bytes) {
+        suspect(g, fastest);
+    } else if (state.rankings_left > 0) {
+        state.rankings_left--;
+        tell_kernel(g);
+    }
+}
+
+static void glance(const guest *g)
+{
+    const uint64_t cpu_before_ns = guest_process_clock_ns(0);
+    guest_processes_each(g, NULL, read_process, (void *)g);
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
+        if (at->tag != 0)
+            take_reading(at);
+    charge_files(g);
+    rank_by_growth(g);
+    state.glance_cost_ns = guest_process_clock_ns(0) - cpu_before_ns;
+    plan_glance(g);
+}
+
 bool guest_suspects_weigh(const guest *g)
 {
     if (guest_does(g, ASB_SETUP_ONE_SHOT) || cgroup_is_idle(g))
         return false;
-    guest_processes_each(g, NULL, read_process, (void *)g);
-    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
-        if (at->tag != 0)
-            close_period(at);
-    charge_files(g);
-
-    if (ASB_TAKE(state.rank_again, false))
-        tell_kernel(g);
-    account *fastest = state.accounts;
-    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
-        if (at->growth_bytes > fastest->growth_bytes)
-            fastest = at;
-    if (fastest->growth_bytes >= least_growth_bytes)
-        suspect(g, fastest);
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++) {
+        at->growth_bytes = at->growth_bytes * 3 / 4;
+        at->ran_ns[1] = ASB_TAKE(at->ran_ns[0], 0);
+    }
+    glance(g);
     return find_active() != NULL;
+}
+
+uint64_t guest_suspects_glance(const guest *g, uint64_t now)
+{
+    if (state.glance_ns != 0 && now >= state.glance_ns)
+        glance(g);
+    return state.glance_ns != 0 ? state.glance_ns : ASB_NEVER;
 }
 
 bool guest_suspect_find(guest_tree *ret)
