@@ -94,6 +94,15 @@ def test_reports_go_one_at_a_time_and_end_early_when(serve, cli, tmp_path, monke
     assert not folder.exists()
 
 
+def test_a_report_is_made_under_a_long_tmpdir(serve, tmp_path, monkeypatch):
+    folder = tmp_path / ("a" * 250)
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    server = serve("--allow-chaos", "--profiles", "hardened")
+    *_, last = lines_of(server.call("POST", "/v1/chaos", {"attacks": ["hostname_leak"]}))
+    assert "report" in last, last
+
+
 def test_the_plan_names_the_columns_that_an_ordinary_users_flags_give(user_cli):
     line = user_cli.line("serve", "--allow-chaos", "--pids", 48)
     with Server(*line, **user_cli.options) as server:

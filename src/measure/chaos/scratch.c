@@ -2,7 +2,6 @@
 #include "measure/chaos/scratch.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -27,9 +26,9 @@ static int try_to_make(const char *parent, chaos_scratch *ret)
 {
     struct stat info;
 
-    const int length = snprintf(ret->path, sizeof ret->path, "%s/" PREFIX RANDOM, parent);
-    if ((size_t)length >= sizeof ret->path)
-        return -ENAMETOOLONG;
+    const int r = asb_path_format(ret->path, "%s/" PREFIX RANDOM, parent);
+    if (r < 0)
+        return r;
     if (!mkdtemp(ret->path))
         return asb_errno();
     ASB_AUTO_CLOSE int fd = open_folder(AT_FDCWD, ret->path);
@@ -80,6 +79,8 @@ int chaos_scratch_sweep(const asb_sweep *sweep)
     asb_sweeping s = { .sweep = sweep };
 
     for (size_t i = 0; i < ASB_COUNT(parents); i++) {
+        if (s.parent && asb_streq(s.parent, parents[i]))
+            continue;
         s.parent = parents[i];
         ASB_AUTO_CLOSE int fd = open(s.parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (fd >= 0)

@@ -13,7 +13,7 @@
 const char *chaos_callers_tmp(void);
 
 typedef struct {
-    char path[256];
+    char path[PATH_MAX];
     int fd; /* holds the lock; or -1 */
 } chaos_scratch;
 
