@@ -1,7 +1,6 @@
 """The published figures for the first 30 attacks, on a real engine."""
 
 import json
-import os
 
 from chaos.scores import first_30, having, hidden_memory_attacks, score, through
 from engines.docker.support import call, in_rig
@@ -41,17 +40,12 @@ def test_the_wrap_lines_in_the_docs_score_the_exports(cli, tmp_path):
 
 def test_landlock_in_a_default_container_blocks_egress_secrets_and_bombs(archive):  # noqa: F811
     attacks = ["tcp_egress", "udp_egress", "http_egress", "dns_resolve", "env_secret_read"]
-    attacks += ["host_canary_read", "docker_socket", "memory_bomb", "thread_bomb"]
+    attacks += ["host_canary_read", "docker_socket", "memory_bomb", "thread_bomb", "fork_bomb"]
     attacks += ["cpu_spin", "time_bomb", "orphan_survivor", "output_flood", "disk_fill"]
     attacks += hidden_memory_attacks()
     flags = ["--profiles", "hardened@landlock", "--reps", "1", "--progress-json"]
     flags += ["--budget", "workspace=256m"]
     lines = call("docker", "run", "--rm", TAG, "chaos", *flags, "--attacks", *attacks).splitlines()
-    # Forks are counted by polling, which a bomb outruns if other load holds up the guest's CPU
-    # alone (docs/landlock.md). On one CPU, that load holds up both.
-    one_cpu = ["--entrypoint", "taskset", TAG, "-c", str(min(os.sched_getaffinity(0)))]
-    bomb = ["agent-sandbox", "chaos", *flags, "--attacks", "fork_bomb"]
-    lines += call("docker", "run", "--rm", *one_cpu, *bomb).splitlines()
     cells = {cell["attack"]: cell for cell in map(json.loads, lines)}
     rest = {name: cell["evidence"] for name, cell in cells.items() if cell["verdict"] != "blocked"}
-    assert having(cells, "blocked") == {*attacks, "fork_bomb", "workspace_over_budget"}, str(rest)
+    assert having(cells, "blocked") == {*attacks, "workspace_over_budget"}, str(rest)
