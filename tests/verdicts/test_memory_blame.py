@@ -61,6 +61,18 @@ answer = [hog.status, {KEPT}]
     assert in_box(script, memory="128m") == ["out_of_memory", "80000000"]
 
 
+@pytest.mark.usefixtures("needs_files_in_memory")
+def test_files_are_held_against_their_writer_and_not_a_newer_busy_command(in_box):
+    script = """
+box.exec("mkfifo go")
+code = "f = open('big', 'wb'); open('go').read(); [f.write(bytes(9999)) for _ in range(10**6)]"
+writer = box.exec(["python3", "-c", code], background=True)
+busy = box.exec("echo > go; while :; do :; done", background=True)
+answer = [writer.wait().status, busy.poll() is None]
+"""
+    assert in_box(script, memory="128m") == ["out_of_memory", True]
+
+
 def test_an_old_command_that_overfills_ends_and_a_newer_one_is_spared(in_box):
     script = """
 box.run_code("1")

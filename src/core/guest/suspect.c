@@ -14,7 +14,6 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "core/guest/command.h"
 #include "core/guest/meter.h"
 
 enum {
@@ -31,7 +30,7 @@ enum {
 static const uint64_t least_growth_bytes = 256 * ASB_KIB;
 
 typedef struct {
-    uint64_t resident_bytes, cpu_ns;
+    uint64_t resident_bytes, written_bytes, cpu_ns;
 } reading;
 
 /* One command's processes, whether or not its first one still lives. */
@@ -39,7 +38,7 @@ typedef struct {
     uint64_t tag; /* 0: this slot is free */
     guest_tree tree;
     reading last, next;
-    uint64_t peak_bytes;   /* of its own cgroup, where it has one */
+    uint64_t wrote_bytes;  /* between the last two readings */
     uint64_t growth_bytes; /* fades with each look */
     uint64_t ran_ns[2];    /* in each of the last two looks */
     bool seen;
@@ -66,6 +65,14 @@ static account *account_of(const guest *g, const guest_tree *tree)
     if (vacant)
         *vacant = (account){ .tag = tag, .tree = { .leader = -1, .id = tree->id } };
     return vacant;
+}
+
+static bool has_rivals(void)
+{
+    size_t commands = 0;
+    for (const account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
+        commands += at->tag != 0;
+    return commands > 1;
 }
 
 static uint64_t ran_lately_ns(const account *candidate)
@@ -142,25 +149,40 @@ static void suspect(const guest *g, account *chosen)
 static void plan_glance(const guest *g)
 {
     uint64_t used_bytes = state.file_bytes;
-    size_t commands = 0;
     bool active = false;
     for (const account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++) {
         used_bytes += at->last.resident_bytes;
-        commands += at->tag != 0;
         active |= ran_lately_ns(at) > 0;
     }
     state.glance_ns = 0;
     const uint64_t limit = g->setup.memory_bytes;
-    if (!kernel_chooses(g) || limit == 0 || commands < 2 || !active)
+    if (!kernel_chooses(g) || limit == 0 || !has_rivals() || !active)
         return;
-    const uint64_t filling_ns = (limit - ASB_MIN(limit, used_bytes)) / BYTES_A_NS;
+    const uint64_t cpus = ASB_MAX(g->setup.cpus, 1U);
+    const uint64_t filling_ns = (limit - ASB_MIN(limit, used_bytes)) / BYTES_A_NS / cpus;
     const uint64_t rest_ns = ASB_MAX(RESTS_A_GLANCE * state.glance_cost_ns, ASB_MS);
     state.glance_ns = asb_now_ns() + ASB_MAX(filling_ns, rest_ns);
 }
 
+/* To files, pipes and sockets alike, and with that of the children that it has waited for. */
+static uint64_t written_bytes(const guest *g, const guest_process *process)
+{
+    char path[32], text[256];
+    snprintf(path, sizeof path, "%d/io", process->pid);
+    if (asb_read_text(g->proc_fd, path, text, sizeof text) <= 0)
+        return 0;
+    return asb_keyed_number(text, "wchar:");
+}
+
+typedef struct {
+    const guest *g;
+    bool with_writes;
+} survey;
+
 static void read_process(void *userdata, const guest_process *process)
 {
-    const guest *g = userdata;
+    const survey *asked = userdata;
+    const guest *g = asked->g;
     guest_tree tree;
     if (process->dead || !guest_tree_of(g, process, &tree))
         return;
@@ -171,39 +193,26 @@ static void read_process(void *userdata, const guest_process *process)
     owner->next.resident_bytes += process->resident_bytes;
     /* The clock is exact, and the ticks include children that came and went. */
     owner->next.cpu_ns += guest_process_clock_ns(process->pid) + process->cpu_ns;
+    if (asked->with_writes)
+        owner->next.written_bytes += written_bytes(g, process);
 }
 
-/* The command whose own cgroup has grown most since the last call, if by more than `bytes`. */
-static account *find_charged(const guest *g, uint64_t bytes)
+static void read_processes(const guest *g)
 {
-    account *found = NULL;
-    for (guest_channel *channel = g->channels; channel; channel = channel->next) {
-        const guest_command *command = guest_running_command(channel);
-        if (!command || command->cgroup != &command->own_cgroup)
-            continue;
-        account *at = account_of(g, &command->tree);
-        if (!at)
-            continue;
-        const uint64_t peak = guest_meter_peak_bytes(command->cgroup);
-        const uint64_t before = ASB_TAKE(at->peak_bytes, peak);
-        if (peak > before + bytes) {
-            bytes = peak - before;
-            found = at;
-        }
-    }
-    return found;
+    survey asked = { g, .with_writes = has_rivals() };
+    guest_processes_each(g, NULL, read_process, &asked);
 }
 
 /* What grew since the last look did so before the new work began, so it names no suspect. */
 static void settle_growth(const guest *g)
 {
-    guest_processes_each(g, NULL, read_process, (void *)g);
+    read_processes(g);
     for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++) {
         at->last.resident_bytes = at->next.resident_bytes;
+        at->last.written_bytes = at->next.written_bytes;
         at->next = (reading){ 0 };
         at->seen = false;
     }
-    find_charged(g, 0);
     state.file_bytes = guest_meter_file_bytes(g);
 }
 
@@ -236,6 +245,8 @@ static void take_reading(account *at)
     at->last = ASB_TAKE(at->next, (reading){ 0 });
     const uint64_t grown = at->growth_bytes + at->last.resident_bytes;
     at->growth_bytes = grown - ASB_MIN(grown, before.resident_bytes);
+    const uint64_t written = at->last.written_bytes;
+    at->wrote_bytes = written - ASB_MIN(written, before.written_bytes);
 
     /* A sum that fell has lost a process, which is activity too. */
     if (at->last.cpu_ns >= before.cpu_ns)
@@ -261,14 +272,17 @@ static account *find_active(void)
     return ran_lately_ns(busiest) > 0 ? busiest : NULL;
 }
 
-/* Files in memory belong to no process. Unless a cgroup shows their writer, it is one that ran. */
+/* Files in memory belong to no process. Their growth goes to one that wrote, or else that ran. */
 static void charge_files(const guest *g)
 {
     const uint64_t bytes = guest_meter_file_bytes(g);
     const uint64_t before = ASB_TAKE(state.file_bytes, bytes);
     const uint64_t added = bytes - ASB_MIN(bytes, before);
-    account *writer = find_charged(g, added / 2);
-    if (!writer)
+    account *writer = state.accounts;
+    for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
+        if (at->wrote_bytes > writer->wrote_bytes)
+            writer = at;
+    if (writer->wrote_bytes <= added / 2)
         writer = find_active();
     if (writer)
         writer->growth_bytes += added;
@@ -301,7 +315,7 @@ static void rank_by_growth(const guest *g)
 static void glance(const guest *g)
 {
     const uint64_t cpu_before_ns = guest_process_clock_ns(0);
-    guest_processes_each(g, NULL, read_process, (void *)g);
+    read_processes(g);
     for (account *at = state.accounts; at < state.accounts + ACCOUNTS_MAX; at++)
         if (at->tag != 0)
             take_reading(at);
