@@ -229,18 +229,6 @@ def test_a_command_that_forks_past_the_limit_is_killed(user_cli):
     assert user_cli.result(*LANDLOCK, *script)["status"] == "ok"
 
 
-def test_the_guest_that_counts_forks_shares_the_programs_cpu_before_the_first(user_cli):
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("this host has one CPU")
-    code = """
-import os, time
-while os.sched_getaffinity(os.getppid()) != os.sched_getaffinity(0):
-    time.sleep(0.01)
-print(len(os.sched_getaffinity(0)))
-"""
-    assert user_cli.result(*LANDLOCK, "--cpus", 1, "--code", code)["stdout"] == "1\n"
-
-
 def test_a_shell_does_not_see_its_job_stopped_while_a_crowd_is_measured(user_cli):
     crowd = """
 import os, time

@@ -307,11 +307,9 @@ uint64_t guest_watchdog_look(guest *g, uint64_t now)
         watch_crowd(&g->watch, usage.processes);
     /*
      * On the program's own CPUs, whatever load delays the guest delays the program too. But a crowd
-     * of busy tasks would leave the guest too small a share there. Forks can pass their limit
-     * within one such delay, so where they are polled the guest does not wait to see growth.
+     * of busy tasks would leave the guest too small a share there.
      */
-    const bool is_wary = guest_does(g, ASB_SETUP_WATCH_PIDS) || is_growing(g);
-    const bool follow = is_wary && usage.busy_tasks < CROWD;
+    const bool follow = is_growing(g) && usage.busy_tasks < CROWD;
     guest_cpus_follow(g, follow ? usage.largest.pid : 0);
     if (!killed)
         watch_space(g, &usage, now);
