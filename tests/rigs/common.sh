@@ -99,7 +99,8 @@ rig_outside() {
     prepare
     rig_state=$(mktemp -d -t asb-rig.XXXXXX) rig_cgroups=() rig_pid=''
     trap rig_tear_down EXIT
-    trap 'exit 125' HUP INT TERM
+    trap 'exit 125' HUP INT
+    trap 'tail --lines 20 "$rig_state"/log/* >&2 || :; exit 125' TERM # as from a time limit
     rig_make_cgroups
     # In the background, so that a signal interrupts the wait. That would also close the input
     # and ignore two signals, which the redirection and `env` undo.

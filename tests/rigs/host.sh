@@ -10,7 +10,8 @@ host_cpus=2
 host_memory=3G
 host_disk=2G # holds /etc and /tmp
 host_console=ttyS0
-host_options='quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' # the kernel's
+host_patience=180 # seconds without a sign of life, the boot included
+host_options='quiet oops=panic panic=-1 mitigations=off cryptomgr.notests no_timer_check' # the kernel's
 host_modules=(virtio_pci virtio_console virtio_blk 9pnet_virtio 9p overlay crc32c_generic ext4 veth)
 
 # host_make ROOT KERNEL: the host will boot the system in the folder ROOT. The folder KERNEL has
@@ -21,7 +22,6 @@ host_make() {
     # Without the mounts below it, and read-only whatever the machine's own root does.
     mount -o bind,ro "$1" "$rig_state/root"
     cp --archive "$rig_state/root/etc" "$rig_state/disk/"
-    mkfs.ext4 -q -O ^has_journal -d "$rig_state/disk" "$rig_state/disk.img" "$host_disk" >/dev/null
     host_shares=()
     : >"$rig_state/initramfs/shares"
     : >"$rig_state/initramfs/setup"
@@ -68,12 +68,33 @@ host_pack_initramfs() (
     find . | busybox cpio -o -H newc >../initrd 2>/dev/null
 )
 
-rig_run() {
+# host_watch PID: waits for the emulator, and ends it if the machine stops renewing its file `alive`.
+host_watch() {
+    local silent=0
+    while kill -0 "$1" 2>/dev/null; do
+        if rm "$rig_state/exchange/alive" 2>/dev/null; then
+            silent=0
+        elif ((++silent > host_patience)); then
+            rig_say "the machine has shown no sign of life for $host_patience seconds"
+            kill -KILL "$1"
+        fi
+        sleep 1
+    done
+}
+
+# Runs a new machine to its end. What the command printed is also kept in $rig_state/printed.
+host_boot() {
     local exchange=$rig_state/exchange share=security_model=passthrough,multidevs=remap shares=() i
-    host_pack_initramfs "$@"
+    local out err relays
+    rm -f "$rig_state/disk.img"
+    mkfs.ext4 -q -O ^has_journal -d "$rig_state/disk" "$rig_state/disk.img" "$host_disk" >/dev/null
     for i in "${!host_shares[@]}"; do
         shares+=(-virtfs "local,mount_tag=share$((i + 1)),path=${host_shares[i]},readonly=on,$share")
     done
+    exec {out}> >(tee -a "$rig_state/printed")
+    relays=($!)
+    exec {err}> >(tee -a "$rig_state/printed" >&2 {out}>&-)
+    relays+=($!)
     "${host_qemu[@]}" -accel tcg -cpu "$host_cpu" -smp "$host_cpus" -m "$host_memory" -nodefaults \
         -no-user-config -display none -no-reboot -kernel "$host_kernel"/boot/vmlinuz-* \
         -initrd "$rig_state/initrd" -append "console=$host_console $host_options" \
@@ -84,8 +105,22 @@ rig_run() {
         -device virtio-serial-pci \
         -chardev file,id=out,path=/dev/fd/3 -device virtserialport,chardev=out,name=out \
         -chardev file,id=err,path=/dev/fd/4 -device virtserialport,chardev=err,name=err \
-        3> >(cat) 4> >(cat >&2) </dev/null &>"$rig_state/log/qemu" || :
-    wait
+        3>&"$out" 4>&"$err" </dev/null &>"$rig_state/log/qemu" &
+    exec {out}>&- {err}>&-
+    host_watch $!
+    wait "${relays[@]}"
+}
+
+rig_run() {
+    local exchange=$rig_state/exchange
+    host_pack_initramfs "$@"
+    host_boot
+    # Emulation now and then hangs early. A command that has reported anything is never run again.
+    if [[ ! -s $exchange/status && ! -s $rig_state/printed ]]; then
+        tail --lines 40 "$rig_state"/log/* >&2
+        rig_say "the machine stopped before the command printed anything; booting it once more"
+        host_boot
+    fi
     if [[ ! -s $exchange/status ]]; then
         tail --lines 40 "$rig_state"/log/* >&2
         rig_die "the machine stopped before the command ended"
