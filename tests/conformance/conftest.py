@@ -4,6 +4,7 @@ ASB_CONFORMANCE=core or =full overrides the choice of tests. ASB_TEST_SLOWDOWN m
 deadlines that a test expects to expire, for emulated machines.
 """
 
+import contextlib
 import json
 import os
 import subprocess
@@ -50,9 +51,13 @@ class Box:
         self.started = []
 
     def hand_over_files(self):
-        if self.cli.uid != os.geteuid():
-            for path in self.folder.rglob("*"):
-                os.lchown(path, self.cli.uid, self.cli.uid)
+        if self.cli.uid == os.geteuid():
+            return
+        # A sandbox that is ending may remove its own folder from under the walk.
+        for parent, folders, files in os.walk(self.folder):
+            for name in folders + files:
+                with contextlib.suppress(FileNotFoundError):
+                    os.lchown(Path(parent, name), self.cli.uid, self.cli.uid)
 
     def seconds(self, nominal):
         return str(min(3600, nominal * self.slowdown))
