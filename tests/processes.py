@@ -1,5 +1,6 @@
 """Finding a sandbox's processes from the host."""
 
+import glob
 import secrets
 from pathlib import Path
 
@@ -24,6 +25,29 @@ def processes_where(matches):
 
 def processes_with(text):
     return processes_where(lambda line: text.encode() in line)
+
+
+def children(pid):
+    found = []
+    # Unlike Path.glob, this does not raise when the process ends under it.
+    for listing in map(Path, glob.glob(f"/proc/{pid}/task/*/children")):
+        try:
+            found += [int(word) for word in listing.read_text().split()]
+        except OSError:
+            continue
+    return found
+
+
+def descendants(pid):
+    """The ids of every process below `pid`."""
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 class Sleeper:

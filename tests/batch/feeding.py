@@ -1,8 +1,6 @@
 """Feeding jobs to `batch` and reading its results."""
 
-import glob
 import json
-from pathlib import Path
 
 MEASURED = {"duration_s", "program_s", "cpu_s", "peak_memory_bytes", "warm", "reused"}
 
@@ -29,26 +27,3 @@ def run_job(cli, job, *flags):
 
 def without_measurements(result):
     return {key: value for key, value in result.items() if key not in MEASURED}
-
-
-def children(pid):
-    found = []
-    # Unlike Path.glob, this does not raise when the process ends under it.
-    for listing in map(Path, glob.glob(f"/proc/{pid}/task/*/children")):
-        try:
-            found += [int(word) for word in listing.read_text().split()]
-        except OSError:
-            continue
-    return found
-
-
-def descendants(pid):
-    """The ids of every process below `pid`."""
-    return [each for child in children(pid) for each in (child, *descendants(child))]
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from batch.feeding import descendants, is_running, lines, parse
+from batch.feeding import lines, parse
 from helpers import wait_until
+from processes import descendants, is_running
 
 
 def numbered(count):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from batch.feeding import children, descendants, lines, run_job, run_jobs, without_measurements
+from batch.feeding import lines, run_job, run_jobs, without_measurements
 from helpers import wait_until
+from processes import children, descendants
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 

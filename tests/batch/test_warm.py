@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 from batch.alike_programs import PROGRAMS
-from batch.feeding import descendants, is_running, lines, run_job, run_jobs, without_measurements
+from batch.feeding import lines, run_job, run_jobs, without_measurements
 from helpers import PYTHON, needs_root, shared, wait_until
+from processes import children, descendants, is_running
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -300,10 +301,6 @@ def test_jobs_go_on_cold_when_the_template_is_lost(cli):
 
 def settled_template(batch):
     """A slot's keeper, holder, guest and template: all but the guest's and the template's forks."""
-
-    def children(pid):
-        return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
     ask(batch, {"code": "pass"})
     keeper, holder = descendants(batch.pid)[:2]
     return [keeper, holder, *children(holder)]

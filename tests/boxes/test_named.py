@@ -14,6 +14,7 @@ import pytest
 
 from agent_sandbox import AsyncSandbox, Sandbox, SandboxClosedError, SandboxError, UsageError
 from helpers import PYTHON, wait_until
+from processes import children, is_running
 
 
 @pytest.fixture(autouse=True)
@@ -36,13 +37,6 @@ def opened(command, *flags, name="dev"):
         )
     finally:
         command("box", "close", name)
-
-
-def is_gone(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
-    except OSError:
-        return True
 
 
 def test_a_command_without_dashes_is_sent_to_no_flag_that_exec_lacks(cli):
@@ -206,7 +200,7 @@ def test_it_ends_at_its_lifetime(cli):
             with Sandbox().connect("dev") as second:
                 second.set_lifetime(0.1)
             assert "lifetime" in sleeper.wait().error
-        wait_until(lambda: is_gone(holder["pid"]), "the holder to end")
+        wait_until(lambda: not is_running(holder["pid"]), "the holder to end")
         assert cli("cleanup").stdout.count("named sandbox") == 0
 
 
@@ -214,10 +208,9 @@ def test_a_killed_holder_leaves_nothing_after_cleanup(cli):
     cache = Path(os.environ["XDG_CACHE_HOME"], "agent-sandbox")
     with opened(cli, "--profile", "coding"), opened(cli, name="other"):
         pid = listed(cli)["dev"]["pid"]
-        tasks = Path(f"/proc/{pid}/task").glob("*/children")
-        (keeper,) = "".join(path.read_text() for path in tasks).split()
+        (keeper,) = children(pid)
         os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: is_gone(keeper), "the keeper to end")
+        wait_until(lambda: not is_running(keeper), "the keeper to end")
         assert list(listed(cli)) == ["other"]
         assert "removed named sandbox dev\n" in cli("cleanup").stdout
         assert (os.listdir(cache / "boxes"), os.listdir(cache / "storage")) == (["other"], [])

@@ -13,6 +13,7 @@ import doc_examples
 from chaos.scores import score
 from engines.chaos_report import verdicts
 from helpers import wait_until
+from processes import descendants
 
 MICROVM = ["--backend", "microvm", "--timeout", "300"]
 
@@ -20,12 +21,6 @@ MICROVM = ["--backend", "microvm", "--timeout", "300"]
 @pytest.fixture(scope="module")
 def kernel():
     return next(Path("/boot").glob("vmlinuz-*")).resolve()
-
-
-def descendants(pid):
-    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-        yield int(child)
-        yield from descendants(child)
 
 
 def status_of(pid):

@@ -13,6 +13,7 @@ import pytest
 
 from batch.feeding import run_jobs
 from helpers import PYTHON, shared, wait_until
+from processes import children
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -47,14 +48,9 @@ def test_mbpp_passes_and_fails_as_it_does_with_no_sandbox(hardened, tmp_path):
 @pytest.fixture
 def orphans():
     """A function that lists our children; meanwhile every orphaned descendant becomes one."""
-
-    def children():
-        lists = Path("/proc/self/task").glob("*/children")
-        return {pid for path in lists for pid in path.read_text().split()}
-
-    before = children()
+    before = set(children(os.getpid()))
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    yield lambda: children() - before
+    yield lambda: set(children(os.getpid())) - before
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
