@@ -11,6 +11,7 @@ import pytest
 
 from agent_sandbox import Sandbox
 from helpers import Command, wait_until
+from processes import children
 
 
 class Caller(Command):
@@ -47,10 +48,6 @@ def caller(request, cli, user_cli, user_dir):
     if request.param == "root" and os.geteuid() != 0:
         pytest.skip("needs root")
     return Caller(cli if request.param == "root" else user_cli, user_dir)
-
-
-def child_of(pid):
-    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
 
 
 def tree(folder):
@@ -197,8 +194,9 @@ def test_storage_goes_after_a_crash_and_a_live_one_stays(caller, then):
         (folder,) = caller.stored()
         assert stat.S_IMODE(folder.parent.stat().st_mode) == 0o700
         run.send_signal(signal.SIGSTOP)
-        keeper = child_of(run.pid)
-        guest = Path(f"/proc/{child_of(keeper)}/ns/mnt")
+        (keeper,) = children(run.pid)
+        (init,) = children(keeper)
+        guest = Path(f"/proc/{init}/ns/mnt")
         os.kill(keeper, signal.SIGKILL)
         run.kill()
     wait_until(lambda: not guest.exists(), "the sandbox to die")

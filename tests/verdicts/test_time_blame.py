@@ -4,9 +4,9 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 from helpers import wait_until
+from processes import children, is_running
 
 PIPES = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 ROOMY = ["--output-limit", "16m", "--grace", 0]
@@ -51,19 +51,11 @@ answer = [result.status, result.cpu_s]
 
 def test_a_reader_that_never_comes_does_not_keep_the_sandbox(caller, backend):
     with start(caller, backend, "yes", "--timeout", 0.5, "--lifetime", 0.2) as run:
-        children = f"/proc/{run.pid}/task/{run.pid}/children"
-        (launcher,) = Path(children).read_text().split()
-        wait_until(lambda: has_ended(launcher), "the sandbox to end")
+        (launcher,) = children(run.pid)
+        wait_until(lambda: not is_running(launcher), "the sandbox to end")
         _, errors = run.communicate()
     assert run.returncode == 125
     assert b"lifetime" in errors
-
-
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except FileNotFoundError:
-        return True
 
 
 def test_a_slow_callback_does_not_time_a_cell_out(in_box):
