@@ -1,6 +1,12 @@
-"""Finding a sandbox's processes from the host."""
+"""Finding a sandbox's processes from the host.
 
+A listed process can end before the next line runs: a slot is still being reset after its answer,
+and killing one process ends others. So read and signal what was listed only through these.
+"""
+
+import contextlib
 import glob
+import os
 import secrets
 from pathlib import Path
 
@@ -48,6 +54,20 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def name_of(pid):
+    """Empty once the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/comm").read_text().removesuffix("\n")
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def signal_each(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 class Sleeper:

@@ -5,13 +5,12 @@ import os
 import signal
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from batch.feeding import lines, run_job, run_jobs, without_measurements
 from helpers import wait_until
-from processes import children, descendants
+from processes import children, descendants, name_of, signal_each
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -239,14 +238,13 @@ def test_a_policy_that_no_reset_covers_runs_fresh(cli, tmp_path, flags):
 
 
 def is_python(pid):
-    return Path(f"/proc/{pid}/comm").read_text().startswith("python")
+    return name_of(pid).startswith("python")
 
 
 def test_jobs_go_on_cold_when_the_template_is_stopped(cli):
     with cli.popen("batch", "-", stderr=subprocess.PIPE, **PIPES) as batch:
         assert ask(batch, {"code": "pass"})["warm"]
-        for pid in filter(is_python, descendants(batch.pid)):
-            os.kill(pid, signal.SIGSTOP)
+        signal_each(filter(is_python, descendants(batch.pid)), signal.SIGSTOP)
         results = [ask(batch, {"code": "print(1)"}) for _ in range(2)]
         said = batch.communicate()[1]
     assert [r["stdout"] for r in results] == ["1\n"] * 2
@@ -303,8 +301,7 @@ def test_a_full_batch_forks_on_each_jobs_cpu_and_leaves_the_guest_free(cli):
                 for keeper in children(batch.pid)
                 for holder in children(keeper)
                 for pid in children(holder)
-                if Path(f"/proc/{pid}/comm").read_text() == "python3\n"
-                and len(os.sched_getaffinity(pid)) == 1
+                if is_python(pid) and len(os.sched_getaffinity(pid)) == 1
             ]
 
         wait_until(pinned_templates, "a template to move to its job's CPU")

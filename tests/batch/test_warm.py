@@ -15,7 +15,7 @@ import pytest
 from batch.alike_programs import PROGRAMS
 from batch.feeding import lines, run_job, run_jobs, without_measurements
 from helpers import PYTHON, needs_root, shared, wait_until
-from processes import children, descendants, is_running
+from processes import children, descendants, is_running, signal_each
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -290,8 +290,7 @@ def test_jobs_go_on_cold_when_the_template_is_lost(cli):
     with cli.popen("batch", "-", stderr=subprocess.PIPE, **PIPES) as batch:
         assert ask(batch, {"code": "pass"})["warm"]
         template = descendants(batch.pid)
-        for pid in reversed(template):
-            os.kill(pid, signal.SIGKILL)
+        signal_each(reversed(template), signal.SIGKILL)
         wait_until(lambda: not any(map(is_running, template)), "the template to end")
         result = ask(batch, {"code": "print(1)"})
         said = batch.communicate()[1]

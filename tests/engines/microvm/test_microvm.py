@@ -13,7 +13,7 @@ import doc_examples
 from chaos.scores import score
 from engines.chaos_report import verdicts
 from helpers import wait_until
-from processes import descendants
+from processes import descendants, name_of
 
 MICROVM = ["--backend", "microvm", "--timeout", "300"]
 
@@ -39,7 +39,7 @@ def start(cli, tmp_path):
         run = cli.popen("run", "--json", "-i", *MICROVM, *flags, *script, **pipes)
         started.append(run)
         wait_until(lambda: (tmp_path / "up").exists() or run.poll() is not None, "the boot", 200)
-        (qemu,) = [pid for pid in descendants(run.pid) if "qemu" in status_of(pid)["Name"]]
+        (qemu,) = [pid for pid in descendants(run.pid) if "qemu" in name_of(pid)]
         return run, qemu
 
     yield start
