@@ -12,6 +12,7 @@ foreach name : not cmocka.found() ? [] : [
   'test_etc_copy',
   'test_filter',
   'test_frame',
+  'test_gate',
   'test_hostile_guest',
   'test_job',
   'test_landlock_plan',

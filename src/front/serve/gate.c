@@ -26,6 +26,19 @@ static void dequeue(asb_gate *gate, waiter *leaving)
     gate->load.queued--;
 }
 
+/* Straight to the first waiter, so that no newcomer can take it first. */
+static void pass_turn_on(asb_gate *gate)
+{
+    waiter *next = TAILQ_FIRST(&gate->waiters);
+    if (!next) {
+        gate->load.active--;
+        return;
+    }
+    dequeue(gate, next);
+    next->admitted = true;
+    eventfd_write(next->wake_fd, 1);
+}
+
 /* Called with the lock held, which it gives up while it sleeps. */
 static int wait_for_turn(asb_gate *gate, int gone_fd, uint64_t deadline_ns)
 {
@@ -41,10 +54,17 @@ static int wait_for_turn(asb_gate *gate, int gone_fd, uint64_t deadline_ns)
     (void)TEMP_FAILURE_RETRY(poll(events, ASB_COUNT(events), asb_timeout_ms(deadline_ns)));
     pthread_mutex_lock(&gate->lock);
 
-    if (self.admitted)
-        return 0;
-    dequeue(gate, &self);
-    return events[1].revents ? -ECANCELED : -ETIMEDOUT;
+    const bool gone = events[1].revents != 0;
+    if (!self.admitted) {
+        dequeue(gate, &self);
+        return gone ? -ECANCELED : -ETIMEDOUT;
+    }
+    /* A server that stops cancels every request at once, and the runs among them free turns. */
+    if (gone) {
+        pass_turn_on(gate);
+        return -ECANCELED;
+    }
+    return 0;
 }
 
 int asb_gate_enter(asb_gate *gate, int gone_fd, asb_gate_terms terms)
@@ -62,15 +82,7 @@ int asb_gate_enter(asb_gate *gate, int gone_fd, asb_gate_terms terms)
 void asb_gate_leave(asb_gate *gate)
 {
     ASB_LOCK(&gate->lock);
-    waiter *next = TAILQ_FIRST(&gate->waiters);
-    if (!next) {
-        gate->load.active--;
-        return;
-    }
-    /* The slot passes straight on, so no newcomer can take it first. */
-    dequeue(gate, next);
-    next->admitted = true;
-    eventfd_write(next->wake_fd, 1);
+    pass_turn_on(gate);
 }
 
 asb_gate_load asb_gate_get_load(asb_gate *gate)
