@@ -49,11 +49,16 @@ def descendants(pid):
     return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
-def is_running(pid):
+def state_of(pid):
+    """The kernel's letter for it. One that is gone counts as a zombie."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except OSError:
-        return False
+        return "Z"
+
+
+def is_running(pid):
+    return state_of(pid) != "Z"
 
 
 def name_of(pid):

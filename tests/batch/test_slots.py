@@ -10,7 +10,7 @@ import pytest
 
 from batch.feeding import lines, run_job, run_jobs, without_measurements
 from helpers import wait_until
-from processes import children, descendants, name_of, signal_each
+from processes import children, descendants, name_of, signal_each, state_of
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -241,14 +241,23 @@ def is_python(pid):
     return name_of(pid).startswith("python")
 
 
+def resting_interpreters(batch):
+    """The template and its next fork, once both sleep. Until then, nothing."""
+    found = list(filter(is_python, descendants(batch.pid)))
+    return found if list(map(state_of, found)) == ["S", "S"] else []
+
+
 def test_jobs_go_on_cold_when_the_template_is_stopped(cli):
-    with cli.popen("batch", "-", stderr=subprocess.PIPE, **PIPES) as batch:
+    with cli.popen("batch", "-", "--jobs", 1, stderr=subprocess.PIPE, **PIPES) as batch:
         assert ask(batch, {"code": "pass"})["warm"]
-        signal_each(filter(is_python, descendants(batch.pid)), signal.SIGSTOP)
+        both = wait_until(lambda: resting_interpreters(batch), "the reset to end")
+        signal_each(both, signal.SIGSTOP)
+        # A signal still on its way would stop the next job. The holder kills a stopped template.
+        wait_until(lambda: set(map(state_of, both)) <= {"T", "Z"}, "both to stop")
         results = [ask(batch, {"code": "print(1)"}) for _ in range(2)]
         said = batch.communicate()[1]
-    assert [r["stdout"] for r in results] == ["1\n"] * 2
-    assert "warm" not in results[1] and "jobs now start cold" in said
+    assert [(r["stdout"], "warm" in r) for r in results] == [("1\n", False)] * 2
+    assert "jobs now start cold" in said
 
 
 def test_start_up_code_is_confined_as_a_job_is(anyone, user_dir):
