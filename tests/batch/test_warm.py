@@ -262,6 +262,15 @@ def test_a_preloaded_module_sees_the_sandbox_and_not_the_host(cli, with_module, 
     assert re.match(r"\(False, False, \[\(1, 'lo'\)", json.loads(done.stdout)["stdout"])
 
 
+def test_a_socket_that_a_preloaded_module_closed_does_not_cost_the_slot(cli, with_module):
+    """if_nameindex() uses a netlink socket, which the kernel counts for a while after close()."""
+    flags = with_module("import socket\nsocket.if_nameindex()")
+    jobs = [{"code": "import time\ntime.sleep(0.05)"}] * 6
+    results = run_jobs(cli, jobs, "--jobs", 1, *flags)
+    assert all(result.get("warm") for result in results)
+    assert ["reused" in result for result in results] == [False] + [True] * 5
+
+
 @pytest.mark.parametrize(
     ("flags", "place"),
     [

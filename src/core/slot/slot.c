@@ -10,6 +10,9 @@
 #include "core/launcher/mount.h"
 #include "core/slot/template.h"
 
+/* The pair over which the template is asked for forks. */
+enum { TEMPLATE_SOCKETS = 2 };
+
 static slot the_slot = { .template_fd = -1, .order_fd = -1 };
 
 static int send_start(const guest *g, const slot *s, const asb_reader *template)
@@ -97,6 +100,7 @@ static int start_template(guest *g, slot *s, asb_frame *frame)
         return r;
     s->resets = template.resets;
     s->limits = (asb_limits){ .memory_bytes = g->setup.memory_bytes, .pids = g->setup.pids };
+    const uint64_t sockets_before = slot_traces_count_sockets();
     r = send_start(g, s, &body);
     if (r < 0)
         return r;
@@ -120,6 +124,8 @@ static int start_template(guest *g, slot *s, asb_frame *frame)
     r = slot_reopen_folders(g);
     if (r < 0)
         return r;
+    if (s->plan->namespaces & CLONE_NEWNET)
+        slot_traces_await_sockets(sockets_before + TEMPLATE_SOCKETS);
     r = open_kernel_files(s);
     if (r < 0)
         return r;

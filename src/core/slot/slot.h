@@ -58,6 +58,11 @@ typedef struct {
 int slot_traces_open(slot_traces *traces, int proc_fd, bool own_network);
 bool slot_traces_unchanged(slot_traces *traces);
 
+/* The sockets in the network namespace, with those that are closed and not yet freed. */
+uint64_t slot_traces_count_sockets(void);
+/* Waits, for a bounded time, until that count is no more than `most`. */
+void slot_traces_await_sockets(uint64_t most);
+
 typedef struct {
     const asb_plan *plan;
     slot_limit_fn *limit_cgroups;

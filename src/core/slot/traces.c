@@ -3,10 +3,16 @@
  * (ports in TIME_WAIT, counters, the next System V id), so any use ends the slot.
  */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
+#include "base/io.h"
 #include "core/launcher/mount.h"
 #include "core/slot/slot.h"
+
+/* Far longer than an RCU grace period. */
+enum { SOCKETS_PATIENCE_MS = 2000 };
 
 typedef enum {
     NETWORK,
@@ -104,4 +110,24 @@ bool slot_traces_unchanged(slot_traces *traces)
     if (traces->latest.size != traces->first.size)
         return false;
     return memcmp(traces->latest.data, traces->first.data, traces->first.size) == 0;
+}
+
+uint64_t slot_traces_count_sockets(void)
+{
+    char text[64];
+    if (asb_read_text(AT_FDCWD, "/proc/self/net/sockstat", text, sizeof text) < 0)
+        return 0;
+    return asb_keyed_number(text, "sockets: used");
+}
+
+/*
+ * A netlink socket, which getaddrinfo() and if_nameindex() use, is counted for an RCU grace period
+ * after close(). If the first reading included one, its going would end a clean slot, or hide a
+ * socket that a job left. A count that stays up is of sockets that a module's own process holds.
+ */
+void slot_traces_await_sockets(uint64_t most)
+{
+    const uint64_t deadline_ns = asb_deadline_ns(SOCKETS_PATIENCE_MS);
+    while (slot_traces_count_sockets() > most && asb_now_ns() < deadline_ns)
+        poll(NULL, 0, 1);
 }
